@@ -1,0 +1,39 @@
+cmake_minimum_required(VERSION 3.18)
+
+file(STRINGS include/poolkit.h version_line REGEX "define POOLKIT_VERSION ")
+string(REGEX MATCH "[0-9.]+" version "${version_line}")
+project(poolkit VERSION ${version} DESCRIPTION "Exact, fast pooling" LANGUAGES C)
+
+# Under add_subdirectory, only the library is built.
+string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)
+option(POOLKIT_CLI "Build the poolkit command" ${top_level})
+option(POOLKIT_TESTS "Build the tests and examples" OFF)
+option(POOLKIT_PYTHON "Build the Python extension" OFF)
+option(POOLKIT_OPENMP "Use OpenMP if the compiler has it" ON)
+option(POOLKIT_WERROR "Treat warnings as errors" OFF)
+
+if(top_level AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ${top_level})
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wvla
+                    $<$<BOOL:${POOLKIT_WERROR}>:-Werror>)
+
+include(GNUInstallDirs)
+add_subdirectory(src)
+if(POOLKIT_CLI)
+  add_subdirectory(cli)
+endif()
+if(POOLKIT_PYTHON)
+  add_subdirectory(python)
+endif()
+if(POOLKIT_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

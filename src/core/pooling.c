@@ -1,0 +1,204 @@
+#include "core/pooling.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static poolkit_status check_choices(const poolkit_pooling *rules, poolkit_error *error) {
+  const struct {
+    const char *name;
+    unsigned value, last;
+  } fields[] = {
+      {"reduction", rules->reduction, POOLKIT_LP},
+      {"empty", rules->empty, POOLKIT_EMPTY_SIGNED},
+      {"divisor", rules->divisor, POOLKIT_DIVISOR_FIXED},
+      {"integer_average", rules->integer_average, POOLKIT_INTEGER_HALF_EVEN},
+      {"nan", rules->nan, POOLKIT_NAN_GAP},
+      {"ties", rules->ties, POOLKIT_TIES_SHARED},
+      {"index_scope", rules->index_scope, POOLKIT_INDEX_TENSOR},
+  };
+  for (int i = 0; i < PK_COUNT(fields); i++) {
+    if (fields[i].value > fields[i].last) {
+      return PK_REFUSE(error, "the pooling's %s is %d; it must be from 0 to %u", fields[i].name,
+                       (int)fields[i].value, fields[i].last);
+    }
+  }
+  if (!pk_all_zero(rules->reserved, PK_COUNT(rules->reserved))) {
+    return PK_REFUSE(error, "the pooling's reserved fields must be zero");
+  }
+  return POOLKIT_OK;
+}
+
+static poolkit_status settle_divisor(poolkit_pooling *rules, poolkit_error *error) {
+  if (rules->divisor != POOLKIT_DIVISOR_FIXED) {
+    if (rules->fixed_divisor != 0) {
+      return PK_REFUSE(error, "fixed_divisor is %s, but divisor is not POOLKIT_DIVISOR_FIXED",
+                       pk_number_text(rules->fixed_divisor).text);
+    }
+    rules->fixed_divisor = 1;
+  } else if (rules->fixed_divisor == 0 || !isfinite(rules->fixed_divisor)) {
+    return PK_REFUSE(error, "the divisor is %s; it must be finite and not 0",
+                     pk_number_text(rules->fixed_divisor).text);
+  }
+  const bool divides = rules->reduction == POOLKIT_AVERAGE ||
+                       (rules->reduction == POOLKIT_LP && rules->times_window);
+  if (!divides) {
+    rules->divisor = POOLKIT_DIVISOR_FIXED;
+    rules->fixed_divisor = 1;
+    rules->times_window = false;
+  }
+  if (rules->zero_padding && rules->divisor == POOLKIT_DIVISOR_REAL) {
+    rules->divisor = POOLKIT_DIVISOR_PADDED;
+  }
+  return POOLKIT_OK;
+}
+
+static poolkit_status choose_output_type(const poolkit_pooling *rules, poolkit_dtype input,
+                                         poolkit_dtype *output, poolkit_error *error) {
+  *output = input;
+  if (pk_is_float(input) || pk_is_extreme(rules)) return POOLKIT_OK;
+  if (rules->reduction == POOLKIT_SUM) {
+    *output = POOLKIT_INT64;
+  } else if (rules->integer_average == POOLKIT_INTEGER_REFUSE) {
+    return PK_REFUSE(error, "the input is %s, and this layer defines no %s of integers; use floats",
+                     poolkit_dtype_name(input),
+                     rules->reduction == POOLKIT_LP ? "norm" : "average");
+  } else if (rules->integer_average == POOLKIT_INTEGER_TO_FLOAT32 ||
+             rules->reduction == POOLKIT_LP) {
+    *output = POOLKIT_FLOAT32;
+  } else if (input == POOLKIT_BOOL) {
+    return PK_REFUSE(error, "the input is bool, which has no rounded average; use floats");
+  } else if (rules->times_window || rules->fixed_divisor != trunc(rules->fixed_divisor)) {
+    return PK_REFUSE(error, "a rounded average of integers needs a whole divisor, unscaled");
+  }
+  return POOLKIT_OK;
+}
+
+// Makes nodata and the clamp values that the data's type can hold.
+static poolkit_status settle_values(poolkit_pooling *rules, poolkit_dtype input,
+                                    poolkit_dtype output, poolkit_error *error) {
+  if (rules->lp_order == 0) rules->lp_order = 2;
+  if (rules->reduction == POOLKIT_LP && !isfinite(rules->lp_order)) {
+    return PK_REFUSE(error, "the Lp order is %s; it must be finite",
+                     pk_number_text(rules->lp_order).text);
+  }
+  if (rules->has_nodata && isnan(rules->nodata)) {
+    rules->has_nodata = false;
+    rules->nan = POOLKIT_NAN_GAP;
+  }
+  if (pk_is_float(input)) {
+    rules->nodata = pk_round_to_dtype(rules->nodata, input);
+  } else {
+    rules->nan = POOLKIT_NAN_PROPAGATE;
+    rules->infinity_never_wins = false;
+    const double nodata = rules->nodata;
+    if (rules->has_nodata && (nodata != trunc(nodata) || nodata < pk_dtype_lowest(input) ||
+                              nodata > pk_dtype_highest(input))) {
+      return PK_REFUSE(error, "nodata is %s, which %s cannot hold", pk_number_text(nodata).text,
+                       poolkit_dtype_name(input));
+    }
+  }
+  if (!rules->clamp) return POOLKIT_OK;
+  const double low = rules->clamp_min, high = rules->clamp_max;
+  if (!pk_is_float(output)) {
+    rules->clamp_min = fmax(ceil(low), pk_dtype_lowest(output));
+    rules->clamp_max = fmin(floor(high), pk_dtype_highest(output));
+  }
+  if (!(low <= high) || rules->clamp_min > rules->clamp_max) {
+    return PK_REFUSE(error, "the clamp from %s to %s holds no %s value", pk_number_text(low).text,
+                     pk_number_text(high).text, poolkit_dtype_name(output));
+  }
+  return POOLKIT_OK;
+}
+
+static poolkit_status place_axes(pk_resolved *resolved, poolkit_error *error) {
+  poolkit_pooling *rules = &resolved->rules;
+  if (rules->axis_count == 0) {
+    for (int a = 0; a < POOLKIT_MAX_AXES; a++) {
+      if (rules->axes[a].window != 0 || rules->axes[a].sizing != 0) rules->axis_count = a + 1;
+    }
+  }
+  if (rules->axis_count < 1 || rules->axis_count > POOLKIT_MAX_AXES) {
+    return PK_REFUSE(error, "the pooling has %d axes; give 1 to 3 of them a window",
+                     rules->axis_count);
+  }
+  if (rules->trailing_axes < 0 || rules->trailing_axes > resolved->input.rank - rules->axis_count) {
+    return PK_REFUSE(error, "an input of shape %s has no room for %d pooled axes and %d after them",
+                     pk_shape_text(&resolved->input).text, rules->axis_count, rules->trailing_axes);
+  }
+  resolved->first_axis = resolved->input.rank - rules->axis_count - rules->trailing_axes;
+  return POOLKIT_OK;
+}
+
+static poolkit_status resolve_axes(pk_resolved *resolved, poolkit_error *error) {
+  const poolkit_pooling *rules = &resolved->rules;
+  for (int a = 0; a < rules->axis_count; a++) {
+    const int number = resolved->first_axis + a;
+    pk_axis *axis = &resolved->axes[a];
+    PK_TRY(pk_resolve_axis(&rules->axes[a], resolved->input.shape[number], number, axis, error));
+    pk_axis cells = *axis;
+    if (rules->zero_padding && !axis->adaptive) {
+      cells.input += axis->pad_before + axis->pad_after;
+      cells.pad_before = cells.pad_after = 0;
+    }
+    const int64_t empty = pk_find_empty_window(&cells);
+    if (empty >= 0 && rules->empty == POOLKIT_EMPTY_REFUSE) {
+      return PK_REFUSE(error,
+                       "axis %d: window %" PRId64 " holds none of the input's %" PRId64
+                       " cells, only padding",
+                       number, empty, axis->input);
+    }
+    resolved->has_empty_windows |= pk_find_empty_window(axis) >= 0;
+  }
+  return POOLKIT_OK;
+}
+
+static poolkit_status shape_output(pk_resolved *resolved, poolkit_error *error) {
+  poolkit_tensor kept = resolved->input;
+  for (int a = 0; a < resolved->rules.axis_count; a++) {
+    kept.shape[resolved->first_axis + a] = resolved->axes[a].output;
+  }
+  if (poolkit_tensor_count(&kept) < 0) {
+    return PK_REFUSE(error, "the output's shape %s has too many elements",
+                     pk_shape_text(&kept).text);
+  }
+  int order[POOLKIT_MAX_RANK];
+  pk_memory_order(&resolved->input, order);
+  int64_t stride = 1;
+  for (int i = kept.rank - 1; i >= 0; i--) {
+    kept.strides[order[i]] = stride;
+    stride *= pk_max(1, kept.shape[order[i]]);
+  }
+  poolkit_tensor *output = &resolved->output;
+  for (int i = 0; i < kept.rank; i++) {
+    const int a = i - resolved->first_axis;
+    const bool pooled = a >= 0 && a < resolved->rules.axis_count;
+    if (pooled && resolved->rules.axes[a].sizing == POOLKIT_SIZE_WHOLE_DROPPED) continue;
+    output->shape[output->rank] = kept.shape[i];
+    output->strides[output->rank++] = kept.strides[i];
+  }
+  return POOLKIT_OK;
+}
+
+poolkit_status pk_resolve(const poolkit_pooling *pooling, const poolkit_tensor *input,
+                          pk_resolved *resolved, poolkit_error *error) {
+  if (!pooling) return PK_REFUSE(error, "the pooling is NULL");
+  *resolved = (pk_resolved){.rules = *pooling};
+  poolkit_pooling *rules = &resolved->rules;
+  PK_TRY(pk_tensor_check(input, "input", &resolved->input, error));
+  PK_TRY(check_choices(rules, error));
+  PK_TRY(settle_divisor(rules, error));
+  PK_TRY(choose_output_type(rules, input->dtype, &resolved->output.dtype, error));
+  PK_TRY(settle_values(rules, input->dtype, resolved->output.dtype, error));
+  PK_TRY(place_axes(resolved, error));
+  PK_TRY(resolve_axes(resolved, error));
+  return shape_output(resolved, error);
+}
+
+poolkit_status poolkit_pooling_output(const poolkit_pooling *pooling, const poolkit_tensor *input,
+                                      poolkit_tensor *output, poolkit_error *error) {
+  if (!output) return PK_REFUSE(error, "the place for the output tensor is NULL");
+  pk_resolved resolved;
+  PK_TRY(pk_resolve(pooling, input, &resolved, error));
+  *output = resolved.output;
+  return POOLKIT_OK;
+}

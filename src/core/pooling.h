@@ -1,0 +1,38 @@
+// Turns a caller's pooling into settled geometry and rules, or refuses it.
+#pragma once
+
+#include "core/geometry.h"
+#include "core/tensor.h"
+
+typedef struct {
+  // Defaults are filled in, and sums are spelled as averages with a fixed divisor of 1.
+  // `fixed_divisor` is 1 under the other divisor rules.
+  poolkit_pooling rules;
+  poolkit_tensor input, output;
+  int first_axis;
+  pk_axis axes[POOLKIT_MAX_AXES];
+  bool has_empty_windows;
+} pk_resolved;
+
+poolkit_status pk_resolve(const poolkit_pooling *pooling, const poolkit_tensor *input,
+                          pk_resolved *resolved, poolkit_error *error);
+
+// Settles one axis of `input` cells. `number` is the tensor's axis, for messages.
+poolkit_status pk_resolve_axis(const poolkit_axis *given, int64_t input, int number, pk_axis *axis,
+                               poolkit_error *error);
+
+// The first window without a real cell, or -1.
+int64_t pk_find_empty_window(const pk_axis *axis);
+
+PK_SHARED bool pk_is_extreme(const poolkit_pooling *rules) {
+  return rules->reduction == POOLKIT_MAX || rules->reduction == POOLKIT_MIN;
+}
+
+PK_SHARED bool pk_has_gaps(const poolkit_pooling *rules) {
+  return rules->has_nodata || rules->nan == POOLKIT_NAN_GAP;
+}
+
+// Whether one cell of a window gets the whole gradient, and the others none.
+PK_SHARED bool pk_has_one_winner(const poolkit_pooling *rules) {
+  return pk_is_extreme(rules) && rules->ties <= POOLKIT_TIES_LAST;
+}
