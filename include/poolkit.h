@@ -162,12 +162,12 @@ typedef struct poolkit_pooling {
 
   poolkit_divisor divisor;
   double fixed_divisor;
-  bool times_window; /* multiply the average by the whole window's taps; Lp then takes the root
-                        of that scaled average, instead of the plain sum's */
+  bool times_window; /* multiply the average by the whole window's taps */
   poolkit_integer_average integer_average;
 
   double lp_order; /* default: 2 */
   bool lp_signed;  /* raise x itself, as PyTorch does, instead of its magnitude */
+  bool lp_mean;    /* take the root of the powers' average, as described above, not of their sum */
 
   poolkit_nan nan;
   bool has_nodata; /* cells equal to `nodata` are gaps, and a window of only gaps gives it */

@@ -39,8 +39,8 @@ static poolkit_status settle_divisor(poolkit_pooling *rules, poolkit_error *erro
     return PK_REFUSE(error, "the divisor is %s; it must be finite and not 0",
                      pk_number_text(rules->fixed_divisor).text);
   }
-  const bool divides = rules->reduction == POOLKIT_AVERAGE ||
-                       (rules->reduction == POOLKIT_LP && rules->times_window);
+  const bool divides =
+      rules->reduction == POOLKIT_AVERAGE || (rules->reduction == POOLKIT_LP && rules->lp_mean);
   if (!divides) {
     rules->divisor = POOLKIT_DIVISOR_FIXED;
     rules->fixed_divisor = 1;
