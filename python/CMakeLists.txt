@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.26) # for the stable ABI
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
+
+file(GLOB sources CONFIGURE_DEPENDS extension/*.c)
+Python_add_library(poolkit_python MODULE USE_SABI 3.11 WITH_SOABI ${sources})
+set_target_properties(poolkit_python PROPERTIES OUTPUT_NAME _core)
+target_link_libraries(poolkit_python PRIVATE poolkit::static)
+
+# Only the init symbol is exported, so another copy of poolkit in the process cannot interpose.
+target_compile_definitions(poolkit_python PRIVATE POOLKIT_EMBEDDED)
+if(APPLE)
+  target_link_options(poolkit_python PRIVATE LINKER:-exported_symbol,_PyInit__core)
+else()
+  target_link_options(poolkit_python PRIVATE LINKER:--exclude-libs,ALL)
+endif()
+
+if(SKBUILD)
+  install(TARGETS poolkit_python LIBRARY DESTINATION poolkit)
+endif()

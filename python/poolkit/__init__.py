@@ -1,0 +1,30 @@
+"""Exact, fast pooling: each framework's numbers from one engine.
+
+`Layer` runs a framework's own layer. `max_pool` and its siblings take neutral arguments.
+`poolkit.torch` speeds up PyTorch models, and is imported on first use.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from poolkit import _core
+from poolkit._core import Error
+from poolkit._layer import Layer
+from poolkit._layer import _load_layer as _load_layer
+from poolkit._threads import get_num_threads, set_num_threads
+
+__version__: str = _core.version
+
+__all__ = [
+    "Error",
+    "Layer",
+    "get_num_threads",
+    "set_num_threads",
+]
+
+if not TYPE_CHECKING:  # type checkers would take it to mean that every name exists
+
+    def __getattr__(name: str) -> object:
+        if name == "torch":
+            return importlib.import_module("poolkit.torch")
+        raise AttributeError(f"module 'poolkit' has no attribute {name!r}")

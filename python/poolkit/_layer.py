@@ -1,0 +1,116 @@
+"""A pooling as a framework spells it."""
+
+import functools
+import operator
+from collections.abc import Iterable
+from typing import Any, SupportsIndex
+
+from poolkit import _core, _masked, _run
+from poolkit._core import Error
+from poolkit._inputs import Array, as_array, as_dask_array, is_masked
+from poolkit._layout import name_of
+from poolkit._pooling import Axis, Pooling
+
+_PICKLE_VERSION = 1
+
+
+class Layer(_core.Layer):
+    """A framework's pooling layer, made from its own call without the input.
+
+    >>> layer = Layer("torch.MaxPool2d(3, 2, 1)")
+    >>> layer.output_shape((1, 64, 112, 112))
+    (1, 64, 56, 56)
+
+    `layer(x)` pools a NumPy or masked array, nested lists or a CPU DLPack tensor, and
+    `layer(x, out=y)` writes the result into `y`. A Dask array gives a lazy Dask array.
+
+    The text is parsed, never evaluated. Layers are immutable, so threads may share them, and they
+    are equal when they have the same name and arguments. Every refusal raises `poolkit.Error`.
+    """
+
+    __module__ = "poolkit"
+    __slots__ = ("__weakref__",)
+
+    def output_shape(self, shape: Iterable[SupportsIndex]) -> tuple[int, ...]:
+        """The shape of the result for an input of this shape."""
+        sizes = _as_shape(shape)
+        return _core.pooling_output(_pooling(self, "float32", sizes), "float32", sizes)[1]
+
+    def with_indices(self, x: object) -> tuple[Array, Array]:
+        """The result of a max or min pooling, and the cell that won each window.
+
+        The indices are int64, numbered as the framework numbers them, and -1 where no cell won.
+        """
+        array = as_array(x, "the input")
+        run = _masked.forward_indices if is_masked(array) else _run.forward_indices
+        return run(self._pooling_of(array), array, _core.get_threads())
+
+    def backward(self, x: object, dy: object) -> Array:
+        """The gradient with respect to `x`, given the gradient `dy` with respect to `layer(x)`."""
+        array, gradient = as_array(x, "the input"), _masked.zero_filled(as_array(dy, "dy"))
+        run = _masked.backward if is_masked(array) else _run.backward
+        return run(self._pooling_of(array), array, gradient, _core.get_threads())
+
+    def unpool(self, y: object, indices: object, shape: Iterable[SupportsIndex]) -> Array:
+        """Zeros of the input's `shape`, with each value of `y` put back at its index.
+
+        `y` and `indices` are laid out as `with_indices` gives them. An index of -1 places nothing.
+        """
+        values, sizes = _masked.zero_filled(as_array(y, "y")), _as_shape(shape)
+        pooling = _pooling(self, name_of(values.dtype), sizes)
+        if not pooling.is_extreme:
+            raise Error(f"{self.name} has no indices to unpool; only max and min layers do")
+        return _run.unpool(pooling, values, as_array(indices, "indices"), sizes)
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        return f"poolkit.Layer({self.text!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _load_layer, (_PICKLE_VERSION, self.text)
+
+    def _pooling_of(self, x: Array) -> Pooling:
+        return _pooling(self, name_of(x.dtype), x.shape)
+
+    def _call(self, x: object, out: Array | None) -> Any:
+        """Takes each call for which the extension has no shortcut."""
+        if (lazy := as_dask_array(x)) is not None:
+            from poolkit import _dask
+
+            _dask.check_call(lazy, out)
+            return _dask.pool(_pooling(self, lazy.dtype.name, _as_shape(lazy.shape)), lazy)
+        array = as_array(x, "the input")
+        pooling, threads = self._pooling_of(array), _core.get_threads()
+        if is_masked(array) or (out is not None and is_masked(out)):
+            return _masked.forward(pooling, array, threads, out)
+        y, direct_plan = _run.forward(pooling, array, threads, out)
+        if direct_plan is not None:
+            self._add_shortcut(direct_plan, array, y, out is not None)
+        return y
+
+
+@functools.lru_cache(maxsize=256)
+def _pooling(layer: Layer, dtype: str, shape: tuple[int, ...]) -> Pooling:
+    fields, axes = layer._pooling_fields(dtype, shape)
+    pooling = Pooling(axes=tuple(Axis(**axis) for axis in axes), **fields)
+    _core.pooling_output(pooling, dtype, shape)  # refuses a bad one before any array is copied
+    return pooling
+
+
+def _as_shape(shape: Iterable[SupportsIndex]) -> tuple[int, ...]:
+    try:
+        return tuple(map(operator.index, shape))
+    except TypeError:
+        raise Error(f"the shape is {shape!r}; it must be a sequence of integers") from None
+
+
+def _load_layer(version: int, text: str) -> Layer:
+    """Stored pickles name this function, so it stays at `poolkit._load_layer`."""
+    if version != _PICKLE_VERSION:
+        raise Error(f"the layer was pickled in format {version!r}, which needs a newer poolkit")
+    return Layer(text)
+
+
+_load_layer.__module__ = "poolkit"

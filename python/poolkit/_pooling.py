@@ -1,0 +1,48 @@
+"""The neutral description of a pooling, with the fields and defaults of the C structs."""
+
+from typing import NamedTuple
+
+from poolkit import _core
+
+
+class Axis(NamedTuple):
+    window: int = 0
+    stride: int = 0
+    dilation: int = 0
+    pad_before: int = 0
+    pad_after: int = 0
+    output: int = 0
+    sizing: int = 0
+
+
+class Pooling(NamedTuple):
+    reduction: int
+    axes: tuple[Axis, ...]
+    trailing_axes: int = 0
+    zero_padding: bool = False
+    empty: int = 0
+    divisor: int = 0
+    fixed_divisor: float = 0
+    times_window: bool = False
+    integer_average: int = 0
+    lp_order: float = 0
+    lp_signed: bool = False
+    lp_mean: bool = False
+    nan: int = 0
+    has_nodata: bool = False
+    nodata: float = 0
+    ties: int = 0
+    infinity_never_wins: bool = False
+    index_scope: int = 0
+    index_column_major: bool = False
+    clamp: bool = False
+    clamp_min: float = 0
+    clamp_max: float = 0
+
+    @property
+    def is_extreme(self) -> bool:
+        return self.reduction in (_core.MAX, _core.MIN)
+
+    def pooled_axes(self, rank: int) -> range:
+        end = rank - self.trailing_axes
+        return range(end - len(self.axes), end)

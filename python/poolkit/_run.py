@@ -1,0 +1,90 @@
+"""Runs a pooling on plain NumPy arrays."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from poolkit import _layout
+from poolkit._core import Error, Plan, address
+from poolkit._inputs import Array
+from poolkit._pooling import Pooling
+
+_INDEX_TYPE = np.dtype(np.int64)
+_OWN_EXECUTOR = 0
+_NOTHING_SAVED = 0
+
+_cached_plan = functools.lru_cache(maxsize=256)(Plan)
+
+
+def _plan(pooling: Pooling, x: Array, output_strides: tuple[int, ...] | None = None) -> Plan:
+    name, strides = _layout.name_of(x.dtype), _layout.strides_of(x)
+    return _cached_plan(pooling, name, x.shape, strides, output_strides)
+
+
+def _allocate_output(plan: Plan, dtype: np.dtype[Any] | None = None) -> Array:
+    dtype = np.dtype(plan.output_dtype) if dtype is None else dtype
+    return _layout.allocate(plan.output_shape, dtype, plan.output_strides)
+
+
+def _like_output(plan: Plan, array: Array, dtype: np.dtype[Any], role: str) -> Array:
+    if array.shape != plan.output_shape:
+        raise Error(f"{role} has shape {array.shape}, but the output has shape {plan.output_shape}")
+    through = np.float64 if dtype.name == "bfloat16" else dtype  # its casting rules are its own
+    if not np.can_cast(array.dtype, through, "same_kind") and not (
+        array.dtype.name == "bfloat16" and dtype.kind == "f"
+    ):
+        raise Error(f"{role} has type {array.dtype}, which does not convert to {dtype}")
+    return _layout.conform(array, dtype, plan.output_strides)
+
+
+class Result(NamedTuple):
+    y: Array
+    direct_plan: Plan | None  # set if the plan ran on the caller's own arrays, with no copy
+
+
+def forward(pooling: Pooling, x: Array, threads: int, out: Array | None = None) -> Result:
+    source = _layout.for_reading(x, pooling)
+    plan = _plan(pooling, source)
+    target = None
+    if out is not None:
+        _layout.check_out(out, x, plan.output_shape, np.dtype(plan.output_dtype))
+        if _layout.can_write_directly(out, plan.output_strides):
+            plan, target = _plan(pooling, source, _layout.strides_of(out)), out
+    if target is None:
+        target = _allocate_output(plan)
+    plan.forward(address(source), address(target), threads, _OWN_EXECUTOR)
+    if out is None or out is target:
+        return Result(target, plan if source is x else None)
+    out[...] = target
+    return Result(out, None)
+
+
+def forward_indices(pooling: Pooling, x: Array, threads: int) -> tuple[Array, Array]:
+    x = _layout.for_reading(x, pooling)
+    plan = _plan(pooling, x)
+    y, indices = _allocate_output(plan), _allocate_output(plan, _INDEX_TYPE)
+    plan.forward_indices(address(x), address(y), address(indices), threads, _OWN_EXECUTOR)
+    return y, indices
+
+
+def backward(pooling: Pooling, x: Array, dy: Array, threads: int) -> Array:
+    if x.dtype.kind in "biu":
+        raise Error(f"the input is {x.dtype.name}, which has no gradient; use floats")
+    x = _layout.packed(_layout.for_reading(x, pooling))
+    plan = _plan(pooling, x)
+    dy = _like_output(plan, dy, x.dtype, "dy")
+    dx = _layout.allocate(x.shape, x.dtype, _layout.strides_of(x))
+    plan.backward(address(x), _NOTHING_SAVED, address(dy), address(dx), threads, _OWN_EXECUTOR)
+    return dx
+
+
+def unpool(pooling: Pooling, y: Array, indices: Array, shape: tuple[int, ...]) -> Array:
+    if indices.dtype.kind not in "iu" and indices.size > 0:
+        raise Error(f"indices has type {indices.dtype}; it must hold integers")
+    x = np.empty(shape, y.dtype.newbyteorder("="))
+    plan = _plan(pooling, x)
+    y = _like_output(plan, y, x.dtype, "y")
+    indices = _like_output(plan, indices.astype(_INDEX_TYPE, copy=False), _INDEX_TYPE, "indices")
+    plan.unpool(address(y), address(indices), address(x))
+    return x
