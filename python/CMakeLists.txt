@@ -1,10 +1,10 @@
-cmake_minimum_required(VERSION 3.26) # for the stable ABI
-
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 
 file(GLOB sources CONFIGURE_DEPENDS extension/*.c)
-Python_add_library(poolkit_python MODULE USE_SABI 3.11 WITH_SOABI ${sources})
-set_target_properties(poolkit_python PROPERTIES OUTPUT_NAME _core)
+Python_add_library(poolkit_python MODULE ${sources})
+set_target_properties(poolkit_python PROPERTIES OUTPUT_NAME _core SUFFIX .abi3.so)
+# By hand, since CMake's own USE_SABI needs version 3.26.
+target_compile_definitions(poolkit_python PRIVATE Py_LIMITED_API=0x030B0000)
 target_link_libraries(poolkit_python PRIVATE poolkit::static)
 
 # Only the init symbol is exported, so another copy of poolkit in the process cannot interpose.

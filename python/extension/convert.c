@@ -1,6 +1,9 @@
 // Layer text, shapes and strides, between Python and C.
 #include "extension.h"
 
+// After Python.h, which must come first.
+#include <string.h>
+
 bool read_layer(PyObject *text, poolkit_layer **layer) {
   Py_ssize_t length = 0;
   const char *bytes = PyUnicode_Check(text) ? PyUnicode_AsUTF8AndSize(text, &length) : NULL;

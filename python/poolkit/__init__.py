@@ -9,6 +9,24 @@ from typing import TYPE_CHECKING
 
 from poolkit import _core
 from poolkit._core import Error
+from poolkit._functions import (
+    adaptive_avg_pool,
+    adaptive_lp_pool,
+    adaptive_max_pool,
+    adaptive_min_pool,
+    adaptive_sum_pool,
+    avg_pool,
+    global_avg_pool,
+    global_lp_pool,
+    global_max_pool,
+    global_min_pool,
+    global_sum_pool,
+    lp_pool,
+    max_pool,
+    max_unpool,
+    min_pool,
+    sum_pool,
+)
 from poolkit._layer import Layer
 from poolkit._layer import _load_layer as _load_layer
 from poolkit._threads import get_num_threads, set_num_threads
@@ -18,8 +36,24 @@ __version__: str = _core.version
 __all__ = [
     "Error",
     "Layer",
+    "adaptive_avg_pool",
+    "adaptive_lp_pool",
+    "adaptive_max_pool",
+    "adaptive_min_pool",
+    "adaptive_sum_pool",
+    "avg_pool",
     "get_num_threads",
+    "global_avg_pool",
+    "global_lp_pool",
+    "global_max_pool",
+    "global_min_pool",
+    "global_sum_pool",
+    "lp_pool",
+    "max_pool",
+    "max_unpool",
+    "min_pool",
     "set_num_threads",
+    "sum_pool",
 ]
 
 if not TYPE_CHECKING:  # type checkers would take it to mean that every name exists

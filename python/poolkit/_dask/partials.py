@@ -1,0 +1,92 @@
+"""Reduces each input chunk where it lies, and merges the partial results in a tree.
+
+This serves windows that have no padding and are too large to gather, and adaptive bins of uneven
+size, which the engine cannot lay over a part of an axis. Here both are called bins.
+"""
+
+import functools
+import itertools
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+from dask.task_spec import Task, TaskRef
+
+from poolkit._dask.geometry import ChunkedAxis, Piece
+from poolkit._dask.summary import Bins, Reduction
+from poolkit._pooling import Pooling
+
+_FAN_IN = 4
+
+
+def _has_bins(axis: ChunkedAxis) -> bool:
+    """Whether each window is a run of real cells."""
+    if axis.size == 0 or axis.output == 0 or axis.dilation != 1 or axis.start(0) < 0:
+        return False
+    return axis.stop(axis.output - 1) <= axis.size + min(axis.pad_after, 0)
+
+
+def _defeats_halos(axis: ChunkedAxis) -> bool:
+    largest_chunk = max(axis.chunks)
+    if axis.bins is not None:
+        return largest_chunk < axis.size
+    return axis.window > largest_chunk
+
+
+def _overlaps_little(axis: ChunkedAxis) -> bool:
+    """Summaries read a cell once for each bin that holds it."""
+    return axis.bins is not None or axis.output == 1 or axis.window <= 2 * axis.stride
+
+
+def are_needed(pooled: Sequence[ChunkedAxis]) -> bool:
+    possible = all(_has_bins(axis) and _overlaps_little(axis) for axis in pooled)
+    return possible and any(map(_defeats_halos, pooled))
+
+
+def _split(axis: ChunkedAxis, block: range) -> list[tuple[Piece, Bins]]:
+    """Each piece that a block reads, with the block's bins clipped to it."""
+    starts = np.array([axis.start(output) for output in block], np.int64)
+    stops = np.array([axis.stop(output) for output in block], np.int64)
+    split = []
+    for piece in axis.pieces(int(starts[0]), int(stops[-1])):
+        origin, length = piece.offset + piece.start, piece.stop - piece.start
+        clipped = (np.clip(bounds - origin, 0, length) for bounds in (starts, stops))
+        split.append((piece, Bins(*clipped)))
+    return split
+
+
+def build_tasks(
+    name: str, source: str, pooling: Pooling, axes: Sequence[ChunkedAxis]
+) -> dict[Hashable, Task]:
+    tasks: dict[Hashable, Task] = {}
+    reduction = Reduction(pooling)
+    pooled = pooling.pooled_axes(len(axes))
+    splits: list[Sequence[Sequence[tuple[Piece, Bins | None]]]] = [
+        [
+            _split(axis, block)
+            if number in pooled
+            else [(piece, None) for piece in axis.pieces(block.start, block.stop)]
+            for block in axis.blocks
+        ]
+        for number, axis in enumerate(axes)
+    ]
+    for index in itertools.product(*(range(len(row)) for row in splits)):
+        level: list[TaskRef] = []
+        for part in itertools.product(*(row[i] for row, i in zip(splits, index, strict=True))):
+            chunk = (source, *(piece.chunk for piece, _ in part))
+            summarize = functools.partial(
+                reduction.summarize,
+                cells=tuple(piece.cells for piece, _ in part),
+                bins=[bins for _, bins in part if bins is not None],
+            )
+            key = (f"summarize-{name}", *index, len(level))
+            tasks[key] = Task(key, summarize, TaskRef(chunk))
+            level.append(TaskRef(key))
+        while len(level) > 1:
+            groups = [level[i : i + _FAN_IN] for i in range(0, len(level), _FAN_IN)]
+            level = []
+            for group in groups:
+                key = (f"merge-{name}", *index, len(tasks))
+                tasks[key] = Task(key, reduction.merge, *group)
+                level.append(TaskRef(key))
+        tasks[name, *index] = Task((name, *index), reduction.finish, level[0])
+    return tasks
