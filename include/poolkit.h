@@ -205,7 +205,8 @@ bool poolkit_layer_equal(const poolkit_layer *a, const poolkit_layer *b);
 uint64_t poolkit_layer_hash(const poolkit_layer *layer);
 
 /* How many axes the layer pools, and how many it expects after them (1 for channels last).
- * Either is -1 where the layer leaves it to the input's rank or does not say. */
+ * Either is -1 where the layer leaves it to the input's rank or does not say, as a poolkit.* layer
+ * without `axes` does. The second is -2 where `axes` counts any axis from the front. */
 int poolkit_layer_axis_count(const poolkit_layer *layer);
 int poolkit_layer_trailing_axes(const poolkit_layer *layer);
 

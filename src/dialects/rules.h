@@ -1,0 +1,49 @@
+// Rules that several frameworks share.
+#pragma once
+
+#include "dialects/dialect.h"
+
+typedef enum { PK_BATCH_REQUIRED, PK_BATCH_OPTIONAL } pk_batch;
+
+// Checks for a batch axis, a channel axis and the pooled axes.
+poolkit_status pk_check_rank(const poolkit_pooling *pooling, const poolkit_tensor *input,
+                             pk_batch batch, poolkit_error *error);
+
+// Refuses an input with a size of 0 on axis `first` or a later one.
+poolkit_status pk_check_not_empty(const poolkit_tensor *input, int first, poolkit_error *error);
+
+// The tensor's number for a pooled axis, and its size there.
+int pk_axis_number(const poolkit_pooling *pooling, const poolkit_tensor *input, int a);
+int64_t pk_axis_size(const poolkit_pooling *pooling, const poolkit_tensor *input, int a);
+
+// How far the first window can move before it leaves the padded input.
+pk_int128 pk_slack(const poolkit_axis *axis, int64_t input);
+
+// pk_resolve_axis for pooled axis `a`, with the layer's own arguments in the message.
+poolkit_status pk_settle_axis(const pk_layer *layer, const poolkit_pooling *pooling,
+                              const poolkit_tensor *input, int a, pk_axis *axis,
+                              poolkit_error *error);
+
+void pk_state_size(poolkit_axis *axis, int64_t output);
+
+// Where the axis's rounding rule counts exactly no windows, asks for an empty output.
+void pk_allow_empty_output(poolkit_axis *axis, int64_t input);
+
+// The same for a floor that is computed with C's division, which takes (-1, 0) to 0 as well.
+void pk_allow_truncated_output(poolkit_axis *axis, int64_t input);
+
+// For kernels that use negative padding only to count windows: an overhanging last window
+// reads the cells that were cropped.
+void pk_read_past_crop(poolkit_axis *axis, const pk_axis *settled);
+
+// Refuses a window that is larger than the input with one side's padding.
+poolkit_status pk_check_one_sided_fit(const pk_layer *layer, const char *window,
+                                      const poolkit_axis *axis, int64_t input,
+                                      poolkit_error *error);
+
+// Refuses padding above half the window.
+poolkit_status pk_check_half_window(const pk_layer *layer, const char *padding, const char *window,
+                                    int a, poolkit_error *error);
+
+// A scan that starts from the lowest value and takes only strictly greater cells.
+void pk_scan_strictly(poolkit_pooling *pooling);

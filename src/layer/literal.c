@@ -1,0 +1,202 @@
+// Parses values: numbers, strings, constants and lists. Nothing is evaluated.
+#include <math.h>
+#include <string.h>
+
+#include "layer/syntax.h"
+
+enum { LONGEST_NUMBER = 400 };
+
+static poolkit_status add_node(pk_scanner *scanner, pk_node_kind kind, pk_node **node) {
+  pk_peek(scanner);
+  if (scanner->node_count == scanner->node_capacity) {
+    return PK_REFUSE_AT(scanner->error, scanner->text, scanner->at,
+                        "layer text may hold at most %d values", scanner->node_capacity);
+  }
+  *node = &scanner->nodes[scanner->node_count++];
+  **node = (pk_node){.kind = kind, .source = {scanner->at, 0}};
+  return POOLKIT_OK;
+}
+
+static void end_node(const pk_scanner *scanner, pk_node *node) {
+  node->source.length = (size_t)(scanner->at - node->source.start);
+}
+
+bool pk_read_special_number(pk_slice word, double *number) {
+  const bool negative = word.length > 0 && word.start[0] == '-';
+  if (negative || (word.length > 0 && word.start[0] == '+')) {
+    word = (pk_slice){word.start + 1, word.length - 1};
+  }
+  const int found = pk_find_word(word, PK_WORDS("nan", "inf", "infinity"), PK_IN_ANY_CASE);
+  if (found >= 0) *number = found == 0 ? NAN : negative ? -INFINITY : INFINITY;
+  return found >= 0;
+}
+
+static const char *skip_digits(const char *at) {
+  while (pk_is_digit(*at) || (*at == '_' && pk_is_digit(at[-1]) && pk_is_digit(at[1]))) at++;
+  return at;
+}
+
+// An integer beyond int64 becomes a real, which no integer parameter takes.
+static poolkit_status parse_number(pk_scanner *scanner, bool negative, pk_node *node) {
+  const char *start = scanner->at, *end = skip_digits(start);
+  const char *const integer_end = end;
+  if (*end == '.') end = skip_digits(end + 1);
+  if (pk_lower(*end) == 'e') {
+    const char *exponent = end + 1 + (end[1] == '+' || end[1] == '-');
+    if (pk_is_digit(*exponent)) end = skip_digits(exponent);
+  }
+  if (end - start > LONGEST_NUMBER) {
+    return PK_REFUSE_AT(scanner->error, scanner->text, start,
+                        "a number may have at most %d characters", LONGEST_NUMBER);
+  }
+  char digits[LONGEST_NUMBER + 1];
+  size_t length = 0;
+  bool whole = end == integer_end;
+  for (const char *c = start; c < end; c++) {
+    if (*c == '_') continue;
+    digits[length++] = *c;
+    whole = whole && !__builtin_mul_overflow(node->integer, 10, &node->integer) &&
+            !__builtin_add_overflow(node->integer, negative ? '0' - *c : *c - '0', &node->integer);
+  }
+  digits[length] = '\0';
+  node->kind = whole ? PK_NODE_INTEGER : PK_NODE_REAL;
+  node->real = (negative ? -1 : 1) * pk_read_number(digits, length);
+  if (isinf(node->real)) {
+    return PK_REFUSE_AT(scanner->error, scanner->text, start, "the number %s is too large",
+                        pk_escaped_text(digits, length).text);
+  }
+  scanner->at = end + (*end && strchr("LlUuFf", *end));  // as in Scala's 3L
+  return POOLKIT_OK;
+}
+
+// Word processors curl quotes, and not always the right way: any of a kind closes a string.
+static const char *const quotes[][4] = {{"'", "\xe2\x80\x98", "\xe2\x80\x99", NULL},
+                                        {"\"", "\xe2\x80\x9c", "\xe2\x80\x9d", "\xe2\x80\x9e"},
+                                        {"`", NULL, NULL, NULL}};
+
+static bool take_quote(pk_scanner *scanner, int kind) {
+  for (int i = 0; i < PK_COUNT(quotes[kind]) && quotes[kind][i]; i++) {
+    if (pk_take_here(scanner, quotes[kind][i])) return true;
+  }
+  return false;
+}
+
+static poolkit_status parse_string(pk_scanner *scanner, int kind, pk_node *node) {
+  node->kind = PK_NODE_STRING;
+  node->word.start = scanner->at;
+  while (!take_quote(scanner, kind)) {
+    if (*scanner->at == '\0') {
+      return PK_REFUSE_AT(scanner->error, scanner->text, node->source.start,
+                          "this string has no closing quote");
+    }
+    scanner->at += scanner->at[0] == '\\' && scanner->at[1] ? 2 : 1;
+    node->word.length = (size_t)(scanner->at - node->word.start);
+  }
+  return POOLKIT_OK;
+}
+
+static poolkit_status parse_name(pk_scanner *scanner, pk_node *node) {
+  const pk_slice path = pk_take_path(scanner);
+  if (path.length == 0) return PK_REFUSE_UNEXPECTED(scanner, "a value");
+  node->word = pk_last_part(path);
+  const int flag = pk_find_word(path, PK_WORDS("False", "True", "false", "true"), PK_EXACTLY);
+  if (flag >= 0) {
+    node->kind = PK_NODE_FLAG;
+    node->integer = flag % 2;
+  } else if (pk_find_word(path, PK_WORDS("None", "null", "undefined"), PK_EXACTLY) >= 0) {
+    node->kind = PK_NODE_NONE;
+  } else if (pk_read_special_number(node->word, &node->real)) {
+    node->kind = PK_NODE_REAL;
+  }
+  while (*scanner->at == '(' || *scanner->at == '[') {
+    pk_node *inside;
+    PK_TRY(pk_parse_list(scanner, &inside));
+    const bool special = node->kind == PK_NODE_NAME && pk_matches(path, "float", PK_EXACTLY) &&
+                         inside->count == 1 && inside->first->kind == PK_NODE_STRING &&
+                         pk_read_special_number(inside->first->word, &node->real);
+    node->kind = special ? PK_NODE_REAL : PK_NODE_EXPRESSION;
+  }
+  return POOLKIT_OK;
+}
+
+static poolkit_status parse_scalar(pk_scanner *scanner, pk_node *node) {
+  if (scanner->at[0] == 'b' && (scanner->at[1] == '\'' || scanner->at[1] == '"')) scanner->at++;
+  for (int kind = 0; kind < PK_COUNT(quotes); kind++) {
+    if (take_quote(scanner, kind)) return parse_string(scanner, kind, node);
+  }
+  const bool negative = pk_take_here(scanner, "-") || pk_take_here(scanner, "\xe2\x88\x92");
+  const bool has_sign = negative || pk_take_here(scanner, "+");
+  const char next = pk_peek(scanner);
+  if (pk_is_digit(next) || (next == '.' && pk_is_digit(scanner->at[1]))) {
+    return parse_number(scanner, negative, node);
+  }
+  PK_TRY(parse_name(scanner, node));
+  if (has_sign && node->kind != PK_NODE_REAL) node->kind = PK_NODE_EXPRESSION;
+  if (negative) node->real = -node->real;
+  return POOLKIT_OK;
+}
+
+static poolkit_status parse_item(pk_scanner *scanner, pk_node **item) {
+  const char *start = scanner->at;
+  pk_slice keyword = pk_take_identifier(scanner);
+  if (keyword.length == 0 || !pk_take(scanner, "=")) {
+    scanner->at = start;
+    keyword = (pk_slice){NULL, 0};
+  }
+  PK_TRY(pk_parse_value(scanner, item));
+  (*item)->keyword = keyword;
+  return POOLKIT_OK;
+}
+
+// `comma` says whether there was any, which tells Python's (3,) from (3).
+static poolkit_status parse_items(pk_scanner *scanner, pk_node **list, bool *comma) {
+  PK_TRY(add_node(scanner, PK_NODE_LIST, list));
+  if (++scanner->depth > PK_MOST_NESTING) {
+    return PK_REFUSE_AT(scanner->error, scanner->text, scanner->at,
+                        "brackets may nest at most %d deep", PK_MOST_NESTING);
+  }
+  const char open = *scanner->at++;
+  const char *close = open == '(' ? ")" : open == '[' ? "]" : "}";
+  const pk_node **link = &(*list)->first;
+  for (bool more = true; !pk_take(scanner, close);) {
+    if (!more) {
+      char expected[] = "',' or ')'";
+      expected[sizeof expected - 3] = *close;
+      return PK_REFUSE_UNEXPECTED(scanner, expected);
+    }
+    pk_node *item;
+    PK_TRY(parse_item(scanner, &item));
+    *link = item;
+    link = &item->next;
+    (*list)->count++;
+    more = pk_take(scanner, ",");
+    *comma |= more;
+  }
+  scanner->depth--;
+  end_node(scanner, *list);
+  return POOLKIT_OK;
+}
+
+poolkit_status pk_parse_list(pk_scanner *scanner, pk_node **list) {
+  bool comma = false;
+  return parse_items(scanner, list, &comma);
+}
+
+poolkit_status pk_parse_value(pk_scanner *scanner, pk_node **node) {
+  const char next = pk_peek(scanner);
+  if (next != '(' && next != '[' && next != '{') {
+    PK_TRY(add_node(scanner, PK_NODE_NAME, node));
+    PK_TRY(parse_scalar(scanner, *node));
+    end_node(scanner, *node);
+    return POOLKIT_OK;
+  }
+  bool comma = false;
+  PK_TRY(parse_items(scanner, node, &comma));
+  for (const pk_node *item = (*node)->first; item; item = item->next) {
+    if (item->keyword.length > 0) (*node)->kind = PK_NODE_EXPRESSION;
+  }
+  if ((*node)->kind == PK_NODE_LIST && next == '(' && (*node)->first && !comma) {
+    **node = *(*node)->first;
+  }
+  return POOLKIT_OK;
+}
