@@ -132,6 +132,7 @@ int add_pooling_constants(PyObject *module) {
       CONSTANT(SIZE_ADAPTIVE),
       CONSTANT(SIZE_WHOLE),
       CONSTANT(SIZE_WHOLE_DROPPED),
+      CONSTANT(DIVISOR_REAL),
       CONSTANT(DIVISOR_FIXED),
       CONSTANT(NAN_SKIP),
       CONSTANT(NAN_GAP),

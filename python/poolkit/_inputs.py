@@ -63,7 +63,7 @@ def _from_dlpack(tensor: Any, role: str) -> Array:
     try:
         if source.__dlpack_device__()[0] not in _DLPACK_HOST_DEVICES:
             raise BufferError("it is not in the CPU's memory")
-        array = np.from_dlpack(source)
+        array: Array = np.from_dlpack(source)
     except (BufferError, RuntimeError, TypeError, ValueError) as problem:
         raise Error(f"{role} cannot be read through DLPack: {problem}") from None
     if not source.is_bfloat16:

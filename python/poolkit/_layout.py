@@ -86,6 +86,16 @@ def can_write_directly(out: Array, natural_strides: tuple[int, ...]) -> bool:
     )
 
 
+def _axes_nest(array: Array) -> bool:
+    """Whether each axis steps over all the faster ones, so that no two elements share a byte."""
+    covered = array.itemsize
+    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if size > 1 and stride < covered:
+            return False
+        covered += stride * (size - 1)
+    return True
+
+
 def check_out(out: object, x: Array, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
     if not isinstance(out, np.ndarray):
         raise Error(f"out is a {type(out).__name__}; it must be a NumPy array")
@@ -95,10 +105,10 @@ def check_out(out: object, x: Array, shape: tuple[int, ...], dtype: np.dtype[Any
         raise Error(f"out has type {out.dtype}, but the result has type {dtype}")
     if not out.flags.writeable:
         raise Error("out is read-only")
-    if out.size > 0 and 0 in _long_axes(shape, strides_of(out)).values():
+    if out.size > 0 and not _axes_nest(out):
         raise Error("out's strides make its elements overlap")
     try:
-        overlaps = np.shares_memory(x, out, max_work=_OVERLAP_EFFORT)
+        overlaps = np.shares_memory(x, out, max_work=_OVERLAP_EFFORT)  # type: ignore[arg-type]
     except RuntimeError:  # TooHardError, whose home depends on NumPy's version
         overlaps = True
     if overlaps:

@@ -43,6 +43,10 @@ class Pooling(NamedTuple):
     def is_extreme(self) -> bool:
         return self.reduction in (_core.MAX, _core.MIN)
 
+    @property
+    def divides(self) -> bool:
+        return self.reduction == _core.AVERAGE or (self.reduction == _core.LP and self.lp_mean)
+
     def pooled_axes(self, rank: int) -> range:
         end = rank - self.trailing_axes
         return range(end - len(self.axes), end)

@@ -82,6 +82,8 @@ def backward(pooling: Pooling, x: Array, dy: Array, threads: int) -> Array:
 def unpool(pooling: Pooling, y: Array, indices: Array, shape: tuple[int, ...]) -> Array:
     if indices.dtype.kind not in "iu" and indices.size > 0:
         raise Error(f"indices has type {indices.dtype}; it must hold integers")
+    if indices.dtype.kind == "u" and (largest := int(indices.max(initial=0))) >= 2**63:
+        raise Error(f"index {largest} is outside the cells that it numbers")
     x = np.empty(shape, y.dtype.newbyteorder("="))
     plan = _plan(pooling, x)
     y = _like_output(plan, y, x.dtype, "y")

@@ -1,6 +1,6 @@
 """How many threads a call may use."""
 
-import operator
+import numpy as np
 
 from poolkit import _core
 from poolkit._core import Error
@@ -14,9 +14,9 @@ def set_num_threads(count: int | None) -> None:
     None restores the default, which is what OpenMP offers (see `OMP_NUM_THREADS`). Results do not
     depend on the count. Dask tasks and forked processes always use one thread.
     """
-    if count is not None and not (hasattr(count, "__index__") and count >= 1):
+    if count is not None and not (isinstance(count, int | np.integer) and count >= 1):
         raise Error(f"the thread count is {count!r}; it must be a positive integer or None")
-    _core.set_threads(0 if count is None else min(operator.index(count), _LARGEST_C_INT))
+    _core.set_threads(0 if count is None else min(int(count), _LARGEST_C_INT))
 
 
 def get_num_threads() -> int:

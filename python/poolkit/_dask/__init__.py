@@ -28,7 +28,7 @@ def check_call(x: da.Array, out: object) -> None:
         raise Error("the input's chunk sizes are unknown; call its compute_chunk_sizes() first")
 
 
-def pool(pooling: Pooling, x: da.Array) -> Any:
+def pool(pooling: Pooling, x: Any) -> Any:
     pooled = pooling.pooled_axes(x.ndim)
     dropped = tuple(
         number
@@ -45,7 +45,7 @@ def pool(pooling: Pooling, x: da.Array) -> Any:
 
     name = f"pool-{tokenize(x.name, repr(pooling))}"
     axes = resolve_axes(pooling, x.chunks, shape)
-    builder = partials if partials.are_needed([axes[number] for number in pooled]) else halos
+    builder = partials if partials.are_needed(pooling, axes[pooled.start : pooled.stop]) else halos
     tasks = builder.build_tasks(name, x.name, pooling, axes)
     graph = HighLevelGraph.from_collections(name, tasks, dependencies=[x])
     y = da.Array(graph, name, [axis.output_chunks for axis in axes], meta=meta)

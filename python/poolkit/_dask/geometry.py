@@ -51,6 +51,11 @@ class ChunkedAxis:
         return self.edges[-1]
 
     @property
+    def real_end(self) -> int:
+        """One past the last cell that may be read: negative padding crops."""
+        return max(self.size + min(self.pad_after, 0), 0)
+
+    @property
     def extent(self) -> int:
         return (self.window - 1) * self.dilation + 1
 

@@ -6,12 +6,12 @@ gives what it gives in memory.
 
 import dataclasses
 import itertools
-import operator
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from dask.task_spec import Task, TaskRef
+from dask.typing import Key
 
 from poolkit import _core, _masked, _run
 from poolkit._dask.geometry import ChunkedAxis, Piece
@@ -30,10 +30,9 @@ def _span(axis: ChunkedAxis, block: range) -> _Span:
     if axis.bins is not None:
         return _Span(axis.pieces(0, axis.size), axis.bins)
     start, stop = axis.start(block.start), axis.stop(block.stop - 1)
-    real_end = max(axis.size + min(axis.pad_after, 0), 0)
     # Windows that lie wholly in the padding still get the nearest cell, to measure from.
-    first = max(min(start, real_end - 1), 0)
-    end = min(max(stop, first + 1), real_end)
+    first = max(min(start, axis.real_end - 1), 0)
+    end = min(max(stop, first + 1), axis.real_end)
     local = Axis(
         window=axis.window,
         stride=axis.stride,
@@ -61,7 +60,7 @@ def _join(parts: Sequence[Array], grid: tuple[int, ...]) -> Array:
         for axis, count in enumerate(grid)
     ]
     shape = [axis_edges[-1] for axis_edges in edges]
-    whole = (np.ma if any(map(is_masked, parts)) else np).empty(shape, parts[0].dtype)
+    whole: Array = (np.ma if any(map(is_masked, parts)) else np).empty(shape, parts[0].dtype)
     places = [list(itertools.starmap(slice, itertools.pairwise(axis))) for axis in edges]
     for part, place in zip(parts, itertools.product(*places), strict=True):
         whole[place] = part
@@ -78,7 +77,7 @@ class _Block:
 
     def __call__(self, *sources: object) -> Array:
         arrays = [as_array(source, "a chunk") for source in sources]
-        x = _join(list(map(operator.getitem, arrays, self.cells)), self.grid)
+        x = _join([part[cut] for part, cut in zip(arrays, self.cells, strict=True)], self.grid)
         if is_masked(x):
             return _masked.forward(self.pooling, x, threads=1)
         return _run.forward(self.pooling, x, threads=1).y
@@ -86,8 +85,8 @@ class _Block:
 
 def build_tasks(
     name: str, source: str, pooling: Pooling, axes: Sequence[ChunkedAxis]
-) -> dict[Hashable, Task]:
-    tasks: dict[Hashable, Task] = {}
+) -> dict[Key, Task]:
+    tasks: dict[Key, Task] = {}
     pooled = pooling.pooled_axes(len(axes))
     spans = [[_span(axis, block) for block in axis.blocks] for axis in axes]
     for index in itertools.product(*(range(len(row)) for row in spans)):
@@ -96,11 +95,11 @@ def build_tasks(
         largest = max(parts, key=lambda part: [piece.stop - piece.start for piece in part])
         sources, all_cells = [], []
         for number, part in enumerate(parts):
-            key = (source, *(piece.chunk for piece in part))
+            key: Key = (source, *(piece.chunk for piece in part))
             cells = tuple(piece.cells for piece in part)
             if part is not largest and not all(piece.is_whole for piece in part):
                 # A task of its own, so that only the halo travels between workers.
-                halo = (f"halo-{name}", *index, number)
+                halo: Key = (f"halo-{name}", *index, number)
                 tasks[halo] = Task(halo, _copy_cells, TaskRef(key), cells)
                 key, cells = halo, ()
             sources.append(TaskRef(key))

@@ -1,16 +1,18 @@
 """Reduces each input chunk where it lies, and merges the partial results in a tree.
 
-This serves windows that have no padding and are too large to gather, and adaptive bins of uneven
-size, which the engine cannot lay over a part of an axis. Here both are called bins.
+This serves windows that are too large to gather, and adaptive bins of uneven size, which the engine
+cannot lay over a part of an axis. Here both are called bins.
 """
 
 import functools
 import itertools
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from dask.task_spec import Task, TaskRef
+from dask.typing import Key
 
+from poolkit import _core
 from poolkit._dask.geometry import ChunkedAxis, Piece
 from poolkit._dask.summary import Bins, Reduction
 from poolkit._pooling import Pooling
@@ -18,11 +20,21 @@ from poolkit._pooling import Pooling
 _FAN_IN = 4
 
 
-def _has_bins(axis: ChunkedAxis) -> bool:
-    """Whether each window is a run of real cells."""
-    if axis.size == 0 or axis.output == 0 or axis.dilation != 1 or axis.start(0) < 0:
+def _ignores_padding(pooling: Pooling) -> bool:
+    counts_cells = pooling.divisor in (_core.DIVISOR_REAL, _core.DIVISOR_FIXED)
+    return not pooling.zero_padding and (
+        not pooling.divides or (counts_cells and not pooling.times_window)
+    )
+
+
+def _has_bins(pooling: Pooling, axis: ChunkedAxis) -> bool:
+    """Whether each window is a run of real cells, with padding only if that has no effect."""
+    if axis.real_end == 0 or axis.output == 0 or axis.dilation != 1:
         return False
-    return axis.stop(axis.output - 1) <= axis.size + min(axis.pad_after, 0)
+    last = axis.output - 1
+    if _ignores_padding(pooling):
+        return axis.stop(0) > 0 and axis.start(last) < axis.real_end
+    return axis.start(0) >= 0 and axis.stop(last) <= axis.real_end
 
 
 def _defeats_halos(axis: ChunkedAxis) -> bool:
@@ -37,8 +49,8 @@ def _overlaps_little(axis: ChunkedAxis) -> bool:
     return axis.bins is not None or axis.output == 1 or axis.window <= 2 * axis.stride
 
 
-def are_needed(pooled: Sequence[ChunkedAxis]) -> bool:
-    possible = all(_has_bins(axis) and _overlaps_little(axis) for axis in pooled)
+def are_needed(pooling: Pooling, pooled: Sequence[ChunkedAxis]) -> bool:
+    possible = all(_has_bins(pooling, axis) and _overlaps_little(axis) for axis in pooled)
     return possible and any(map(_defeats_halos, pooled))
 
 
@@ -47,7 +59,7 @@ def _split(axis: ChunkedAxis, block: range) -> list[tuple[Piece, Bins]]:
     starts = np.array([axis.start(output) for output in block], np.int64)
     stops = np.array([axis.stop(output) for output in block], np.int64)
     split = []
-    for piece in axis.pieces(int(starts[0]), int(stops[-1])):
+    for piece in axis.pieces(max(int(starts[0]), 0), min(int(stops[-1]), axis.real_end)):
         origin, length = piece.offset + piece.start, piece.stop - piece.start
         clipped = (np.clip(bounds - origin, 0, length) for bounds in (starts, stops))
         split.append((piece, Bins(*clipped)))
@@ -56,8 +68,8 @@ def _split(axis: ChunkedAxis, block: range) -> list[tuple[Piece, Bins]]:
 
 def build_tasks(
     name: str, source: str, pooling: Pooling, axes: Sequence[ChunkedAxis]
-) -> dict[Hashable, Task]:
-    tasks: dict[Hashable, Task] = {}
+) -> dict[Key, Task]:
+    tasks: dict[Key, Task] = {}
     reduction = Reduction(pooling)
     pooled = pooling.pooled_axes(len(axes))
     splits: list[Sequence[Sequence[tuple[Piece, Bins | None]]]] = [
@@ -72,13 +84,13 @@ def build_tasks(
     for index in itertools.product(*(range(len(row)) for row in splits)):
         level: list[TaskRef] = []
         for part in itertools.product(*(row[i] for row, i in zip(splits, index, strict=True))):
-            chunk = (source, *(piece.chunk for piece, _ in part))
+            chunk: Key = (source, *(piece.chunk for piece, _ in part))
             summarize = functools.partial(
                 reduction.summarize,
                 cells=tuple(piece.cells for piece, _ in part),
                 bins=[bins for _, bins in part if bins is not None],
             )
-            key = (f"summarize-{name}", *index, len(level))
+            key: Key = (f"summarize-{name}", *index, len(level))
             tasks[key] = Task(key, summarize, TaskRef(chunk))
             level.append(TaskRef(key))
         while len(level) > 1:

@@ -145,10 +145,9 @@ class Reduction:
         pooling, y = self.pooling, summary.totals
         dtype = self._output_dtype(summary.input_dtype)
         with np.errstate(all="ignore"):
-            is_lp = pooling.reduction == _core.LP
-            if pooling.reduction == _core.AVERAGE or (is_lp and pooling.lp_mean):
+            if pooling.divides:
                 y = self._divide(summary)
-            if is_lp:
+            if pooling.reduction == _core.LP:
                 y = y ** (1 / (pooling.lp_order or 2))
             y = self._clamp(y)
             result = y.astype(dtype)

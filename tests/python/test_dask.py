@@ -1,0 +1,261 @@
+"""Dask arrays give what the same data gives in memory."""
+
+import itertools
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import poolkit
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from poolkit import Layer
+from poolkit._options import neutral_layer
+
+dask = pytest.importorskip("dask")
+da = pytest.importorskip("dask.array")
+
+X = np.random.default_rng(5).normal(size=(2, 24, 30, 3)).astype("f4")
+
+
+def assert_same(lazy, expected, exact=False):
+    assert (lazy.shape, lazy.dtype) == (expected.shape, expected.dtype)
+    blocks = dask.compute(*lazy.to_delayed().ravel(), scheduler="sync")
+    assert [np.shape(block) for block in blocks] == list(itertools.product(*lazy.chunks))
+    actual = lazy.compute(scheduler="sync")
+    assert actual.dtype == expected.dtype
+    assert_array_equal(np.ma.getmaskarray(actual), np.ma.getmaskarray(expected))
+    actual, expected = np.ma.filled(actual, 0), np.ma.filled(expected, 0)
+    if exact or expected.dtype.kind != "f":
+        assert_array_equal(actual, expected)
+    else:
+        tolerance = 8 * np.finfo(expected.dtype).eps
+        assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
+
+
+def one_of(*values):
+    return st.sampled_from(values)
+
+
+@st.composite
+def geometries(draw, count):
+    def each(low, high):
+        return draw(st.lists(st.integers(low, high), min_size=count, max_size=count))
+
+    kind = draw(one_of("windows", "windows", "blocks", "adaptive", "global"))
+    if kind == "adaptive":
+        return {"output_size": each(1, 9)}
+    if kind == "global":
+        return {"keepdims": draw(st.booleans())}
+    if kind == "blocks":
+        return {"window": each(2, 7), "rounding": "ceil", "pad": draw(one_of(0, 1))}
+    geometry = {"window": each(1, 5), "stride": each(1, 5), "dilation": each(1, 3)}
+    geometry["pad_value"] = draw(one_of(None, None, 0))
+    if draw(one_of(True, False, False, False)):
+        return {**geometry, "pad": draw(one_of("same", "same_lower"))}
+    geometry["pad"] = list(zip(each(-2, 7), each(-2, 7), strict=True))
+    return {**geometry, "rounding": draw(one_of("floor", "ceil", "ceil_inside", "round"))}
+
+
+@st.composite
+def layers(draw, axes):
+    reduction = draw(one_of("max", "min", "avg", "avg", "sum", "lp"))
+    choices = {
+        "empty": one_of("natural", "zero", "signed"),
+        "nodata": one_of(2),
+        "clamp": one_of((0.5, 3.5)),
+        "nan": one_of("gap", "skip") if reduction in ("max", "min") else one_of("gap"),
+    }
+    if reduction == "avg":
+        choices["divisor"] = one_of("padded", "window", 4, -2)
+        choices["integer"] = one_of("truncate", "half_away", "half_even")
+        choices["times_window"] = st.booleans()
+    if reduction == "lp":
+        choices |= {"p": one_of(1, 3), "mean": st.booleans(), "signed": st.booleans()}
+    options = draw(st.fixed_dictionaries({}, optional=choices))
+    return reduction, {"axes": axes, **draw(geometries(len(axes))), **options}
+
+
+@st.composite
+def problems(draw):
+    before, count, after = draw(one_of(0, 1)), draw(one_of(1, 2, 2, 3)), draw(one_of(0, 1))
+    pooled = [draw(st.integers(1, 20 // count + 4)) for _ in range(count)]
+    shape = [2] * before + pooled + [3] * after
+    # Repeated cuts make chunks of size 0.
+    cuts = [draw(st.lists(st.integers(0, size), max_size=min(size, 6 // count))) for size in shape]
+    chunks = [np.diff([0, *sorted(at), n]).tolist() for at, n in zip(cuts, shape, strict=True)]
+    random = np.random.default_rng(draw(st.integers(0, 2**16)))
+    x = random.integers(-3, 6, shape).astype(draw(one_of("f4", "f4", "f8", "f2", "i1", "u2", "?")))
+    if x.dtype.kind == "f":
+        x[random.random(shape) < draw(one_of(0, 0.05, 0.7))] = draw(one_of(np.nan, np.nan, -np.inf))
+    if draw(one_of(False, False, True)):
+        x = np.ma.array(x, mask=random.random(shape) < 0.6)
+    return draw(layers(list(range(before, before + count)))), x, tuple(map(tuple, chunks))
+
+
+@settings(
+    max_examples=500, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
+)
+@given(problems())
+def test_any_chunking_gives_the_result_in_memory(problem):
+    (reduction, arguments), x, chunks = problem
+    layer, lazy = neutral_layer(reduction, arguments), da.from_array(x, chunks, asarray=False)
+    try:
+        expected = layer(x)
+    except poolkit.Error:
+        with pytest.raises(poolkit.Error):
+            layer(lazy).compute(scheduler="sync")
+    else:
+        assert_same(layer(lazy), expected, exact=reduction in ("max", "min"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "torch.MaxPool2d(3, 2, 1, ceil_mode=True)",
+        "torch.AvgPool2d(3, 2, 1, ceil_mode=True)",
+        "torch.AdaptiveAvgPool2d((7, None))",
+        "torch.LPPool2d(2, 2, ceil_mode=True)",
+        "tfjs.avgPool(4, 3, 'same')",
+        "tfjs.pool(3, 'max', 'same', 2)",
+        "keras.GlobalAveragePooling2D()",
+        "onnx.GlobalLpPool(p=3)",
+        "bigdl.SpatialAveragePooling(2, 3, 2, 2, 1, 1, divide=false).ceil()",
+    ],
+)
+def test_dialects(text):
+    layer = Layer(text)
+    assert_same(layer(da.from_array(X, (1, 5, 7, 2))), layer(X))
+
+
+def test_nothing_is_computed_until_asked():
+    def explode(block):
+        raise RuntimeError("computed")
+
+    lazy = da.map_blocks(explode, da.zeros((8, 8), chunks=3), meta=np.empty((0, 0)))
+    y = poolkit.max_pool(lazy, 2)
+    assert y.name == poolkit.max_pool(lazy, 2).name != poolkit.min_pool(lazy, 2).name
+    with pytest.raises(RuntimeError, match="computed"):
+        y.compute()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "poolkit.avg()",
+        "poolkit.max(output_size=3)",
+        "poolkit.avg(output_size=2)",
+        "poolkit.avg(200, rounding='ceil')",
+        "poolkit.max(3, 2, 1)",
+    ],
+)
+def test_no_task_gathers_the_array(text):
+    graph = dict(Layer(text)(da.ones((320, 320), chunks=20)).dask)
+    inputs, _ = dask.core.get_deps(graph)
+    assert max(map(len, inputs.values())) == 4
+
+
+def test_a_chunk_reads_only_its_neighbours():
+    read = []
+
+    def note(block, block_id=None):
+        read.append(block_id)
+        return block
+
+    x = da.ones((40, 40), chunks=10).map_blocks(note, meta=np.empty((0, 0)))
+    poolkit.max_pool(x, 2).blocks[1, 2].compute()
+    assert read == [(1, 2)]
+    poolkit.max_pool(x, (3, 2), 2).blocks[1, 2].compute()
+    assert sorted(read[1:]) == [(1, 2), (2, 2)]
+
+
+@pytest.mark.parametrize("shape", [(0, 6, 6), (2, 0, 6)])
+@pytest.mark.parametrize(
+    "text", ["poolkit.max(2, pad='same')", "poolkit.sum()", "poolkit.avg(output_size=4)"]
+)
+def test_empty_arrays(text, shape):
+    assert_same(Layer(text)(da.zeros(shape, chunks=2)), Layer(text)(np.zeros(shape)))
+
+
+def test_overflow_across_chunks_is_an_error():
+    with pytest.raises(poolkit.Error):
+        poolkit.global_sum_pool(da.full((2, 2), 2**62, chunks=1)).compute()
+
+
+def test_refusals_come_at_once():
+    x = da.ones((4, 4), chunks=2)
+    for call, message in [
+        (lambda: poolkit.max_pool(x, 5), "window"),
+        (lambda: poolkit.max_pool(x, 2, out=np.empty((2, 2))), "lazy"),
+        (lambda: poolkit.max_pool(x[x[:, 0] > 0], 2), "compute_chunk_sizes"),
+        (lambda: poolkit.max_pool(x, 2, return_indices=True), "compute it first"),
+    ]:
+        with pytest.raises(poolkit.Error, match=message):
+            call()
+
+
+@pytest.mark.parametrize("mode", ["allowed", "parallelized"])
+def test_xarray_apply_ufunc(mode):
+    xr = pytest.importorskip("xarray")
+    chunks = {"time": 1, "y": 5, "x": 7} if mode == "allowed" else {"time": 1}
+    field = xr.DataArray(X[..., 0], dims=("time", "y", "x")).chunk(chunks)
+    pooled = xr.apply_ufunc(
+        poolkit.max_pool,
+        field,
+        kwargs={"window": 3, "stride": 2, "pad": 1},
+        input_core_dims=[["y", "x"]],
+        output_core_dims=[["y", "x"]],
+        exclude_dims={"y", "x"},
+        dask=mode,
+        output_dtypes=[field.dtype],
+        dask_gufunc_kwargs={"output_sizes": {"y": 12, "x": 15}},
+    )
+    expected = poolkit.max_pool(X[..., 0], 3, 2, 1)
+    assert_same(pooled.data, expected, exact=True)
+    assert_same(poolkit.max_pool(field, 3, 2, 1), expected, exact=True)
+
+
+@pytest.mark.slow
+def test_two_worker_processes():
+    distributed = pytest.importorskip("distributed")
+    texts = ["keras.MaxPooling2D(3, 2, 'same')", "poolkit.avg(output_size=7, axes=[1, 2])"]
+    with (
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+        ) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        x = client.persist(da.from_array(X, (1, 5, 7, 3)))
+        for layer in map(Layer, texts):
+            assert_allclose(layer(x).compute(), layer(X), atol=1e-6)
+        counts = client.run(lambda dask_worker: dask_worker.state.executed_count)
+        assert len(counts) == 2
+        assert min(counts.values()) > 0
+
+
+@pytest.mark.slow
+def test_pyramid_example(tmp_path):
+    zarr = pytest.importorskip("zarr")
+    raster = np.random.default_rng(6).random((2, 37, 50), np.float32)
+    raster[raster < 0.5] = np.nan
+    zarr.create_array(tmp_path / "in.zarr", data=raster, chunks=(1, 9, 11))
+    script = Path(__file__).parents[2] / "examples" / "pyramid.py"
+    command = [sys.executable, script, tmp_path / "in.zarr", tmp_path / "out.zarr", "--size", "10"]
+    subprocess.run(command, check=True)
+    levels = zarr.open_group(tmp_path / "out.zarr", mode="r")
+    assert sorted(levels) == ["2", "4", "8"]
+    for factor in (2, 4, 8):
+        padding = [(0, 0), (0, -37 % factor), (0, -50 % factor)]
+        padded = np.ma.masked_invalid(np.pad(raster, padding, constant_values=np.nan))
+        blocks = padded.reshape(2, -1, factor, padded.shape[2] // factor, factor)
+        expected = blocks.mean(axis=(2, 4)).filled(np.nan)
+        assert_allclose(levels[str(factor)][:], expected, rtol=1e-5)
+    again = subprocess.run(command, capture_output=True, text=True)
+    assert again.returncode != 0
+    assert "already exists" in again.stderr

@@ -1,0 +1,105 @@
+"""Threads, forks and imports."""
+
+import ctypes
+import multiprocessing
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import poolkit
+import pytest
+from numpy.testing import assert_array_equal
+from poolkit import Layer
+
+LARGE = np.random.default_rng(4).random((8, 256, 256), np.float32)
+
+
+@pytest.fixture(autouse=True)
+def default_threads():
+    yield
+    poolkit.set_num_threads(None)
+
+
+def test_thread_count_changes_no_bit():
+    default, results = poolkit.get_num_threads(), []
+    for count in (1, 3):
+        poolkit.set_num_threads(count)
+        assert poolkit.get_num_threads() == count
+        results.append(poolkit.avg_pool(LARGE, 5, 1))
+    assert_array_equal(*results)
+    poolkit.set_num_threads(None)
+    assert poolkit.get_num_threads() == default
+
+
+@pytest.mark.parametrize("count", [0, -1, 1.5, "2", np.array([1, 2])])
+def test_bad_thread_counts_are_refused(count):
+    with pytest.raises(poolkit.Error, match="thread count"):
+        poolkit.set_num_threads(count)
+
+
+def test_threads_share_a_layer_while_its_plans_are_evicted():
+    layer, expected = Layer("poolkit.max(2)"), poolkit.max_pool(LARGE, 2)
+
+    def check(rows):
+        for _ in range(3):
+            assert_array_equal(layer(LARGE[:, : 2 * rows]), expected[:, :rows])
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(check, list(range(1, 60)) * 2))
+
+
+@pytest.mark.parametrize("call", ["first", "repeated"])
+def test_the_gil_is_released(call):
+    text, out = "poolkit.lp(5, 1, 2, p=1.5)", np.zeros_like(LARGE)
+    poolkit.set_num_threads(1)
+    repeated, stop = Layer(text), threading.Event()
+    repeated(LARGE, out=out)
+    state = {"inside": False}
+
+    def work():
+        for _ in range(200):
+            layer = repeated if call == "repeated" else Layer(text)
+            state["inside"] = True
+            layer(LARGE, out=out)
+            state["inside"] = False
+            if stop.is_set():
+                return
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)  # so the worker gives up the GIL only by choice
+    try:
+        worker = threading.Thread(target=work)
+        worker.start()
+        ran_meanwhile = state["inside"]
+        stop.set()
+        worker.join()
+    finally:
+        sys.setswitchinterval(interval)
+    assert ran_meanwhile
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("threads", [None, 2])
+def test_fork_after_use(threads):
+    poolkit.set_num_threads(threads)
+    layer = Layer("poolkit.max(3, 1)")
+    expected = layer(LARGE)
+    with multiprocessing.get_context("fork").Pool(1) as children:
+        assert_array_equal(children.apply_async(layer, [LARGE]).get(timeout=30), expected)
+    assert_array_equal(layer(LARGE), expected)
+
+
+def test_import_is_light():
+    script = (
+        "import sys, poolkit; poolkit.max_pool([1, 2], [2]);"
+        "print(*{'torch', 'dask', 'ml_dtypes'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
+
+
+def test_the_extension_hides_the_c_library():
+    extension = ctypes.CDLL(poolkit._core.__file__)
+    assert hasattr(extension, "PyInit__core")
+    assert not hasattr(extension, "poolkit_version")
