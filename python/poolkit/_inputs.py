@@ -72,4 +72,4 @@ def _from_dlpack(tensor: Any, role: str) -> Array:
         import ml_dtypes
     except ImportError:
         raise Error(f"{role} is bfloat16, which NumPy lacks: pip install ml_dtypes") from None
-    return array.view(ml_dtypes.bfloat16)
+    return array.view(np.dtype(ml_dtypes.bfloat16))

@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Iterable
-from typing import Any, SupportsIndex
+from typing import Any, SupportsIndex, overload
 
 from poolkit import _core, _masked, _run
 from poolkit._core import Error
@@ -36,14 +36,23 @@ class Layer(_core.Layer):
         sizes = _as_shape(shape)
         return _core.pooling_output(_pooling(self, "float32", sizes), "float32", sizes)[1]
 
-    def with_indices(self, x: object) -> tuple[Array, Array]:
+    @overload
+    def with_indices(self, x: Array) -> tuple[Array, Array]: ...
+    @overload
+    def with_indices(self, x: object) -> tuple[Any, Any]: ...
+    def with_indices(self, x: object) -> tuple[Any, Any]:
         """The result of a max or min pooling, and the cell that won each window.
 
         The indices are int64, numbered as the framework numbers them, and -1 where no cell won.
         """
+        if (lazy := as_dask_array(x)) is not None:
+            from poolkit import _dask
+
+            pooling = _pooling(self, lazy.dtype.name, _dask.shape_of(lazy))
+            return _dask.pool_with_indices(self._require_indices(pooling), lazy)
         array = as_array(x, "the input")
         run = _masked.forward_indices if is_masked(array) else _run.forward_indices
-        return run(self._pooling_of(array), array, _core.get_threads())
+        return run(self._require_indices(self._pooling_of(array)), array, _core.get_threads())
 
     def backward(self, x: object, dy: object) -> Array:
         """The gradient with respect to `x`, given the gradient `dy` with respect to `layer(x)`."""
@@ -57,9 +66,7 @@ class Layer(_core.Layer):
         `y` and `indices` are laid out as `with_indices` gives them. An index of -1 places nothing.
         """
         values, sizes = _masked.zero_filled(as_array(y, "y")), _as_shape(shape)
-        pooling = _pooling(self, name_of(values.dtype), sizes)
-        if not pooling.is_extreme:
-            raise Error(f"{self.name} has no indices to unpool; only max and min layers do")
+        pooling = self._require_indices(_pooling(self, name_of(values.dtype), sizes))
         return _run.unpool(pooling, values, as_array(indices, "indices"), sizes)
 
     def __str__(self) -> str:
@@ -74,13 +81,19 @@ class Layer(_core.Layer):
     def _pooling_of(self, x: Array) -> Pooling:
         return _pooling(self, name_of(x.dtype), x.shape)
 
+    def _require_indices(self, pooling: Pooling) -> Pooling:
+        if not pooling.is_extreme:
+            raise Error(f"{self.name} has no indices; only max and min layers do")
+        return pooling
+
     def _call(self, x: object, out: Array | None) -> Any:
         """Takes each call for which the extension has no shortcut."""
         if (lazy := as_dask_array(x)) is not None:
             from poolkit import _dask
 
-            _dask.check_call(lazy, out)
-            return _dask.pool(_pooling(self, lazy.dtype.name, _as_shape(lazy.shape)), lazy)
+            if out is not None:
+                raise Error("out cannot take a lazy result; store the returned Dask array instead")
+            return _dask.pool(_pooling(self, lazy.dtype.name, _dask.shape_of(lazy)), lazy)
         array = as_array(x, "the input")
         pooling, threads = self._pooling_of(array), _core.get_threads()
         if is_masked(array) or (out is not None and is_masked(out)):

@@ -50,3 +50,12 @@ class Pooling(NamedTuple):
     def pooled_axes(self, rank: int) -> range:
         end = rank - self.trailing_axes
         return range(end - len(self.axes), end)
+
+    def indexed_axes(self, rank: int) -> list[int]:
+        """The axes whose cells an index counts, slowest first."""
+        pooled = self.pooled_axes(rank)
+        middle = reversed(pooled) if self.index_column_major else pooled
+        if self.index_scope == _core.INDEX_PLANE:
+            return list(middle)
+        first = 1 if self.index_scope == _core.INDEX_SAMPLE else 0
+        return [*range(first, pooled.start), *middle, *range(pooled.stop, rank)]

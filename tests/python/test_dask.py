@@ -66,8 +66,12 @@ def layers(draw, axes):
         "empty": one_of("natural", "zero", "signed"),
         "nodata": one_of(2),
         "clamp": one_of((0.5, 3.5)),
-        "nan": one_of("gap", "skip") if reduction in ("max", "min") else one_of("gap"),
+        "nan": one_of("gap", "skip", "propagate"),
     }
+    if reduction in ("max", "min"):
+        choices["index_scope"] = one_of("sample", "tensor")
+        choices["index_order"] = one_of("column")
+        choices["ties"] = one_of("last")
     if reduction == "avg":
         choices["divisor"] = one_of("padded", "window", 4, -2)
         choices["integer"] = one_of("truncate", "half_away", "half_even")
@@ -109,6 +113,9 @@ def test_any_chunking_gives_the_result_in_memory(problem):
             layer(lazy).compute(scheduler="sync")
     else:
         assert_same(layer(lazy), expected, exact=reduction in ("max", "min"))
+        if reduction in ("max", "min"):
+            for pair in zip(layer.with_indices(lazy), layer.with_indices(x), strict=True):
+                assert_same(*pair, exact=True)
 
 
 @pytest.mark.parametrize(
@@ -190,7 +197,7 @@ def test_refusals_come_at_once():
         (lambda: poolkit.max_pool(x, 5), "window"),
         (lambda: poolkit.max_pool(x, 2, out=np.empty((2, 2))), "lazy"),
         (lambda: poolkit.max_pool(x[x[:, 0] > 0], 2), "compute_chunk_sizes"),
-        (lambda: poolkit.max_pool(x, 2, return_indices=True), "compute it first"),
+        (lambda: poolkit.Layer("poolkit.max(2)").backward(x, np.ones((2, 2))), "compute it first"),
     ]:
         with pytest.raises(poolkit.Error, match=message):
             call()

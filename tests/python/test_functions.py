@@ -34,6 +34,7 @@ def test_each_family(name):
 
 def test_axes():
     assert poolkit.max_pool(X, [2]).shape == (2, 6, 4)
+    assert poolkit.max_pool(X, (2, 3), axes=(2, 1)).shape == (2, 2, 4)
     assert poolkit.max_pool(X, 2, axes=1).shape == (2, 3, 8)
     assert poolkit.max_pool(X, 2, axes=(0, 1)).shape == (1, 3, 8)
     assert poolkit.max_pool(X, (2, 3, 4)).shape == (1, 2, 2)

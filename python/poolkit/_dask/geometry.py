@@ -21,6 +21,10 @@ class Piece(NamedTuple):
     stop: int
 
     @property
+    def origin(self) -> int:
+        return self.offset + self.start
+
+    @property
     def cells(self) -> slice:
         return slice(self.start, self.stop)
 

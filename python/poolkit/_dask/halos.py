@@ -69,29 +69,50 @@ def _join(parts: Sequence[Array], grid: tuple[int, ...]) -> Array:
 
 @dataclasses.dataclass(frozen=True)
 class _Block:
-    """A callable rather than arguments, since Dask looks inside tuples."""
+    """One chunk of the output. Its methods take the chunks and halos that it reads."""
 
     pooling: Pooling
     grid: tuple[int, ...]
     cells: tuple[tuple[slice, ...], ...]
+    origin: tuple[int, ...]  # of the cells that it reads, in the array
+    array_shape: tuple[int, ...]
 
-    def __call__(self, *sources: object) -> Array:
+    def _gather(self, sources: Sequence[object]) -> Array:
         arrays = [as_array(source, "a chunk") for source in sources]
-        x = _join([part[cut] for part, cut in zip(arrays, self.cells, strict=True)], self.grid)
+        return _join([part[cut] for part, cut in zip(arrays, self.cells, strict=True)], self.grid)
+
+    def pool(self, *sources: object) -> Array:
+        x = self._gather(sources)
         if is_masked(x):
             return _masked.forward(self.pooling, x, threads=1)
         return _run.forward(self.pooling, x, threads=1).y
 
+    def pool_with_indices(self, *sources: object) -> tuple[Array, Array]:
+        x = self._gather(sources)
+        plain = self.pooling._replace(index_scope=_core.INDEX_TENSOR, index_column_major=False)
+        run = _masked.forward_indices if is_masked(x) else _run.forward_indices
+        y, indices = run(plain, x, 1)
+        won = indices >= 0
+        if won.any():
+            local = np.unravel_index(indices[won], x.shape)
+            counted = self.pooling.indexed_axes(x.ndim)
+            indices[won] = np.ravel_multi_index(
+                [local[axis] + self.origin[axis] for axis in counted],
+                [self.array_shape[axis] for axis in counted],
+            )
+        return y, indices
+
 
 def build_tasks(
-    name: str, source: str, pooling: Pooling, axes: Sequence[ChunkedAxis]
+    name: str, source: str, pooling: Pooling, axes: Sequence[ChunkedAxis], with_indices: bool
 ) -> dict[Key, Task]:
+    """Each task that bears the name gives a chunk of y, or a pair of chunks of y and indices."""
     tasks: dict[Key, Task] = {}
     pooled = pooling.pooled_axes(len(axes))
     spans = [[_span(axis, block) for block in axis.blocks] for axis in axes]
     for index in itertools.product(*(range(len(row)) for row in spans)):
-        block = [row[i] for row, i in zip(spans, index, strict=True)]
-        parts = list(itertools.product(*(span.pieces for span in block)))
+        block_spans = [row[i] for row, i in zip(spans, index, strict=True)]
+        parts = list(itertools.product(*(span.pieces for span in block_spans)))
         largest = max(parts, key=lambda part: [piece.stop - piece.start for piece in part])
         sources, all_cells = [], []
         for number, part in enumerate(parts):
@@ -104,7 +125,13 @@ def build_tasks(
                 key, cells = halo, ()
             sources.append(TaskRef(key))
             all_cells.append(cells)
-        local = pooling._replace(axes=tuple(block[number].axis for number in pooled))
-        grid = tuple(len(span.pieces) for span in block)
-        tasks[name, *index] = Task((name, *index), _Block(local, grid, tuple(all_cells)), *sources)
+        block = _Block(
+            pooling._replace(axes=tuple(block_spans[number].axis for number in pooled)),
+            grid=tuple(len(span.pieces) for span in block_spans),
+            cells=tuple(all_cells),
+            origin=tuple(piece.origin for piece in parts[0]),
+            array_shape=tuple(axis.size for axis in axes),
+        )
+        run = block.pool_with_indices if with_indices else block.pool
+        tasks[name, *index] = Task((name, *index), run, *sources)
     return tasks

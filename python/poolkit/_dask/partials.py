@@ -49,7 +49,8 @@ def _overlaps_little(axis: ChunkedAxis) -> bool:
     return axis.bins is not None or axis.output == 1 or axis.window <= 2 * axis.stride
 
 
-def are_needed(pooling: Pooling, pooled: Sequence[ChunkedAxis]) -> bool:
+def are_needed(pooling: Pooling, axes: Sequence[ChunkedAxis]) -> bool:
+    pooled = [axes[number] for number in pooling.pooled_axes(len(axes))]
     possible = all(_has_bins(pooling, axis) and _overlaps_little(axis) for axis in pooled)
     return possible and any(map(_defeats_halos, pooled))
 
@@ -60,8 +61,8 @@ def _split(axis: ChunkedAxis, block: range) -> list[tuple[Piece, Bins]]:
     stops = np.array([axis.stop(output) for output in block], np.int64)
     split = []
     for piece in axis.pieces(max(int(starts[0]), 0), min(int(stops[-1]), axis.real_end)):
-        origin, length = piece.offset + piece.start, piece.stop - piece.start
-        clipped = (np.clip(bounds - origin, 0, length) for bounds in (starts, stops))
+        length = piece.stop - piece.start
+        clipped = (np.clip(bounds - piece.origin, 0, length) for bounds in (starts, stops))
         split.append((piece, Bins(*clipped)))
     return split
 
