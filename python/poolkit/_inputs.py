@@ -72,4 +72,5 @@ def _from_dlpack(tensor: Any, role: str) -> Array:
         import ml_dtypes
     except ImportError:
         raise Error(f"{role} is bfloat16, which NumPy lacks: pip install ml_dtypes") from None
-    return array.view(np.dtype(ml_dtypes.bfloat16))
+    bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return array.view(bfloat16)
