@@ -72,6 +72,11 @@ static poolkit_status size_axis(const pk_layer *layer, const poolkit_tensor *inp
   pk_axis settled;
   PK_TRY(pk_settle_axis(layer, pooling, input, a, &settled, error));
   if (drops && !rounds_up && pk_window_start(&settled, settled.output - 1) >= settled.input) {
+    if (settled.output == 1) {
+      return PK_REFUSE_ARGUMENT(error, layer, names[a].pad,
+                                "no window starts inside the input of shape %s",
+                                pk_shape_text(input).text);
+    }
     pk_state_size(axis, --settled.output);
   }
   if (is_max) pk_read_past_crop(axis, &settled);

@@ -34,8 +34,11 @@ static poolkit_status describe(const pk_layer *layer, const poolkit_tensor *inpu
     poolkit_axis *axis = &pooling->axes[a];
     axis->window = pk_integer(layer, a == 0 ? "filter_height" : "filter_width");
     axis->stride = pk_integer(layer, a == 0 ? "stride_h" : "stride_w");
-    if (pk_is_word(layer, "padding", "SAME")) axis->sizing = POOLKIT_SIZE_SAME;
-    pk_allow_truncated_output(axis, pk_axis_size(pooling, input, a));
+    if (pk_is_word(layer, "padding", "SAME")) {
+      axis->sizing = POOLKIT_SIZE_SAME;
+    } else if (axis->window > pk_axis_size(pooling, input, a)) {
+      pk_state_size(axis, 0);
+    }
   }
   if (pooling->reduction == POOLKIT_MAX) {
     pooling->nan = POOLKIT_NAN_SKIP;

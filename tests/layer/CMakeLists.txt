@@ -1,0 +1,11 @@
+foreach(name text errors dialects neutral)
+  add_executable(layer_${name} ${name}.c support.c)
+  target_link_libraries(layer_${name} PRIVATE poolkit::static PkgConfig::CMOCKA m)
+  add_test(NAME layer/${name} COMMAND layer_${name})
+endforeach()
+
+# The tests of failing allocations put their own malloc between the library and libc.
+add_executable(layer_memory memory.c)
+target_link_libraries(layer_memory PRIVATE poolkit::static PkgConfig::CMOCKA)
+target_link_options(layer_memory PRIVATE -Wl,--wrap=malloc)
+add_test(NAME layer/memory COMMAND layer_memory)

@@ -1,0 +1,103 @@
+// The poolkit dialect reaches every field of the neutral pooling.
+#include <math.h>
+
+#include "support.h"
+
+TEST(axes_default_to_the_last_ones) {
+  assert_output("poolkit.max(2)", "4x6x8", "4x3x4");
+  assert_output("poolkit.max(2)", "8", "4");
+  assert_output("poolkit.max([2])", "4x6x8", "4x6x4");
+  assert_output("poolkit.max((2, 3, 4))", "4x6x8", "2x2x2");
+  assert_input_refused("poolkit.max((2, 2))", "8", "needs rank 2");
+}
+
+TEST(axes_may_be_named_in_any_order) {
+  assert_output("poolkit.max(2, axes=0)", "4x6x8", "2x6x8");
+  assert_output("poolkit.max((2, 3), axes=(-3, -2))", "4x6x8", "2x2x8");
+  assert_output("poolkit.max((2, 4), axes=(1, -3))", "4x6x8", "1x3x8");
+  assert_text_refused("poolkit.max(2, axes=(0, 2))", "adjacent");
+  assert_text_refused("poolkit.max(2, axes=(1, 1))", "each named once");
+  assert_text_refused("poolkit.max(2, axes=8)", "no input has more than 8 axes");
+  assert_input_refused("poolkit.max(2, axes=(0, -1))", "4x6x8", "adjacent");
+  assert_input_refused("poolkit.max(2, axes=-4)", "4x6x8", "has no axis -4");
+}
+
+TEST(each_way_to_size_the_output) {
+  assert_output("poolkit.max(3, 2, 1)", "7x8", "4x4");
+  assert_output("poolkit.max(2, 1, [[0, 3], -1], dilation=(2, 1))", "7x8", "8x5");
+  assert_output("poolkit.max(3, 2, 'same')", "7x8", "4x4");
+  assert_output("poolkit.max(1, 3, rounding='ceil')", "5x6", "3x3");
+  assert_output("poolkit.max(1, 3, rounding='ceil_inside')", "5x6", "2x2");
+  assert_output("poolkit.max(1, 3, rounding='round')", "5x6", "2x3");
+  assert_output("poolkit.max(2, output_size=(9, None))", "7x8", "9x4");
+  assert_output("poolkit.avg(output_size=(None, 3))", "2x7x8", "2x7x3");
+  assert_output("poolkit.avg()", "2x7x8", "2x1x1");
+  assert_output("poolkit.sum(axes=1, keepdims=False)", "2x7x8 uint8", "2x8 int64");
+  assert_int_equal(pooling_of("poolkit.max(2, pad='same_lower')", "8").axes[0].sizing,
+                   POOLKIT_SIZE_SAME_LOWER);
+}
+
+TEST(rules_reach_the_pooling) {
+  poolkit_pooling p = pooling_of(
+      "poolkit.min(2, pad_value=0, empty='zero', nan='skip', nodata=-9999, clamp=(None, 6), "
+      "ties='shared', index_scope='sample', index_order='column', infinity_wins=False)",
+      "4x4");
+  assert_true(p.reduction == POOLKIT_MIN && p.zero_padding && p.empty == POOLKIT_EMPTY_ZERO);
+  assert_true(p.nan == POOLKIT_NAN_SKIP && p.has_nodata && p.nodata == -9999);
+  assert_true(p.clamp && p.clamp_min == -INFINITY && p.clamp_max == 6);
+  assert_true(p.ties == POOLKIT_TIES_SHARED && p.index_scope == POOLKIT_INDEX_SAMPLE);
+  assert_true(p.index_column_major && p.infinity_never_wins);
+  p = pooling_of("poolkit.avg(2, divisor=3, integer='half_even', empty='signed')", "4x4");
+  assert_true(p.divisor == POOLKIT_DIVISOR_FIXED && p.fixed_divisor == 3);
+  assert_true(p.integer_average == POOLKIT_INTEGER_HALF_EVEN && p.empty == POOLKIT_EMPTY_SIGNED);
+  assert_false(p.zero_padding || p.has_nodata || p.clamp || p.infinity_never_wins);
+  p = pooling_of("poolkit.lp(2, p=3, signed=True, mean=True, divisor='window', times_window=True)",
+                 "4x4");
+  assert_true(p.lp_order == 3 && p.lp_signed && p.lp_mean && p.times_window);
+  assert_int_equal(p.divisor, POOLKIT_DIVISOR_WINDOW);
+}
+
+TEST(equal_layers_are_normalised) {
+  assert_same_layer("poolkit.max((3, 3), pad='valid')", "poolkit.max_pool(x, 3, [3, 3], 0)");
+  assert_same_layer("poolkit.max(3, pad=[[1, 1], [2, 2]])", "poolkit.max(3, pad=(1, 2))");
+  assert_same_layer("poolkit.max(3, axes=1)", "poolkit.max([3], axes=[1], nan='propagate')");
+  assert_same_layer("poolkit.avg(3, nan='skip')", "poolkit.avg(3, nan='gap')");
+  assert_same_layer("poolkit.max(3, nodata=0)", "poolkit.max(3, nodata=0.0, nan='gap')");
+  assert_same_layer("poolkit.max(3, nodata=np.nan)", "poolkit.max(3, nodata='NaN')");
+  assert_same_layer("poolkit.max(3, nodata=-Infinity)", "poolkit.max(3, nodata=float('-inf'))");
+  assert_different_layers("poolkit.max(3, nan='skip')", "poolkit.max(3, nan='gap')");
+  assert_different_layers("poolkit.max(3)", "poolkit.max((3, 3))");  // only one takes rank 1
+}
+
+TEST(an_argument_without_effect_is_refused) {
+  assert_text_refused("poolkit.max(stride=2)", "stride is 2; it needs a window");
+  assert_text_refused("poolkit.max(output_size=2, pad='same')", "pad is 'same'");
+  assert_text_refused("poolkit.max(dilation=2)", "dilation is 2");
+  assert_text_refused("poolkit.max(rounding='ceil')", "rounding is 'ceil'");
+  assert_text_refused("poolkit.max(2, keepdims=False)", "only global pooling");
+  assert_text_refused("poolkit.max(2, pad='same', rounding='ceil')", "already sets");
+  assert_text_refused("poolkit.lp(2, divisor='window')", "needs mean=True");
+  assert_text_refused("poolkit.sum(2, divisor=2)", "there is no argument divisor");
+}
+
+TEST(values_are_checked_when_parsing) {
+  assert_text_refused("poolkit.max((2, 2), stride=(1, 1, 1))", "window is (2, 2)");
+  assert_text_refused("poolkit.max((2, 2, 2, 2))", "at most 3 axes");
+  assert_text_refused("poolkit.max(2, pad_value=1)", "None or 0");
+  assert_text_refused("poolkit.max(2, clamp=(1, 0))", "the lower first");
+  assert_text_refused("poolkit.avg(2, divisor=0)", "finite and not 0");
+  assert_text_refused("poolkit.lp(2, p=0)", "p is 0");
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(axes_default_to_the_last_ones),
+      cmocka_unit_test(axes_may_be_named_in_any_order),
+      cmocka_unit_test(each_way_to_size_the_output),
+      cmocka_unit_test(rules_reach_the_pooling),
+      cmocka_unit_test(equal_layers_are_normalised),
+      cmocka_unit_test(an_argument_without_effect_is_refused),
+      cmocka_unit_test(values_are_checked_when_parsing),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
