@@ -103,6 +103,8 @@ def observe(case: Case, draw: Draw) -> None:
         case.y = to_array(layer.updateOutput(x), case.x.dtype)
     except jpype.JException as error:
         raise Refused(str(error.getMessage())) from error
+    if 0 in (layer.dW(), layer.dH()):
+        raise LeftOut("a stride of 0 passes when the size is 0 / 0")
     if ceil_mode:
         layer.ceil()  # forward may have switched it off, and backward would then misread dy
     unwon = case.replace_sentinels()

@@ -103,7 +103,7 @@ def observe(case: Case, draw: Draw) -> None:
     case.y = results[0]
     if name not in GLOBAL:
         padding = np.reshape(attributes.get("pads", [0, 0] * len(sizes)), (2, -1)).sum(axis=0)
-        if (spans(attributes) > padding + sizes).any() and 0 not in case.y.shape[2:]:
+        if np.logical_and(spans(attributes) > padding + sizes, case.y.shape[2:]).any():
             raise LeftOut("the runtime rounds a negative size toward zero")
         if name == "AveragePool" and not run(name, attributes, np.ones_like(case.x))[0].all():
             raise LeftOut("the average of no real cell is unspecified")

@@ -99,6 +99,8 @@ def observe(node: subprocess.Popen[str], case: Case, draw: Draw) -> None:
         raise LeftOut("a number as pad sizes the width from the height's window and stride")
     if case.x.size == 0:
         raise LeftOut("an empty input is not checked")
+    if name == "maxPoolWithArgmax" and case.x.ndim > 4:
+        raise LeftOut("maxPoolWithArgmax ignores axes past the fourth")
     results = ask(node, case, x=case.x)
     case.y, case.indices = results["y"], results.get("indices")
     if axes == 3 and pad == "same" and min(same_padding(case.x.shape[-4:-1], window, strides)) < 0:
