@@ -1,0 +1,49 @@
+"""The hardware and software that a run used."""
+
+import datetime
+import os
+import platform
+import re
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
+
+from . import BUILD, BenchError, own
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def _processor() -> str:
+    cpuinfo = Path("/proc/cpuinfo").read_text()
+    facts = dict(re.findall(r"^(model name|cpu family|model)\s*: (.*)", cpuinfo, re.MULTILINE))
+    if "cpu family" not in facts:
+        return facts.get("model name", platform.machine())
+    return f"{facts['model name']} (family {facts['cpu family']}, model {facts['model']})"
+
+
+def _compiler() -> str:
+    path = re.search(r"^CMAKE_C_COMPILER:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M)[1]
+    return subprocess.check_output([path, "--version"], text=True).splitlines()[0]
+
+
+def _openmp() -> str:
+    """Two runtimes would each keep threads spinning, and ignore each other's thread count."""
+    maps = Path("/proc/self/maps").read_text()
+    runtimes = sorted(set(re.findall(r"/\S*/lib[gi]?omp5?[-.]\S*", maps)))
+    if len(runtimes) > 1:
+        raise BenchError(f"two OpenMP runtimes are loaded: {' and '.join(runtimes)}")
+    return Path(runtimes[0]).name
+
+
+def describe(peers: Sequence[ModuleType]) -> dict[str, str]:
+    return {
+        "Date": datetime.date.today().isoformat(),
+        "Processor": f"{_processor()}, {cores()} logical cores",
+        "poolkit": f"{own.version()}, {own.isa()}",
+        "Compiler": _compiler(),
+        "OpenMP": _openmp(),
+        **{peer.NAME: peer.version() for peer in peers},
+    }

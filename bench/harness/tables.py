@@ -1,0 +1,151 @@
+"""Results as tables of text, for the terminal and for Markdown alike."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from statistics import geometric_mean
+from typing import TypeVar
+
+from .results import PEERS, Reading, Row
+
+# The least geometric mean of the fastest peer's time over poolkit's, by mode and layout.
+MEAN_TARGETS = {
+    ("forward", "first"): 2.5,
+    ("forward", "last"): 2,
+    ("train", "first"): 15,
+    ("train", "last"): 2,
+}
+NOISE = 1.05  # a row is lost if poolkit takes longer than this times the fastest peer
+MODE_TITLES = {"forward": "forward", "train": "forward + backward"}
+
+T = TypeVar("T")
+K = TypeVar("K")
+
+
+@dataclass
+class Table:
+    header: list[str]
+    alignment: str  # "<" or ">" for each column
+    lines: list[list[str]]
+
+    def text(self) -> str:
+        lines = [self.header, *self.lines]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        formats = [f"{side}{width}" for side, width in zip(self.alignment, widths, strict=True)]
+        return "\n".join("  ".join(map(format, line, formats)).rstrip() for line in lines)
+
+    def markdown(self) -> str:
+        rule = ["---" if side == "<" else "--:" for side in self.alignment]
+        return "\n".join(f"| {' | '.join(line)} |" for line in (self.header, rule, *self.lines))
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def number(value: float | None, unit: str = "") -> str:
+    """To about three digits."""
+    if value is None:
+        return "-"
+    return f"{value:.{0 if value >= 100 else 1 if value >= 10 else 2}f}{unit}"
+
+
+def threads_title(count: int) -> str:
+    return "1 thread" if count == 1 else f"{count} threads"
+
+
+def is_lost(row: Row) -> bool:
+    return row.speedup is not None and row.speedup * NOISE < 1
+
+
+def _verdict(met: bool) -> str:
+    return "met" if met else "MISSED"
+
+
+def times_table(rows: Sequence[Row], *, layers: bool = False, kernels: bool = True) -> Table:
+    columns: list[tuple[str, str, Callable[[Row], str]]] = [("Workload", "<", lambda r: r.name)]
+    if layers:
+        columns += [("Layer", "<", lambda r: r.layer), ("Input", "<", lambda r: r.shape)]
+    columns.append(("Channels", "<", lambda r: r.layout))
+    if len({(row.mode, row.threads) for row in rows}) > 1:
+        columns += [("Mode", "<", lambda r: r.mode), ("Threads", ">", lambda r: str(r.threads))]
+    columns.append(("poolkit", ">", lambda r: number(r.poolkit)))
+    mark = "*" if any(row.earlier_poolkit for row in rows) else ""
+    if mark:
+        columns.append(("poolkit*", ">", lambda r: number(r.earlier_poolkit)))
+    for peer in PEERS:
+        if any(peer in row.peers for row in rows):
+            columns.append((peer + mark, ">", lambda r, peer=peer: number(r.peers.get(peer))))
+    columns.append(("Floor", ">", lambda r: number(r.floor)))
+    if any(row.peers for row in rows):
+        columns.append(
+            (f"Speed-up{mark}", ">", lambda r: "lost " * is_lost(r) + number(r.speedup, "x"))
+        )
+    columns.append(("Over floor", ">", lambda r: number(r.over_floor, "x")))
+    if kernels:
+        columns.append(("Kernel", "<", lambda r: r.kernel))
+    titles, sides, cells = zip(*columns, strict=True)
+    return Table(list(titles), "".join(sides), [[cell(row) for cell in cells] for row in rows])
+
+
+def means_table(rows: Sequence[Row], *, targets: bool) -> Table:
+    header = ["Mode", "Channels", "Threads", "Rows", "Over floor"]
+    compared = any(row.peers for row in rows)
+    if compared:
+        mark = "*" if any(row.earlier_poolkit for row in rows) else ""
+        header += [f"Speed-up{mark}", *["Target"] * targets, "Worst row", "No row lost"]
+    lines = []
+    groups = grouped(rows, lambda row: (row.threads, row.mode, row.layout))
+    for (threads, mode, layout), group in sorted(groups.items()):
+        line = [MODE_TITLES[mode], layout, str(threads), str(len(group))]
+        line.append(number(geometric_mean(row.over_floor for row in group), "x"))
+        if raced := [row for row in group if row.peers]:
+            mean, target = geometric_mean(r.speedup for r in raced), MEAN_TARGETS[mode, layout]
+            worst, lost = min(raced, key=lambda row: row.speedup), sum(map(is_lost, raced))
+            line += [number(mean, "x"), *[f"{target}x: {_verdict(mean >= target)}"] * targets]
+            line.append(f"{number(worst.speedup, 'x')} {worst.name}")
+            line.append(_verdict(not lost) + f" on {lost}" * bool(lost))
+        lines.append(line + ["-"] * (len(header) - len(line)))
+    return Table(header, "<<>>>><<<"[: len(header)], lines)
+
+
+def readings_table(readings: Sequence[Reading]) -> Table:
+    lines = [
+        [r.claim, r.subject, number(r.value, r.unit), _verdict(r.met), r.detail] for r in readings
+    ]
+    return Table(["Claim", "Case", "Measured", "Target", "Detail"], "<<><<", lines)
+
+
+def claims_table(readings: Sequence[Reading]) -> Table:
+    lines = []
+    for claim, group in grouped(readings, lambda reading: reading.claim).items():
+        ordered = sorted(group, key=lambda reading: reading.value)
+        median, worst = ordered[len(ordered) // 2], ordered[-1]
+        missed = sum(not reading.met for reading in group)
+        verdict = _verdict(not missed) + f" on {missed} of {len(group)}" * bool(missed)
+        values = [number(value, worst.unit) for value in (median.value, worst.value)]
+        lines.append([claim, f"{worst.limit:g}{worst.unit}", *values, worst.subject, verdict])
+    return Table(["Claim", "At most", "Median", "Worst", "Worst case", "Target"], "<>>><<", lines)
+
+
+def wrong_outputs(rows: Sequence[Row]) -> list[str]:
+    return [
+        f"{peer} failed the check on {row.name}, channels {row.layout}, {row.mode}: {fault}"
+        for row in rows
+        for peer, fault in row.wrong.items()
+    ]
+
+
+def worst_first(rows: Sequence[Row]) -> list[Row]:
+    """By speed-up, or without peers by distance from the floor."""
+    return sorted(rows, key=lambda row: (row.speedup or float("inf"), -row.over_floor))
+
+
+def by_setting(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    """The rows under titles such as "Forward, 1 thread"."""
+    ordered = sorted(rows, key=lambda row: (row.threads, row.mode))
+    return grouped(
+        ordered, lambda row: f"{MODE_TITLES[row.mode].capitalize()}, {threads_title(row.threads)}"
+    )
