@@ -165,7 +165,7 @@ typedef struct poolkit_pooling {
   bool times_window; /* multiply the average by the whole window's taps */
   poolkit_integer_average integer_average;
 
-  double lp_order; /* default: 2 */
+  double lp_order; /* default: 2; +inf and -inf give the greatest and least magnitude */
   bool lp_signed;  /* raise x itself, as PyTorch does, instead of its magnitude */
   bool lp_mean;    /* take the root of the powers' average, as described above, not of their sum */
 

@@ -6,6 +6,64 @@ set(objects $<TARGET_OBJECTS:poolkit_objects>)
 
 set(dependencies m)
 
+# Neither flag changes a result: nothing here reads errno or floating-point traps. Contraction
+# would, by making results depend on the compiler's choices.
+set(math_flags -fno-math-errno -fno-trapping-math -ffp-contract=off)
+target_compile_options(poolkit_objects PRIVATE ${math_flags})
+
+if(POOLKIT_OPENMP)
+  find_package(OpenMP COMPONENTS C)
+  find_package(Threads)
+endif()
+if(POOLKIT_OPENMP AND OpenMP_C_FOUND)
+  target_link_libraries(poolkit_objects PRIVATE OpenMP::OpenMP_C)
+  list(APPEND dependencies OpenMP::OpenMP_C Threads::Threads)
+else()
+  message(STATUS "poolkit: no OpenMP, so runs use one thread unless given an executor")
+endif()
+
+# One line for each instruction set: its vector header, then its compiler flags.
+set(isa_portable portable.h)
+set(isa_portable512 portable.h -DVECTOR_BYTES=64)
+set(isa_sse2 sse2.h)
+set(isa_avx2 avx2.h -mavx2 -mf16c)
+set(isa_avx512 avx512.h -mavx512f -mavx512bw -mavx512dq -mavx512vl -mf16c)
+set(isa_neon neon.h)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  set(default_isas portable avx2)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  set(default_isas portable neon)
+else()
+  set(default_isas portable)
+endif()
+set(POOLKIT_ISAS "${default_isas}" CACHE STRING "The instruction sets to compile kernels for")
+
+function(add_kernel_unit name isa source)
+  set(flags ${isa_${isa}})
+  list(POP_FRONT flags header)
+  add_library(poolkit_${name} OBJECT cpu/kernels/${source})
+  target_compile_definitions(poolkit_${name} PRIVATE PK_SIMD_HEADER="cpu/simd/${header}" ${ARGN})
+  # Vectors never cross a library boundary, so notes on how they are passed do not matter.
+  target_compile_options(poolkit_${name} PRIVATE ${math_flags} ${flags} -Wno-psabi
+    $<$<C_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
+  set(objects ${objects} $<TARGET_OBJECTS:poolkit_${name}> PARENT_SCOPE)
+endfunction()
+
+foreach(isa ${POOLKIT_ISAS})
+  if(NOT DEFINED isa_${isa})
+    message(FATAL_ERROR "POOLKIT_ISAS names ${isa}, which is no known instruction set")
+  endif()
+  add_kernel_unit(${isa} ${isa} isa.c PK_ISA=${isa} PK_ISA_TEXT="${isa}")
+  foreach(element float32 float64 float16 bfloat16 bytes int64)
+    add_kernel_unit(${isa}_${element} ${isa} set.c PK_ELEMENT_${element} PK_SET_NAME=pk_${isa}_${element})
+    # The loops are vectorised by hand; the compiler's own attempts only add code and build time.
+    target_compile_options(poolkit_${isa}_${element} PRIVATE $<$<CONFIG:Release>:-O2>)
+  endforeach()
+  string(APPEND built_isas "X(${isa}) ")
+endforeach()
+set_source_files_properties(cpu/isa.c PROPERTIES COMPILE_OPTIONS "-DPK_BUILT_ISAS=${built_isas}")
+
 add_library(poolkit_static STATIC ${objects})
 add_library(poolkit_shared SHARED ${objects})
 foreach(kind static shared)

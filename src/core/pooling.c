@@ -40,7 +40,8 @@ static poolkit_status settle_divisor(poolkit_pooling *rules, poolkit_error *erro
                      pk_number_text(rules->fixed_divisor).text);
   }
   const bool divides =
-      rules->reduction == POOLKIT_AVERAGE || (rules->reduction == POOLKIT_LP && rules->lp_mean);
+      rules->reduction == POOLKIT_AVERAGE ||
+      (rules->reduction == POOLKIT_LP && rules->lp_mean && !isinf(rules->lp_order));
   if (!divides) {
     rules->divisor = POOLKIT_DIVISOR_FIXED;
     rules->fixed_divisor = 1;
@@ -76,10 +77,12 @@ static poolkit_status choose_output_type(const poolkit_pooling *rules, poolkit_d
 // Makes nodata and the clamp values that the data's type can hold.
 static poolkit_status settle_values(poolkit_pooling *rules, poolkit_dtype input,
                                     poolkit_dtype output, poolkit_error *error) {
-  if (rules->lp_order == 0) rules->lp_order = 2;
-  if (rules->reduction == POOLKIT_LP && !isfinite(rules->lp_order)) {
-    return PK_REFUSE(error, "the Lp order is %s; it must be finite",
-                     pk_number_text(rules->lp_order).text);
+  if (rules->lp_order == 0 || rules->reduction != POOLKIT_LP) rules->lp_order = 2;
+  if (isnan(rules->lp_order)) return PK_REFUSE(error, "the Lp order is nan; it must be a number");
+  if (isinf(rules->lp_order)) {
+    rules->reduction = rules->lp_order > 0 ? POOLKIT_MAX : POOLKIT_MIN;
+    rules->lp_signed = false;
+    rules->ties = POOLKIT_TIES_FIRST;
   }
   if (rules->has_nodata && isnan(rules->nodata)) {
     rules->has_nodata = false;

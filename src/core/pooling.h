@@ -28,6 +28,11 @@ PK_SHARED bool pk_is_extreme(const poolkit_pooling *rules) {
   return rules->reduction == POOLKIT_MAX || rules->reduction == POOLKIT_MIN;
 }
 
+// An Lp norm. One of infinite order is settled as the max or min of the magnitudes.
+PK_SHARED bool pk_is_norm(const poolkit_pooling *rules) {
+  return rules->reduction == POOLKIT_LP || rules->lp_order != 2;
+}
+
 PK_SHARED bool pk_has_gaps(const poolkit_pooling *rules) {
   return rules->has_nodata || rules->nan == POOLKIT_NAN_GAP;
 }

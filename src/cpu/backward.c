@@ -1,0 +1,224 @@
+// A tile of dx gathers from the windows that read it. Whatever it needs of the forward pass and
+// was not saved, it computes again for just those windows.
+#include "cpu/backward.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "cpu/finish.h"
+
+typedef struct {
+  pk_worker *worker;
+  const pk_isa *isa;
+  const poolkit_pooling *rules;
+  const pk_route *route, *readers;
+  const pk_gradients *arrays;
+  pk_placed_tile placed;  // its target is the box of dx, and its source that of dy
+} backward;
+
+static pk_array dense(const backward *b, size_t place, const pk_box *box) {
+  return pk_dense_array(b->worker->scratch + place, b->route->type, box->size);
+}
+
+// dy in the working type, times the slopes if the rarer rules apply. These also leave y in results.
+static pk_array load_weights(backward *b) {
+  const pk_box *box = &b->placed.source;
+  const pk_array dy = pk_array_from(b->arrays->dy.array, box->begin);
+  if (!b->route->stages) {
+    b->placed.tile.readable_begin = b->arrays->dy.begin;
+    b->placed.tile.readable_end = b->arrays->dy.end;
+    return dy;
+  }
+  const pk_array staged =
+      pk_scratch_source(b->worker, &b->placed.tile, b->route->staged, b->route->type, box->size);
+  pk_copy(b->isa, staged, dy, box->size);
+  if (!b->route->finishes) return staged;
+  const pk_sinks sinks = {.y = dense(b, b->route->results, box),
+                          .slopes = dense(b, b->route->slopes, box)};
+  pk_forward_box(b->worker, PK_VALUES, &b->arrays->x, box, &sinks);
+  double *weights = (double *)staged.view.data;
+  const double *slopes = (const double *)sinks.slopes.view.data;
+  const int64_t count = pk_cell_count(box->size);
+  for (int64_t i = 0; i < count; i++) weights[i] = slopes[i] == 0 ? 0 : weights[i] * slopes[i];
+  return staged;
+}
+
+static pk_array divide_weights(backward *b, pk_array weights) {
+  const pk_box *box = &b->placed.source;
+  pk_placed_tile readers;
+  pk_place_tile(b->worker, PK_READERS, box, &readers);
+  readers.source = *box;
+  const pk_array divided =
+      pk_scratch_source(b->worker, &b->placed.tile, b->readers->target, b->route->type, box->size);
+  pk_run_kernel(b->readers->kernel, &readers, weights, divided);
+  return divided;
+}
+
+static void find_winners(backward *b) {
+  const pk_box *box = &b->placed.source;
+  pk_array offsets = pk_array_from(b->arrays->saved, box->begin);
+  if (!offsets.view.data) {
+    offsets = pk_dense_array(b->worker->scratch + b->route->offsets, offsets.dtype, box->size);
+    const poolkit_dtype dtype = b->worker->plan->problem->output.dtype;
+    const pk_sinks sinks = {
+        .y = pk_dense_array(b->worker->scratch + b->readers->target, dtype, box->size),
+        .offsets = offsets};
+    pk_forward_box(b->worker, PK_WINNERS, &b->arrays->x, box, &sinks);
+  }
+  b->placed.tile.offsets = offsets.view;
+  pk_placed_tile readers;
+  pk_place_tile(b->worker, PK_READERS, box, &readers);
+  for (int a = 0; a < PK_AXES; a++) {
+    pk_tile_axis *axis = &b->placed.tile.axes[a];
+    axis->windows = readers.tile.axes[a].spans;
+    axis->window_shift = readers.source.begin[PK_DEPTH + a] - b->placed.target.begin[PK_DEPTH + a];
+  }
+}
+
+static void spread(backward *b, pk_array dx) {
+  const pk_box *box = &b->placed.target;
+  pk_array weights = load_weights(b);
+  if (b->worker->plan->divides_first) weights = divide_weights(b, weights);
+  if (b->placed.tile.op == PK_ROUTE) find_winners(b);
+  const bool unstages = pk_is_norm(b->rules) || pk_has_gaps(b->rules);
+  const bool in_place = !unstages && pk_kernels_accept(b->isa, b->route->type, &dx, box->size);
+  const pk_array target = in_place ? dx : dense(b, b->route->target, box);
+  pk_run_kernel(b->route->kernel, &b->placed, weights, target);
+  if (unstages) {
+    const pk_array x = dense(b, b->route->keys, box);
+    pk_copy(b->isa, x, pk_array_from(b->arrays->x.array, box->begin), box->size);
+    pk_unstage_gradient(b->rules, (double *)x.view.data, (double *)target.view.data,
+                        pk_cell_count(box->size));
+  }
+  if (!in_place) pk_copy(b->isa, dx, target, box->size);
+}
+
+// ---- Gradients that go to every tied cell ----
+
+// Planes and channels side by side, so that they fill the lanes whatever the layout.
+typedef struct {
+  pk_array array;
+  int64_t lanes, count;
+} interleaved;
+
+static interleaved interleave(const backward *b, size_t place, const pk_box *box) {
+  const int64_t *size = box->size, used = size[PK_PLANE] * size[PK_CHANNEL];
+  const int64_t lanes = pk_max(used, b->isa->sets[b->route->type]->lanes);
+  const int64_t shape[PK_DIMS] = {1, size[PK_DEPTH], size[PK_HEIGHT], size[PK_WIDTH], lanes};
+  interleaved result = {pk_dense_array(b->worker->scratch + place, b->route->type, shape), lanes,
+                        pk_cell_count(shape)};
+  result.array.view.pitch[PK_PLANE] = size[PK_CHANNEL];
+  if (used < lanes)
+    memset(result.array.view.data, 0, (size_t)result.count * poolkit_dtype_size(b->route->type));
+  return result;
+}
+
+static interleaved interleave_copy(const backward *b, size_t place, const pk_box *box,
+                                   pk_array from) {
+  const interleaved result = interleave(b, place, box);
+  pk_copy(b->isa, result.array, from, box->size);
+  return result;
+}
+
+static double cell_at(const interleaved *cells, int64_t at) {
+  const char *data = cells->array.view.data;
+  return cells->array.dtype == POOLKIT_FLOAT32 ? ((const float *)data)[at]
+                                               : ((const double *)data)[at];
+}
+
+static void set_cell(const interleaved *cells, int64_t at, double value) {
+  if (cells->array.dtype == POOLKIT_FLOAT32) {
+    ((float *)cells->array.view.data)[at] = (float)value;
+  } else {
+    ((double *)cells->array.view.data)[at] = value;
+  }
+}
+
+static void sum_matches(pk_placed_tile *placed, const interleaved *weights,
+                        const interleaved *source_keys, const interleaved *target_keys,
+                        const interleaved *target) {
+  placed->tile.planes = 1;
+  placed->tile.channels = target->lanes;
+  placed->tile.source_keys = source_keys->array.view.data;
+  placed->tile.target_keys = target_keys->array.view.data;
+  pk_run_kernel(placed->route->kernel, placed, weights->array, target->array);
+}
+
+// Divides each weight by the number of cells, true zeros included, that equal its window's result.
+static void share_weights(backward *b, const interleaved *y, const interleaved *weights) {
+  pk_placed_tile readers;
+  pk_place_tile(b->worker, PK_READERS, &b->placed.source, &readers);
+  const interleaved x = interleave_copy(b, b->readers->staged, &readers.source,
+                                        pk_array_from(b->arrays->x.array, readers.source.begin));
+  const interleaved ones = interleave(b, b->readers->staged_marks, &readers.source);
+  for (int64_t i = 0; i < ones.count; i++) set_cell(&ones, i, 1);
+  const interleaved ties = interleave(b, b->readers->target, &readers.target);
+  sum_matches(&readers, &ones, &x, y, &ties);
+
+  const int64_t *size = readers.target.size;
+  for (int64_t pixel = 0, at = 0; at < ties.count; pixel++) {
+    double zeros = 0;
+    if (b->rules->zero_padding) {
+      const int64_t line = pixel / size[PK_WIDTH];
+      const pk_window_facts d = readers.facts[0][line / size[PK_HEIGHT]],
+                            h = readers.facts[1][line % size[PK_HEIGHT]];
+      const pk_window_facts w = readers.facts[2][pixel % size[PK_WIDTH]];
+      zeros = d.padded * h.padded * w.padded - d.real * h.real * w.real;
+    }
+    for (const int64_t end = at + ties.lanes; at < end; at++) {
+      set_cell(weights, at,
+               cell_at(weights, at) / (cell_at(&ties, at) + (cell_at(y, at) == 0 ? zeros : 0)));
+    }
+  }
+}
+
+static void spread_to_ties(backward *b, pk_array dx) {
+  const pk_box *windows = &b->placed.source, *box = &b->placed.target;
+  const pk_route *route = b->route;
+  interleaved y, weights;
+  if (route->finishes) {
+    const pk_array loaded = load_weights(b);
+    y = interleave_copy(b, b->readers->keys, windows, dense(b, route->results, windows));
+    weights = interleave_copy(b, route->results, windows, loaded);
+  } else {
+    const pk_sinks sinks = {.y = dense(b, route->results, windows)};
+    pk_forward_box(b->worker, PK_VALUES, &b->arrays->x, windows, &sinks);
+    y = interleave_copy(b, b->readers->keys, windows, sinks.y);
+    weights = interleave_copy(b, route->staged, windows,
+                              pk_array_from(b->arrays->dy.array, windows->begin));
+  }
+  const double never_wins = b->rules->reduction == POOLKIT_MIN ? INFINITY : -INFINITY;
+  for (int64_t i = 0; b->rules->infinity_never_wins && i < y.count; i++) {
+    if (cell_at(&y, i) == never_wins) set_cell(&weights, i, 0);
+  }
+  if (b->rules->ties == POOLKIT_TIES_SHARED) share_weights(b, &y, &weights);
+  const interleaved x =
+      interleave_copy(b, route->keys, box, pk_array_from(b->arrays->x.array, box->begin));
+  const interleaved target = interleave(b, route->target, box);
+  sum_matches(&b->placed, &weights, &y, &x, &target);
+  // A true zero in the padding may equal nodata, and win.
+  if (b->rules->has_nodata) {
+    pk_unstage_gradient(b->rules, (double *)x.array.view.data, (double *)target.array.view.data,
+                        x.count);
+  }
+  pk_copy(b->isa, dx, target.array, box->size);
+}
+
+void pk_backward_tile(pk_worker *worker, const pk_gradients *arrays, const pk_box *box) {
+  const pk_cpu_plan *plan = worker->plan;
+  backward b = {.worker = worker,
+                .isa = plan->isa,
+                .rules = &plan->problem->rules,
+                .route = &plan->routes[PK_BACKWARD],
+                .readers = &plan->routes[PK_READERS],
+                .arrays = arrays};
+  pk_place_tile(worker, PK_BACKWARD, box, &b.placed);
+  const pk_array dx = pk_array_from(arrays->dx, box->begin);
+  if (pk_cell_count(b.placed.source.size) == 0) {
+    pk_clear(plan->isa, dx, box->size);
+  } else if (b.placed.tile.op == PK_MATCH) {
+    spread_to_ties(&b, dx);
+  } else {
+    spread(&b, dx);
+  }
+}

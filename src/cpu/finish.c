@@ -1,0 +1,303 @@
+#include "cpu/finish.h"
+
+#include <math.h>
+
+void pk_mark_gaps(const poolkit_pooling *rules, poolkit_dtype type, void *cells, double *marks,
+                  int64_t count, double replacement) {
+  const bool replaces = !isnan(replacement);
+  if (type == POOLKIT_INT64) {
+    int64_t *values = cells;
+    const int64_t nodata = pk_saturated_int64(rules->nodata);
+    const int64_t instead = replaces ? pk_saturated_int64(replacement) : nodata;
+    for (int64_t i = 0; i < count; i++) {
+      marks[i] = values[i] != nodata;
+      values[i] = values[i] == nodata ? instead : values[i];
+    }
+    return;
+  }
+  double *values = cells;
+  const double nodata = rules->has_nodata ? rules->nodata : NAN;
+  const double nan_mark = rules->nan == POOLKIT_NAN_GAP ? 0 : 1;
+  for (int64_t i = 0; i < count; i++) {
+    const double mark = isnan(values[i]) ? nan_mark : 1;
+    marks[i] = values[i] == nodata ? 0 : mark;
+  }
+  for (int64_t i = 0; replaces && i < count; i++)
+    values[i] = marks[i] == 0 ? replacement : values[i];
+}
+
+void pk_raise(const poolkit_pooling *rules, double *cells, int64_t count) {
+  const double order = rules->lp_order;
+  for (int64_t i = 0; !rules->lp_signed && i < count; i++) cells[i] = fabs(cells[i]);
+  if (order == 2) {
+    for (int64_t i = 0; i < count; i++) cells[i] *= cells[i];
+  } else if (order == 3) {
+    for (int64_t i = 0; i < count; i++) cells[i] *= cells[i] * cells[i];
+  } else if (order != 1 && !isinf(order)) {
+    for (int64_t i = 0; i < count; i++) cells[i] = pow(cells[i], order);
+  }
+}
+
+void pk_unstage_gradient(const poolkit_pooling *rules, const double *x, double *dx, int64_t count) {
+  const double order = rules->lp_order;
+  for (int64_t i = 0; pk_is_norm(rules) && i < count; i++) {
+    if (dx[i] == 0) continue;
+    const double base = rules->lp_signed ? x[i] : fabs(x[i]);
+    const double sign = rules->lp_signed ? 1 : (x[i] > 0) - (x[i] < 0);
+    dx[i] = sign == 0 ? 0
+                      : dx[i] * sign *
+                            (order == 2     ? base
+                             : isinf(order) ? 1
+                                            : pow(base, order - 1));
+  }
+  for (int64_t i = 0; pk_has_gaps(rules) && i < count; i++) {
+    const bool gap =
+        isnan(x[i]) ? rules->nan == POOLKIT_NAN_GAP : rules->has_nodata && x[i] == rules->nodata;
+    if (gap) dx[i] = 0;
+  }
+}
+
+poolkit_dtype pk_finished_type(const pk_cpu_plan *plan, const pk_route *route) {
+  return plan->in_limbs || route->type == POOLKIT_INT64 ? POOLKIT_INT64 : POOLKIT_FLOAT64;
+}
+
+// One window of the tile, with its axes' facts multiplied together.
+typedef struct {
+  const pk_window_facts *axes[PK_AXES];
+  double real, padded, counted, multiplier;
+  int64_t first_cell, first_offset;  // of its first channel
+} window;
+
+typedef struct {
+  pk_worker *worker;
+  const poolkit_pooling *rules;
+  const pk_placed_tile *placed;
+  pk_unfinished tile;
+  int64_t count, channels;
+  bool in_int64;
+} finisher;
+
+static inline void for_each_window(const finisher *f,
+                                   void (*visit)(const finisher *, const window *)) {
+  const int64_t *size = f->placed->target.size, *pitch = f->tile.offsets.view.pitch;
+  const pk_window_facts *const *facts = f->placed->facts;
+  int64_t cell = 0;
+  for (int64_t p = 0; p < size[PK_PLANE]; p++) {
+    for (int64_t d = 0; d < size[PK_DEPTH]; d++) {
+      for (int64_t h = 0; h < size[PK_HEIGHT]; h++) {
+        const pk_window_facts depth = facts[0][d], row = facts[1][h];
+        for (int64_t w = 0; w < size[PK_WIDTH]; w++, cell += f->channels) {
+          const pk_window_facts *column = &facts[2][w];
+          visit(f, &(window){{&facts[0][d], &facts[1][h], column},
+                             depth.real * row.real * column->real,
+                             depth.padded * row.padded * column->padded,
+                             depth.counted * row.counted * column->counted,
+                             depth.multiplier * row.multiplier * column->multiplier,
+                             cell,
+                             p * pitch[PK_PLANE] + d * pitch[PK_DEPTH] + h * pitch[PK_HEIGHT] +
+                                 w * pitch[PK_WIDTH]});
+        }
+      }
+    }
+  }
+}
+
+// Only the sign and the limits of an int64 matter to these two, so a double can carry them.
+static double result_at(const finisher *f, int64_t cell) {
+  return f->in_int64 ? (double)((int64_t *)f->tile.results)[cell]
+                     : ((double *)f->tile.results)[cell];
+}
+
+static void replace_result(const finisher *f, int64_t cell, double value) {
+  if (f->in_int64) {
+    ((int64_t *)f->tile.results)[cell] = pk_saturated_int64(value);
+  } else {
+    ((double *)f->tile.results)[cell] = value;
+  }
+  if (f->tile.slopes) f->tile.slopes[cell] = 0;
+}
+
+static bool holds_zeros(const finisher *f, const window *w) {
+  return f->rules->zero_padding && w->padded > w->real;
+}
+
+static bool is_gap(const finisher *f, const window *w, int64_t cell) {
+  return f->tile.counts && f->tile.counts[cell] == 0 && w->real > 0 && !holds_zeros(f, w);
+}
+
+static double gaps_in_divisor(const finisher *f, const window *w, int64_t cell) {
+  return f->tile.counts && f->rules->divisor != POOLKIT_DIVISOR_FIXED
+             ? w->real - f->tile.counts[cell]
+             : 0;
+}
+
+static inline void divide(const finisher *f, const window *w) {
+  double *results = f->tile.results;
+  for (int64_t cell = w->first_cell; cell < w->first_cell + f->channels; cell++) {
+    const double divisor = (w->counted - gaps_in_divisor(f, w, cell)) * f->rules->fixed_divisor;
+    if (!f->placed->route->divides) results[cell] = results[cell] * w->multiplier / divisor;
+    if (f->tile.slopes) f->tile.slopes[cell] = w->multiplier / divisor;
+  }
+}
+
+static pk_int128 rounded_quotient(pk_int128 sum, pk_int128 divisor, poolkit_integer_average rule) {
+  const pk_int128 magnitude = sum < 0 ? -sum : sum, by = divisor < 0 ? -divisor : divisor;
+  pk_int128 quotient = magnitude / by;
+  const pk_int128 over_half = 2 * (magnitude % by) - by;
+  if (rule == POOLKIT_INTEGER_HALF_AWAY) quotient += over_half >= 0;
+  if (rule == POOLKIT_INTEGER_HALF_EVEN)
+    quotient += over_half > 0 || (over_half == 0 && quotient % 2);
+  return (sum < 0) != (divisor < 0) ? -quotient : quotient;
+}
+
+// Each int64 result lands at or before the wide sum that it comes from.
+static void divide_exactly(const finisher *f, const window *w) {
+  const poolkit_pooling *rules = f->rules;
+  const poolkit_dtype output = f->worker->plan->problem->output.dtype;
+  const pk_int128 lowest =
+      pk_saturated_int64(rules->clamp ? rules->clamp_min : pk_dtype_lowest(output));
+  const pk_int128 highest =
+      pk_saturated_int64(rules->clamp ? rules->clamp_max : pk_dtype_highest(output));
+  for (int64_t cell = w->first_cell; cell < w->first_cell + f->channels; cell++) {
+    pk_int128 sum, result = 0;
+    __builtin_memcpy(&sum, (pk_int128 *)f->tile.results + cell, sizeof sum);
+    if (fabs(w->counted * rules->fixed_divisor) < 0x1p125) {
+      pk_int128 divisor = (pk_int128)rules->fixed_divisor;
+      for (int a = 0; a < PK_AXES; a++) divisor *= (pk_int128)w->axes[a]->counted;
+      divisor -= (pk_int128)gaps_in_divisor(f, w, cell);
+      if (divisor != 0) result = rounded_quotient(sum, divisor, rules->integer_average);
+    }
+    if (!rules->clamp && (result < lowest || result > highest)) f->worker->overflowed = true;
+    const int64_t fitted = (int64_t)(result < lowest    ? lowest
+                                     : result > highest ? highest
+                                                        : result);
+    __builtin_memcpy((int64_t *)f->tile.results + cell, &fitted, sizeof fitted);
+  }
+}
+
+// Whether a zero in the padding comes before the winner, in the order that breaks ties.
+static bool padding_wins_tie(const finisher *f, const window *w, int64_t offset) {
+  const bool last = f->rules->ties == POOLKIT_TIES_LAST;
+  int64_t taps[PK_AXES];
+  pk_offset_taps(&f->placed->tile.offset_format, offset, taps);
+  bool passed_a_line = false;
+  for (int a = 0; a < PK_AXES; a++) {
+    const pk_window_facts *axis = w->axes[a];
+    const pk_axis *geometry = &f->worker->plan->problem->axes[a];
+    const int64_t output = f->placed->target.begin[PK_DEPTH + a] + (axis - f->placed->facts[a]);
+    const double before = geometry->adaptive ? 0 : (double)pk_taps_before(geometry, output, 0);
+    const bool leads = before > 0, trails = axis->padded > before + axis->real;
+    if ((last ? trails : leads) || (passed_a_line && (leads || trails))) return true;
+    passed_a_line |= last ? (double)taps[a] < axis->real - 1 : taps[a] > 0;
+  }
+  return false;
+}
+
+static void settle_extreme(const finisher *f, const window *w) {
+  const bool zeros = holds_zeros(f, w), minimum = f->rules->reduction == POOLKIT_MIN;
+  if (!zeros && w->real > 0) return;
+  const poolkit_dtype output = f->worker->plan->problem->output.dtype;
+  const double nothing = f->rules->empty == POOLKIT_EMPTY_ZERO ? 0
+                         : minimum                             ? pk_dtype_highest(output)
+                                                               : pk_dtype_lowest(output);
+  const int bytes = f->placed->tile.offset_format.bytes;
+  char *offsets = f->tile.offsets.view.data;
+  for (int64_t c = 0; c < f->channels; c++) {
+    const int64_t cell = w->first_cell + c, place = w->first_offset + c;
+    const double value = result_at(f, cell);
+    const bool beaten = !zeros || w->real == 0 || (minimum ? value > 0 : value < 0);
+    if (beaten) replace_result(f, cell, zeros ? 0 : nothing);
+    if (offsets &&
+        (beaten || (value == 0 && padding_wins_tie(f, w, pk_load_offset(offsets, bytes, place))))) {
+      pk_store_offset(offsets, bytes, place, -1);
+    }
+  }
+}
+
+static void take_roots(const finisher *f) {
+  const double order = f->rules->lp_order;
+  double *results = f->tile.results, *slopes = f->tile.slopes;
+  for (int64_t i = 0; i < f->count; i++) {
+    const double power = results[i];
+    results[i] = order == 2 ? sqrt(power) : order == 1 ? power : pow(power, 1 / order);
+    if (slopes) slopes[i] = power == 0 ? 0 : slopes[i] * results[i] / power;
+  }
+}
+
+static void round_to_integers(const finisher *f) {
+  double *results = f->tile.results;
+  const int64_t count = f->count;
+  // Adding and removing this rounds to the nearest integer, halves to even.
+  const double shifter = 0x1.8p52;
+  const double away = f->rules->integer_average == POOLKIT_INTEGER_HALF_AWAY ? 0.5 : 0;
+  const bool to_even = f->rules->integer_average == POOLKIT_INTEGER_HALF_EVEN;
+  for (int64_t i = 0; i < count; i++) {
+    const double value = isnan(results[i]) ? 0 : results[i];  // an empty window's 0 / 0
+    const double magnitude = fabs(value) + away, nearest = magnitude + shifter - shifter;
+    const double below = nearest > magnitude ? nearest - 1 : nearest;
+    results[i] = copysign(to_even ? nearest : below, value);
+  }
+}
+
+static void clamp(const finisher *f) {
+  const double low = f->rules->clamp_min, high = f->rules->clamp_max;
+  const int64_t count = f->count;
+  if (f->in_int64) {
+    int64_t *results = f->tile.results;
+    for (int64_t i = 0; i < count; i++) {
+      results[i] = pk_min(pk_max(results[i], pk_saturated_int64(low)), pk_saturated_int64(high));
+    }
+    return;
+  }
+  double *results = f->tile.results, *slopes = f->tile.slopes;
+  for (int64_t i = 0; slopes && i < count; i++) {
+    if (results[i] < low || results[i] > high) slopes[i] = 0;
+  }
+  for (int64_t i = 0; i < count; i++) {
+    const double raised = results[i] < low ? low : results[i];
+    results[i] = raised > high ? high : raised;
+  }
+}
+
+// A small fixed divisor can take an integer average out of its type's range.
+static void check_range(const finisher *f, poolkit_dtype output) {
+  double *results = f->tile.results;
+  for (int64_t i = 0; i < f->count; i++) {
+    if (results[i] >= pk_dtype_lowest(output) && results[i] <= pk_dtype_highest(output)) continue;
+    f->worker->overflowed = true;
+    results[i] = 0;
+  }
+}
+
+static inline void fill_gaps(const finisher *f, const window *w) {
+  for (int64_t cell = w->first_cell; cell < w->first_cell + f->channels; cell++) {
+    if (is_gap(f, w, cell)) replace_result(f, cell, f->rules->has_nodata ? f->rules->nodata : NAN);
+  }
+}
+
+void pk_finish(pk_worker *worker, const pk_placed_tile *placed, const pk_unfinished *tile) {
+  const pk_problem *problem = worker->plan->problem;
+  const poolkit_pooling *rules = &problem->rules;
+  const finisher f = {worker,
+                      rules,
+                      placed,
+                      *tile,
+                      pk_cell_count(placed->target.size),
+                      placed->target.size[PK_CHANNEL],
+                      pk_finished_type(worker->plan, placed->route) == POOLKIT_INT64};
+  const bool rounds =
+      rules->reduction == POOLKIT_AVERAGE && !pk_is_float(problem->output.dtype) && !f.in_int64;
+  if (pk_is_extreme(rules)) {
+    for (int64_t i = 0; tile->slopes && i < f.count; i++) tile->slopes[i] = 1;
+    if (rules->zero_padding || problem->has_empty_windows) for_each_window(&f, settle_extreme);
+  } else if (worker->plan->in_limbs) {
+    for_each_window(&f, divide_exactly);
+  } else if (!placed->route->divides || tile->slopes) {
+    for_each_window(&f, divide);
+  }
+  if (rules->reduction == POOLKIT_LP) take_roots(&f);
+  if (rounds) round_to_integers(&f);
+  if (rules->clamp) clamp(&f);
+  if (tile->counts) for_each_window(&f, fill_gaps);
+  if (rounds && rules->divisor == POOLKIT_DIVISOR_FIXED) check_range(&f, problem->output.dtype);
+}

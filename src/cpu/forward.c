@@ -1,0 +1,254 @@
+#include "cpu/forward.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "cpu/finish.h"
+
+// A limb this wide can be summed exactly in a double over any window that is staged at once.
+static int limb_bits(const pk_tile *tile) {
+  return __builtin_clzll((uint64_t)pk_tile_taps(tile)) - 12;
+}
+
+// Copies the tile's source to scratch, and prepares it for the kernel.
+static pk_array stage(pk_worker *worker, pk_placed_tile *placed, const pk_source *x) {
+  const pk_cpu_plan *plan = worker->plan;
+  const poolkit_pooling *rules = &plan->problem->rules;
+  const pk_route *route = placed->route;
+  const poolkit_dtype type = plan->in_limbs ? POOLKIT_INT64 : route->type;
+  const int64_t *size = placed->source.size, count = pk_cell_count(size);
+  const pk_array staged = pk_scratch_source(worker, &placed->tile, route->staged, type, size);
+  double *marks = (double *)(worker->scratch + route->staged_marks);
+  pk_copy(plan->isa, staged, pk_array_from(x->array, placed->source.begin), size);
+  // Winners pass over gaps themselves, as a gap must not tie with a real infinity.
+  const double nothing = placed->tile.op == PK_WINNER && !pk_is_norm(rules) ? NAN
+                         : placed->tile.op == PK_SUM                        ? 0
+                         : rules->reduction == POOLKIT_MIN                  ? INFINITY
+                                                                            : -INFINITY;
+  if (route->counter) pk_mark_gaps(rules, type, staged.view.data, marks, count, nothing);
+  if (pk_is_norm(rules)) {
+    double *cells = (double *)staged.view.data;
+    pk_raise(rules, cells, count);
+    for (int64_t i = 0; route->counter && i < count; i++) {
+      if (marks[i] == 0) cells[i] = nothing;
+    }
+  }
+  return staged;
+}
+
+// Sums the buffer of marks into the route's target buffer.
+static const double *sum_marks(pk_worker *worker, const pk_placed_tile *placed,
+                               const pk_kernel *kernel) {
+  const pk_route *route = placed->route;
+  pk_placed_tile summing = *placed;
+  summing.tile.op = PK_SUM;
+  pk_run_kernel(
+      kernel, &summing,
+      pk_scratch_source(worker, &summing.tile, route->staged_marks, POOLKIT_FLOAT64,
+                        placed->source.size),
+      pk_dense_array(worker->scratch + route->target, POOLKIT_FLOAT64, placed->target.size));
+  return (const double *)(worker->scratch + route->target);
+}
+
+// Sums integers exactly, a few bits at a time. The top limb carries the sign.
+static void sum_limbs(pk_worker *worker, const pk_placed_tile *placed, const int64_t *cells,
+                      bool first) {
+  const pk_route *route = placed->route;
+  const int64_t sources = pk_cell_count(placed->source.size),
+                targets = pk_cell_count(placed->target.size);
+  const int bits = limb_bits(&placed->tile);
+  const int width = 8 * (int)poolkit_dtype_size(worker->plan->problem->input.dtype);
+  double *limbs = (double *)(worker->scratch + route->staged_marks);
+  pk_int128 *totals = (pk_int128 *)(worker->scratch + route->results);
+  if (first) memset(totals, 0, (size_t)targets * sizeof *totals);
+  for (int shift = 0; shift < width; shift += bits) {
+    const int64_t mask = shift + bits < width ? (INT64_C(1) << bits) - 1 : -1;
+    for (int64_t i = 0; i < sources; i++) limbs[i] = (double)(cells[i] >> shift & mask);
+    const double *sums = sum_marks(worker, placed, route->kernel);
+    for (int64_t i = 0; i < targets; i++) totals[i] += (int64_t)sums[i] * ((pk_int128)1 << shift);
+  }
+}
+
+static void add_piece(const pk_tile *tile, double *totals, const double *piece, int64_t count) {
+  for (int64_t i = 0; i < count; i++) {
+    if (tile->op == PK_SUM) {
+      totals[i] += piece[i];
+    } else if (isnan(piece[i]) ||
+               (tile->contest.minimum ? piece[i] < totals[i] : piece[i] > totals[i])) {
+      totals[i] = piece[i];
+    }
+  }
+}
+
+// Reduces a tile, or one piece of it, into the route's results and counts. False if the kernel
+// gave up.
+static bool reduce_to_results(pk_worker *worker, pk_placed_tile *placed, const pk_source *x,
+                              bool first) {
+  const pk_route *route = placed->route;
+  const int64_t *size = placed->target.size, count = pk_cell_count(size);
+  const pk_array source =
+      route->stages ? stage(worker, placed, x) : pk_array_from(x->array, placed->source.begin);
+  if (route->counter) {
+    const double *piece = sum_marks(worker, placed, route->counter);
+    double *counts = (double *)(worker->scratch + route->counts);
+    for (int64_t i = 0; i < count; i++) counts[i] = first ? piece[i] : counts[i] + piece[i];
+  }
+  if (worker->plan->in_limbs) {
+    sum_limbs(worker, placed, (const int64_t *)source.view.data, first);
+    return true;
+  }
+  const pk_array results =
+      pk_dense_array(worker->scratch + route->results, pk_finished_type(worker->plan, route), size);
+  if (first && results.dtype == route->type)
+    return pk_run_kernel(route->kernel, placed, source, results);
+  const pk_array target = pk_dense_array(worker->scratch + route->target, route->type, size);
+  if (!pk_run_kernel(route->kernel, placed, source, target)) return false;
+  if (first) {
+    pk_copy(worker->plan->isa, results, target, size);
+  } else {
+    add_piece(&placed->tile, (double *)results.view.data, (const double *)target.view.data, count);
+  }
+  return true;
+}
+
+// The tile holds one window of each plane and channel.
+static void reduce_in_pieces(pk_worker *worker, const pk_placed_tile *placed, const pk_source *x) {
+  const int64_t *most = placed->route->piece_taps;
+  int64_t done[PK_AXES] = {0};
+  bool first = true;
+  for (int a = 0; a >= 0; first = false) {
+    pk_placed_tile piece = *placed;
+    pk_span spans[PK_AXES];
+    for (a = 0; a < PK_AXES; a++) {
+      pk_tile_axis *axis = &piece.tile.axes[a];
+      spans[a] = (pk_span){0, pk_min(most[a], axis->spans[0].count - done[a])};
+      axis->spans = &spans[a];
+      axis->source = piece.source.size[PK_DEPTH + a] =
+          pk_max(0, (spans[a].count - 1) * axis->step + 1);
+      piece.source.begin[PK_DEPTH + a] += done[a] * axis->step;
+    }
+    reduce_to_results(worker, &piece, x, first);
+    for (a = PK_AXES - 1; a >= 0; a--) {
+      done[a] += most[a];
+      if (done[a] < placed->tile.axes[a].spans[0].count) break;
+      done[a] = 0;
+    }
+  }
+}
+
+static bool reduce_and_finish(pk_worker *worker, pk_placed_tile *placed, const pk_source *x,
+                              const pk_sinks *sinks) {
+  const pk_route *route = placed->route;
+  const int64_t *size = placed->target.size;
+  if (route->piece_taps[0]) {
+    reduce_in_pieces(worker, placed, x);
+  } else if (!reduce_to_results(worker, placed, x, true)) {
+    return false;
+  }
+  const pk_unfinished unfinished = {
+      worker->scratch + route->results,
+      route->counter ? (double *)(worker->scratch + route->counts) : NULL,
+      sinks->slopes.view.data ? (double *)(worker->scratch + route->slopes) : NULL, sinks->offsets};
+  pk_finish(worker, placed, &unfinished);
+  const pk_isa *isa = worker->plan->isa;
+  pk_copy(isa, sinks->y,
+          pk_dense_array(unfinished.results, pk_finished_type(worker->plan, route), size), size);
+  if (unfinished.slopes)
+    pk_copy(isa, sinks->slopes, pk_dense_array(unfinished.slopes, POOLKIT_FLOAT64, size), size);
+  return true;
+}
+
+static bool reduce(pk_worker *worker, pk_placed_tile *placed, const pk_source *x, pk_array y) {
+  const pk_route *route = placed->route;
+  const pk_isa *isa = worker->plan->isa;
+  const int64_t *size = placed->target.size;
+  const pk_array source =
+      route->stages ? stage(worker, placed, x) : pk_array_from(x->array, placed->source.begin);
+  if (pk_kernels_accept(isa, route->type, &y, size))
+    return pk_run_kernel(route->kernel, placed, source, y);
+  const pk_array target = pk_dense_array(worker->scratch + route->target, route->type, size);
+  if (!pk_run_kernel(route->kernel, placed, source, target)) return false;
+  pk_copy(isa, y, target, size);
+  return true;
+}
+
+static void forward_tile(pk_worker *worker, pk_route_id id, const pk_source *x, const pk_box *box,
+                         const pk_sinks *sinks, pk_placed_tile *placed) {
+  pk_place_tile(worker, id, box, placed);
+  placed->tile.readable_begin = x->begin;
+  placed->tile.readable_end = x->end;
+  placed->tile.offsets = sinks->offsets.view;
+  const bool done = placed->route->finishes ? reduce_and_finish(worker, placed, x, sinks)
+                                            : reduce(worker, placed, x, sinks->y);
+  if (!done) pk_forward_box(worker, PK_GENERAL_WINNERS, x, box, sinks);
+}
+
+void pk_forward_box(pk_worker *worker, pk_route_id id, const pk_source *x, const pk_box *box,
+                    const pk_sinks *sinks) {
+  const pk_tiling tiling = pk_tile_box(&worker->plan->routes[id], box);
+  for (int64_t number = 0; number < tiling.count; number++) {
+    const pk_box tile = pk_tiling_at(&tiling, number);
+    pk_sinks moved = *sinks;
+    if (number > 0) {
+      int64_t corner[PK_DIMS];
+      for (int d = 0; d < PK_DIMS; d++) corner[d] = tile.begin[d] - box->begin[d];
+      moved = (pk_sinks){pk_array_from(sinks->y, corner), pk_array_from(sinks->offsets, corner),
+                         pk_array_from(sinks->slopes, corner)};
+    }
+    pk_placed_tile placed;
+    forward_tile(worker, id, x, &tile, &moved, &placed);
+  }
+}
+
+// What an offset adds to the index of its window's first cell.
+static int64_t offset_distance(const pk_problem *problem, int64_t offset) {
+  int64_t taps[PK_AXES], distance = 0;
+  pk_offset_taps(&problem->offsets, offset, taps);
+  for (int a = 0; a < PK_AXES; a++) {
+    distance += taps[a] * problem->axes[a].dilation * problem->dims[PK_DEPTH + a].index_pitch;
+  }
+  return distance;
+}
+
+void pk_forward_indices(pk_worker *worker, const pk_source *x, const pk_box *box, pk_array y,
+                        pk_array indices, int64_t origin) {
+  const pk_problem *problem = worker->plan->problem;
+  const int64_t *size = box->size, *pitch = indices.view.pitch;
+  const int bytes = problem->offsets.bytes;
+  char *offsets = worker->scratch + worker->plan->routes[PK_WINNERS].offsets;
+  const pk_sinks sinks = {
+      .y = y, .offsets = pk_dense_array(offsets, pk_offset_dtype(&problem->offsets), size)};
+  pk_placed_tile placed;
+  forward_tile(worker, PK_WINNERS, x, box, &sinks, &placed);
+
+  int64_t distances[0x100], index_pitch[PK_DIMS];
+  for (int64_t i = 0; bytes == 1 && i < problem->offsets.count; i++)
+    distances[i] = offset_distance(problem, i);
+  for (int d = 0; d < PK_DIMS; d++) {
+    index_pitch[d] = problem->dims[d].index_pitch;
+    origin += placed.source.begin[d] * index_pitch[d];
+  }
+  const pk_tile_axis *axes = placed.tile.axes;
+  const int64_t width = size[PK_WIDTH], channels = size[PK_CHANNEL];
+  const int64_t column_pitch = pitch[PK_WIDTH], channel_pitch = pitch[PK_CHANNEL];
+  const pk_span *columns = axes[2].spans;
+  int64_t cell = 0;
+  for (int64_t line = 0; line < size[PK_PLANE] * size[PK_DEPTH] * size[PK_HEIGHT]; line++) {
+    const int64_t h = line % size[PK_HEIGHT], slice = line / size[PK_HEIGHT];
+    const int64_t d = slice % size[PK_DEPTH], p = slice / size[PK_DEPTH];
+    int64_t *to = pk_view_at(&indices.view, sizeof *to, p, d, h);
+    const int64_t corner = origin + p * index_pitch[PK_PLANE] +
+                           axes[0].spans[d].first * index_pitch[PK_DEPTH] +
+                           axes[1].spans[h].first * index_pitch[PK_HEIGHT];
+    for (int64_t w = 0; w < width; w++) {
+      const int64_t first = corner + columns[w].first * index_pitch[PK_WIDTH];
+      for (int64_t c = 0; c < channels; c++, cell++) {
+        const int64_t offset = pk_load_offset(offsets, bytes, cell);
+        to[w * column_pitch + c * channel_pitch] =
+            offset < 0 ? -1
+                       : first + c * index_pitch[PK_CHANNEL] +
+                             (bytes == 1 ? distances[offset] : offset_distance(problem, offset));
+      }
+    }
+  }
+}

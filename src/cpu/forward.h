@@ -1,0 +1,24 @@
+// The forward pass over part of a tensor.
+#pragma once
+
+#include "cpu/tables.h"
+
+// A caller's array at one setting of the outer axes.
+typedef struct {
+  pk_array array;
+  const char *begin, *end;  // of the whole tensor if it is dense, else NULL
+} pk_source;
+
+// Where results go, each seen from the corner of the box being computed. Any but y may be absent.
+typedef struct {
+  pk_array y, offsets;
+  pk_array slopes;  // the factor that each output's dy gets from the rarer rules; see pk_finish
+} pk_sinks;
+
+// Computes a box of any size, tile by tile.
+void pk_forward_box(pk_worker *worker, pk_route_id id, const pk_source *x, const pk_box *box,
+                    const pk_sinks *sinks);
+
+// Computes one tile of PK_WINNERS, with its indices. `origin` is the index of x's first cell.
+void pk_forward_indices(pk_worker *worker, const pk_source *x, const pk_box *box, pk_array y,
+                        pk_array indices, int64_t origin);

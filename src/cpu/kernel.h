@@ -1,0 +1,128 @@
+// What the driver and the vector kernels share. A kernel reduces one tile, and knows nothing of
+// threads, frameworks, or the rarer rules, which the driver applies before and after it.
+#pragma once
+
+#include "core/problem.h"
+
+enum { PK_WIDEST_VECTOR = 64 };
+
+typedef struct {
+  char *data;
+  int64_t pitch[PK_DIMS];  // in elements
+} pk_view;
+
+// How one axis of a tile's source maps to its target. Positions count from the tile's corner.
+// Forward, the source is x and spans are windows; backward, it is dy and spans are their readers.
+typedef struct {
+  int64_t source, target;
+  bool active;           // false if each target is just its own source
+  const pk_span *spans;  // one for each target
+  int64_t step;          // between the taps of a span
+  int64_t period;        // spans this many targets apart lie on the same lattice, in order
+  int64_t most_taps;
+  bool broadcasts;  // every target is the one source, over the same divisor
+  // If regular, the taps of target t are those of start + t * stride + j * step, j < window, that
+  // fall inside the source.
+  bool regular;
+  int64_t start, stride, window;
+  const double *divisors;       // this axis's factor of each target's divisor
+  const float *float_divisors;  // the same; both may be read a vector past their end
+  int64_t weight;               // of this axis's tap number in an offset
+
+  // For routing gradients to winners: each source's own window, which starts at target
+  // windows[s].first + window_shift and has taps `dilation` apart.
+  const pk_span *windows;
+  int64_t window_shift, dilation;
+} pk_tile_axis;
+
+typedef enum {
+  PK_EXTREME,  // the max, or the min
+  PK_WINNER,   // the same, and the winner's offset
+  PK_SUM,      // over the divisors
+  PK_DIVIDE,   // each cell over its divisor; spans are not used
+  PK_ROUTE,    // the sum of those sources whose offset names the target
+  PK_MATCH     // the sum of those sources whose key equals the target's
+} pk_op;
+
+// What a max or min does beyond comparing.
+typedef struct {
+  bool minimum, signed_bytes;
+  bool nan_propagates;
+  bool last_wins, infinity_never_wins;
+  bool has_nodata;  // honoured only for PK_WINNER
+  double nodata;
+} pk_contest;
+
+typedef struct {
+  pk_op op;
+  pk_contest contest;
+  int64_t planes, channels;
+  pk_tile_axis axes[PK_AXES];
+  // Channels are contiguous. Both are flat, pixels following each other without a gap, unless
+  // there is at least a vector of channels.
+  pk_view source, target;
+  bool flat;
+  bool target_dense;  // the target is one block of memory, and so are its offsets
+  pk_view offsets;    // of the target for PK_WINNER, of the source for PK_ROUTE
+  pk_offset_format offset_format;
+  const char *source_keys, *target_keys;  // for PK_MATCH; laid out as the source and the target
+  // Memory around the source that may be read, though not used; NULL if there is none.
+  const char *readable_begin, *readable_end;
+  // Whether the last tile held a NaN, so that the next may skip the hopeful attempt.
+  bool *expect_nan;
+  char *scratch;  // aligned to the widest vector
+} pk_tile;
+
+typedef enum {
+  PK_STREAMING,  // goes straight from source to target, so tiles may be large
+  PK_GENERAL,    // takes every tile, by way of scratch that should stay in cache
+  PK_SPANLESS    // streams, and looks at no span of its targets, and at one divisor
+} pk_kernel_style;
+
+// `suits` and `scratch_bytes` are given a tile of the greatest sizes, without tables or data.
+typedef struct {
+  const char *name;
+  bool (*suits)(const pk_tile *tile);
+  size_t (*scratch_bytes)(const pk_tile *tile);  // NULL for none
+  // False if a PK_WINNER tile holds a NaN or an infinity that needs the general kernel.
+  bool (*run)(const pk_tile *tile);
+  pk_kernel_style style;
+} pk_kernel;
+
+// The kernels for one element type, best first, ending with NULL.
+typedef struct {
+  int lanes;
+  const pk_kernel *kernels[12];
+} pk_kernel_set;
+
+// Converts `count` contiguous cells. To an integer type it truncates, and the values must fit.
+typedef void (*pk_converter)(void *to, poolkit_dtype to_type, const void *from,
+                             poolkit_dtype from_type, int64_t count);
+
+typedef struct {
+  const char *name;
+  pk_converter convert;
+  const pk_kernel_set *sets[PK_DTYPE_COUNT];  // NULL for types that are converted first
+} pk_isa;
+
+static inline void *pk_view_at(const pk_view *view, int64_t element_size, int64_t plane,
+                               int64_t depth, int64_t row) {
+  return view->data + element_size * (plane * view->pitch[PK_PLANE] +
+                                      depth * view->pitch[PK_DEPTH] + row * view->pitch[PK_HEIGHT]);
+}
+
+static inline int64_t pk_tile_taps(const pk_tile *tile) {
+  return tile->axes[0].most_taps * tile->axes[1].most_taps * tile->axes[2].most_taps;
+}
+
+// Whether spans along an axis overlap so much that running totals beat reducing each afresh.
+static inline bool pk_axis_sweeps(const pk_tile_axis *axis) {
+  return axis->most_taps > 5 && axis->target / axis->period > 2 &&
+         (double)axis->most_taps * (double)axis->target >
+             3.0 * (double)(axis->source + axis->target);
+}
+
+// nodata as an int64. The greatest has no double, so 2^63 stands for it.
+static inline int64_t pk_saturated_int64(double value) {
+  return value >= 0x1p63 ? INT64_MAX : value <= -0x1p63 ? INT64_MIN : (int64_t)value;
+}

@@ -1,0 +1,178 @@
+// The element type that this unit's kernels are compiled for, and the vectors that hold it.
+// An `element` is what memory holds; a `lane` is what it is computed in.
+#pragma once
+
+#include <math.h>
+
+#include "cpu/kernel.h"
+#include "cpu/simd/bfloat16.h"
+
+#if defined(PK_ELEMENT_bytes)
+typedef uint8_t element, lane;
+typedef int8_t ilane;
+#define LOWEST 0
+#elif defined(PK_ELEMENT_int64)
+typedef int64_t element, lane, ilane;
+#define LOWEST INT64_MIN
+#elif defined(PK_ELEMENT_float64)
+typedef double element, lane;
+typedef int64_t ilane;
+#define LOWEST (-INFINITY)
+#elif defined(PK_ELEMENT_float32)
+typedef float element, lane;
+typedef int32_t ilane;
+#define LOWEST (-INFINITY)
+#else
+typedef uint16_t element;
+typedef float lane;
+typedef int32_t ilane;
+#define LOWEST (-INFINITY)
+#endif
+
+typedef lane vec __attribute__((vector_size(VECTOR_BYTES)));
+typedef ilane ivec __attribute__((vector_size(VECTOR_BYTES)));
+
+enum {
+  LANE_BYTES = sizeof(lane),
+  ELEMENT_BYTES = sizeof(element),
+  LANES = VECTOR_BYTES / LANE_BYTES,
+  BLOCK_LANES = BLOCK_BYTES / LANE_BYTES,
+  IS_FLOAT = _Generic((lane)0, float : 1, double : 1, default : 0),
+  IS_BYTE = LANE_BYTES == 1,
+  IS_SINGLE = LANE_BYTES == 4,
+  // Loops take this many vectors a step where they can: enough to hide latency and loop overhead.
+  GROUP = 4
+};
+
+INLINE vec splat(lane value) { return value - (vec){0}; }
+INLINE ivec isplat(int64_t value) { return (ilane)value + (ivec){0}; }
+
+INLINE vec load_lanes(const lane *from) {
+  vec values;
+  memcpy(&values, from, sizeof values);
+  return values;
+}
+
+// Stores through a typed pointer, so that the compiler need not reload sizes and pointers after.
+typedef vec unaligned_vec __attribute__((aligned(LANE_BYTES)));
+INLINE void store_lanes(lane *to, vec values) { *(unaligned_vec *)to = values; }
+
+// store_exact is for values that the element type holds as they are.
+#if defined(PK_ELEMENT_float16)
+#define load load_f16
+#define store store_f16
+#define store_exact store_f16
+#elif defined(PK_ELEMENT_bfloat16)
+#define load load_bf16
+#define store store_bf16
+#define store_exact store_exact_bf16
+#else
+#define load load_lanes
+#define store store_lanes
+#define store_exact store_lanes
+#endif
+
+// The first `count` lanes, the rest being zero.
+static __attribute__((noinline)) vec load_part(const element *from, int64_t count) {
+  element part[LANES] = {0};
+  memcpy(part, from, (size_t)count * sizeof(element));
+  return load(part);
+}
+
+INLINE void store_part(element *to, vec values, int64_t count) {
+  element part[LANES];
+  store(part, values);
+  for (int i = 0; i < LANES; i++) {
+    if (i < count) to[i] = part[i];
+  }
+}
+
+INLINE ivec iselect(ivec mask, ivec yes, ivec no) {
+  return IS_BYTE ? (mask & yes) | (~mask & no) : (ivec)blend((i32v)mask, (i32v)yes, (i32v)no);
+}
+
+INLINE vec vselect(ivec mask, vec yes, vec no) { return (vec)iselect(mask, (ivec)yes, (ivec)no); }
+INLINE vec keep(ivec mask, vec values) { return (vec)(mask & (ivec)values); }
+INLINE bool any(ivec mask) { return any_set((i32v)mask); }
+
+// a > b ? a : b, so a NaN in `a` is passed over.
+INLINE vec vmax(vec a, vec b) {
+  if (IS_BYTE) return (vec)max_u8((u8v)a, (u8v)b);
+  if (!IS_FLOAT) return vselect((ivec)(a > b), a, b);
+  return IS_SINGLE ? (vec)max_f32((f32v)a, (f32v)b) : (vec)max_f64((f64v)a, (f64v)b);
+}
+
+INLINE ivec unordered(vec a, vec b) {
+  if (!IS_FLOAT) return isplat(0);
+  return IS_SINGLE ? (ivec)unordered_f32((f32v)a, (f32v)b) : (ivec)unordered_f64((f64v)a, (f64v)b);
+}
+
+INLINE ivec sign_bit(void) { return isplat(INT64_MIN >> (64 - 8 * LANE_BYTES)); }
+
+// Kernels only know max. Flipping these bits on the way in and out makes it min, or signed.
+INLINE ivec order_flip(const pk_contest *contest) {
+  if (IS_FLOAT) return contest->minimum ? sign_bit() : isplat(0);
+  return isplat(-contest->minimum) ^ (contest->signed_bytes ? sign_bit() : isplat(0));
+}
+
+INLINE vec flipped(vec values, ivec flip) { return (vec)((ivec)values ^ flip); }
+
+// 0, 1, 2, ...
+INLINE ivec lane_numbers(void) {
+  static const ilane NUMBERS[PK_WIDEST_VECTOR] = {
+      0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21,
+      22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32, 33, 34, 35, 36, 37, 38, 39, 40, 41, 42, 43,
+      44, 45, 46, 47, 48, 49, 50, 51, 52, 53, 54, 55, 56, 57, 58, 59, 60, 61, 62, 63};
+  ivec numbers;
+  memcpy(&numbers, NUMBERS, sizeof numbers);
+  return numbers;
+}
+
+// Lanes of a followed by b, picked by constant numbers.
+INLINE vec shuffle(vec a, vec b, ivec picks) {
+#ifdef __clang__
+  vec result = a;
+  UNROLLED
+  for (int i = 0; i < LANES; i++) result[i] = picks[i] < LANES ? a[picks[i]] : b[picks[i] - LANES];
+  return result;
+#else
+  return __builtin_shuffle(a, b, picks);
+#endif
+}
+
+INLINE const lane *divisors_of(const pk_tile_axis *axis) {
+  return IS_SINGLE ? (const void *)axis->float_divisors : (const void *)axis->divisors;
+}
+
+// The divisor of each element of a flat target row, in `spread` if there are several channels.
+static inline const lane *row_divisors(const pk_tile *tile, lane *spread) {
+  const lane *divisors = divisors_of(&tile->axes[2]);
+  if (tile->channels == 1) return divisors;
+  for (int64_t w = 0; w < tile->axes[2].target; w++) {
+    for (int64_t c = 0; c < tile->channels; c += LANES) {
+      store_lanes(spread + w * tile->channels + c, splat(divisors[w]));
+    }
+  }
+  return spread;
+}
+
+INLINE ivec load_byte_offsets(const uint8_t *from) {
+  if (IS_SINGLE) return (ivec)load_u8(from);
+  ivec offsets = {0};
+  for (int i = 0; i < LANES; i++) offsets[i] = (ilane)from[i];
+  return offsets;
+}
+
+INLINE void store_offsets(void *to, int bytes, ivec offsets, int64_t count) {
+  if (IS_SINGLE && count == LANES && bytes == 1) {
+    store_u8(to, (i32v)offsets);
+  } else if (IS_SINGLE && count == LANES && bytes == 2) {
+    store_u16(to, (i32v)offsets);
+  } else {
+    for (int i = 0; i < count; i++) pk_store_offset(to, bytes, i, offsets[i]);
+  }
+}
+
+static inline size_t whole_vectors(int64_t lanes) {
+  return (size_t)pk_round_up(lanes * LANE_BYTES, PK_WIDEST_VECTOR);
+}

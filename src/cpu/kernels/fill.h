@@ -1,0 +1,47 @@
+// The gradient of a global average: every cell of a plane gets the same value.
+#pragma once
+
+#include "cpu/kernels/lines.h"
+
+static void fill_plane(const element *from, element *to, int64_t count, lane divisor) {
+  const element one[LANES] = {*from};
+  const vec value = splat(load(one)[0] / divisor);
+  if (count < LANES) {
+    store_part(to, value, count);
+    return;
+  }
+  for (int64_t at = 0; at < count - LANES; at += LANES) store(to + at, value);
+  store(to + count - LANES, value);
+}
+
+static void fill_pixels(const pk_tile *tile, const element *from, element *to, lane divisor) {
+  const int64_t channels = tile->channels, pitch = tile->target.pitch[PK_WIDTH];
+  for (int64_t next = 0; next < channels; next += LANES) {
+    const int64_t at = pk_min(next, channels - LANES);
+    store(to + at, load(from + at) / divisor);
+  }
+  for (int64_t w = 1; w < tile->axes[2].target; w++) {
+    memcpy(to + w * pitch, to, (size_t)channels * ELEMENT_BYTES);
+  }
+}
+
+static bool fill_run(const pk_tile *tile) {
+  const lane divisor = line_divisor(tile, (line_place){0}) * divisors_of(&tile->axes[2])[0];
+  for (line_place line = {0}; line.plane < tile->planes; line.plane++) {
+    const element *from = line_in(&tile->source, ELEMENT_BYTES, line);
+    element *to = line_in(&tile->target, ELEMENT_BYTES, line);
+    if (tile->channels == 1) {
+      fill_plane(from, to, tile->axes[2].target, divisor);
+    } else {
+      fill_pixels(tile, from, to, divisor);
+    }
+  }
+  return true;
+}
+
+static bool fill_suits(const pk_tile *tile) {
+  return tile->op == PK_SUM && tile->axes[2].broadcasts && !tile->axes[0].active &&
+         !tile->axes[1].active && (tile->channels == 1 || tile->channels >= LANES);
+}
+
+static const pk_kernel FILL = {"fill", fill_suits, NULL, fill_run, PK_SPANLESS};

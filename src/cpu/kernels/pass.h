@@ -1,0 +1,338 @@
+// Reduces along one axis, with vectors across it. Any spans will do: strided, dilated, adaptive.
+//
+// Spans that barely overlap are reduced one by one. Otherwise they are taken in groups that all
+// reach one pivot: each is then a running total from the pivot backwards, joined with one from the
+// pivot forwards (van Herk, Gil and Werman). That reads each cell twice whatever the window, and
+// never subtracts, so a NaN or a huge value stays within the windows that hold it.
+#pragma once
+
+#include "cpu/kernels/fold.h"
+
+typedef enum {
+  PASS_MAX,  // passes over NaN, and raises the alarm
+  PASS_MAX_NAN,
+  PASS_SUM,
+  PASS_WIDE_SUM,  // float32 cells, float64 totals
+  // A cell's value is an integer key and its tag an offset. Comparing both is a total order, so
+  // the axes may be reduced in any order. Cells in scratch keep their tags `twin` lanes further on.
+  PASS_WINNER
+} pass_op;
+
+// A tag beyond half of this says that no cell won. Its sign makes it lose every tie.
+#define NO_WINNER (INT64_C(1) << (8 * LANE_BYTES - 2))
+
+typedef struct {
+  ivec flip, alarm;
+  ivec skips_nan, skips_lowest, skips_nodata, last_wins, no_winner;
+  vec nodata;
+} pass_rules;
+
+typedef struct {
+  int64_t count, source_pitch, target_pitch;
+} pass_loop;
+
+typedef struct {
+  const pk_tile_axis *axis;
+  bool from_input;  // the source holds elements; otherwise it holds an earlier pass's lanes
+  const void *source;
+  lane *target;
+  int64_t source_pitch, target_pitch;  // along the axis
+  int64_t run;                         // contiguous cells across it; short only in the input
+  pass_loop loops[3];                  // over the remaining dimensions
+  int64_t twin;
+  cell *carry;  // one for each vector of the run
+  const char *readable_end;
+} pass;
+
+typedef struct {
+  pass_op op;
+  bool from_input;
+  int vectors;
+} pass_form;
+
+static pass_rules pass_rules_for(const pk_contest *contest) {
+  const lane nodata = IS_FLOAT ? (lane)contest->nodata : (lane)pk_saturated_int64(contest->nodata);
+  return (pass_rules){.flip = order_flip(contest),
+                      .skips_nan = isplat(-!contest->nan_propagates),
+                      .skips_lowest = isplat(-contest->infinity_never_wins),
+                      .skips_nodata = isplat(-contest->has_nodata),
+                      .last_wins = isplat(-contest->last_wins),
+                      .no_winner = isplat(contest->last_wins ? -NO_WINNER : NO_WINNER),
+                      .nodata = splat(nodata)};
+}
+
+// Between a float's bits and an integer that sorts as it does.
+INLINE ivec sortable(ivec bits) {
+  return IS_FLOAT ? bits ^ ((ivec)(bits < 0) & ~sign_bit()) : bits;
+}
+
+INLINE cell pass_identity(pass_op op, const pass_rules *rules) {
+  if (op == PASS_WINNER) return (cell){(vec)sortable((ivec)splat(LOWEST)), rules->no_winner};
+  return fold_identity(op >= PASS_SUM ? FOLD_SUM : FOLD_MAX);
+}
+
+INLINE cell pass_contender(const pass_rules *rules, vec given) {
+  const vec value = flipped(given, rules->flip) + 0;  // so that the two zeros tie
+  const ivec is_nan = unordered(value, value);
+  const ivec absent = (is_nan & rules->skips_nan) |
+                      ((ivec)(value == splat(LOWEST)) & rules->skips_lowest) |
+                      ((ivec)(given == rules->nodata) & rules->skips_nodata);
+  const ivec key = sortable(iselect(is_nan, ~sign_bit(), (ivec)value));
+  return (cell){vselect(absent, pass_identity(PASS_WINNER, rules).value, (vec)key),
+                absent & rules->no_winner};
+}
+
+INLINE cell pass_join(pass_op op, const pass_rules *rules, cell total, cell next) {
+  if (op == PASS_WINNER) {
+    const ivec key = (ivec)total.value, next_key = (ivec)next.value;
+    const ivec later_wins =
+        IS_FLOAT ? rules->last_wins | (ivec)(key == ~sign_bit()) : rules->last_wins;
+    const ivec beats = (ivec)(next_key > key) |
+                       ((ivec)(next_key == key) & ((ivec)(total.tag > next.tag) ^ later_wins));
+    return (cell){vselect(beats, next.value, total.value), iselect(beats, next.tag, total.tag)};
+  }
+  vec value = op >= PASS_SUM ? total.value + next.value : vmax(next.value, total.value);
+  if (op == PASS_MAX_NAN) value = (vec)((ivec)value | unordered(next.value, next.value));
+  return (cell){value, total.tag};
+}
+
+// A long total. For PASS_WIDE_SUM its two vectors hold the doubles.
+INLINE cell pass_accumulate(pass_op op, const pass_rules *rules, cell total, cell next) {
+  if (op != PASS_WIDE_SUM) return pass_join(op, rules, total, next);
+  return (cell){(vec)((f64v)total.value + widen_half((f32v)next.value, 0)),
+                (ivec)((f64v)total.tag + widen_half((f32v)next.value, 1))};
+}
+
+INLINE cell pass_settle(pass_op op, cell total) {
+  if (op == PASS_WIDE_SUM) total.value = (vec)narrow_halves((f64v)total.value, (f64v)total.tag);
+  return total;
+}
+
+INLINE cell pass_load_lanes(pass_op op, const lane *from, int64_t twin) {
+  return (cell){load_lanes(from), op == PASS_WINNER ? (ivec)load_lanes(from + twin) : isplat(0)};
+}
+
+INLINE void pass_store(pass_op op, lane *to, int64_t twin, cell result) {
+  store_lanes(to, result.value);
+  if (op == PASS_WINNER) store_lanes(to + twin, (vec)result.tag);
+}
+
+// Loads the cells at element `at` of the source, which are tap number `tap`.
+INLINE void pass_load(pass_form form, pass_rules *rules, const pass *p, int64_t at, int64_t tap,
+                      cell *cells) {
+  vec taps[GROUP];
+  UNROLLED
+  for (int v = 0; v < form.vectors; v++) {
+    if (!form.from_input) {
+      cells[v] = pass_load_lanes(form.op, (const lane *)p->source + at + v * LANES, p->twin);
+    } else {
+      const element *from = (const element *)p->source + at + v * LANES;
+      const bool overhangs = form.vectors == 1 && p->run < LANES &&
+                             (uintptr_t)from + LANES * ELEMENT_BYTES > (uintptr_t)p->readable_end;
+      taps[v] = __builtin_expect(overhangs, 0) ? load_part(from, p->run) : load(from);
+      cells[v] = form.op == PASS_WINNER ? pass_contender(rules, taps[v])
+                 : form.op >= PASS_SUM  ? (cell){taps[v], isplat(0)}
+                                        : (cell){flipped(taps[v], rules->flip), isplat(0)};
+    }
+    if (form.op == PASS_WINNER) cells[v].tag += isplat(tap * p->axis->weight);
+  }
+  if (form.from_input && form.op == PASS_MAX) {
+    fold_state watcher = {.alarm = rules->alarm};
+    fold_watch(FOLD_MAX, &watcher, taps, form.vectors);
+    rules->alarm = watcher.alarm;
+  }
+  if (form.from_input && form.vectors == GROUP) {
+    // Hardware follows few streams, and a pass has one for each tap.
+    const char *ahead = (const char *)((const element *)p->source + at + 2 * GROUP * LANES);
+    UNROLLED
+    for (int b = 0; b < GROUP * LANES * ELEMENT_BYTES; b += 64) __builtin_prefetch(ahead + b);
+  }
+}
+
+// Taps [begin, end) of a span of `count`. Long spans go in chunks, so that few streams are open
+// at once, and so that float32 chains stay short.
+typedef struct {
+  int64_t begin, end, count;
+} pass_chunk;
+
+INLINE void pass_reduce(pass_form form, pass_rules *rules, const pass *p, int64_t from, lane *to,
+                        cell *carry, pass_chunk chunk) {
+  const int64_t tap_pitch = p->source_pitch * p->axis->step;
+  cell totals[GROUP], taps[GROUP];
+  UNROLLED
+  for (int v = 0; v < form.vectors; v++) totals[v] = pass_identity(form.op, rules);
+  for (int64_t t = chunk.begin; t < chunk.end; t++) {
+    pass_load(form, rules, p, from + t * tap_pitch, t, taps);
+    UNROLLED
+    for (int v = 0; v < form.vectors; v++)
+      totals[v] = pass_join(form.op, rules, totals[v], taps[v]);
+  }
+  if (chunk.end - chunk.begin < chunk.count) {
+    UNROLLED
+    for (int v = 0; v < form.vectors; v++) {
+      const cell before = chunk.begin == 0 ? pass_identity(form.op, rules) : carry[v];
+      carry[v] = pass_accumulate(form.op, rules, before, totals[v]);
+      totals[v] = pass_settle(form.op, carry[v]);
+    }
+    if (chunk.end < chunk.count) return;
+  }
+  UNROLLED
+  for (int v = 0; v < form.vectors; v++) pass_store(form.op, to + v * LANES, p->twin, totals[v]);
+}
+
+INLINE void pass_one_by_one(pass_form form, pass_rules *rules, const pass *p, int64_t source,
+                            lane *target) {
+  const int64_t most = form.op == PASS_WIDE_SUM ? 8 : 16, run = p->run;
+  const pass_form single = {form.op, form.from_input, 1};
+  for (int64_t t = 0; t < p->axis->target; t++, target += p->target_pitch) {
+    const pk_span span = p->axis->spans[t];
+    const int64_t from = source + span.first * p->source_pitch;
+    pass_chunk chunk = {0, 0, span.count};
+    do {
+      chunk = (pass_chunk){chunk.end, pk_min(chunk.end + most, span.count), span.count};
+      cell *carry = p->carry;
+      int64_t at = 0;
+      for (; at + GROUP * LANES <= run; at += GROUP * LANES, carry += GROUP) {
+        pass_reduce(form, rules, p, from + at, target + at, carry, chunk);
+      }
+      for (; at < run; at += LANES, carry++) {
+        const int64_t place = pk_max(0, pk_min(at, run - LANES));
+        pass_reduce(single, rules, p, from + place, target + place, carry, chunk);
+      }
+    } while (chunk.end < span.count);
+  }
+}
+
+// One direction of a group. `tap` counts from the pivot, and `next` is the cell it names.
+typedef struct {
+  cell totals[GROUP];
+  int64_t next, tap;
+} pass_runner;
+
+INLINE pass_runner pass_runner_at(pass_form form, const pass_rules *rules, int64_t next,
+                                  int64_t tap) {
+  pass_runner runner;
+  runner.next = next;
+  runner.tap = tap;
+  UNROLLED
+  for (int v = 0; v < form.vectors; v++) runner.totals[v] = pass_identity(form.op, rules);
+  return runner;
+}
+
+INLINE void pass_take(pass_form form, pass_rules *rules, const pass *p, int64_t source,
+                      pass_runner *runner, int direction) {
+  cell taps[GROUP];
+  pass_load(form, rules, p, source + runner->next * p->source_pitch, runner->tap, taps);
+  UNROLLED
+  for (int v = 0; v < form.vectors; v++) {
+    runner->totals[v] = pass_accumulate(form.op, rules, runner->totals[v], taps[v]);
+  }
+  runner->next += direction * p->axis->step;
+  runner->tap += direction;
+}
+
+// Does the group of spans that starts with `first`, and returns the next group's first.
+INLINE int64_t pass_group(pass_form form, pass_rules *rules, const pass *p, int64_t source,
+                          lane *target, int64_t first) {
+  const pk_span *spans = p->axis->spans;
+  const int64_t step = p->axis->step, period = p->axis->period, targets = p->axis->target;
+  const int64_t pivot = spans[first].first + spans[first].count * step;
+  int64_t end = first + period;
+  while (end < targets && spans[first].count > 0 && spans[end].count > 0 &&
+         spans[end].first <= pivot) {
+    end += period;
+  }
+  pass_runner back = pass_runner_at(form, rules, pivot - step, -1);
+  for (int64_t t = end - period; t >= first; t -= period) {
+    while (back.next >= spans[t].first) pass_take(form, rules, p, source, &back, -1);
+    UNROLLED
+    for (int v = 0; v < form.vectors; v++) {
+      pass_store(form.op, target + t * p->target_pitch + v * LANES, p->twin,
+                 pass_settle(form.op, back.totals[v]));
+    }
+  }
+  pass_runner forth = pass_runner_at(form, rules, pivot, 0);
+  for (int64_t t = first; t < end; t += period) {
+    const int64_t span_end = spans[t].first + spans[t].count * step;
+    while (forth.next < span_end) pass_take(form, rules, p, source, &forth, 1);
+    UNROLLED
+    for (int v = 0; v < form.vectors; v++) {
+      lane *to = target + t * p->target_pitch + v * LANES;
+      cell result = pass_join(form.op, rules, pass_load_lanes(form.op, to, p->twin),
+                              pass_settle(form.op, forth.totals[v]));
+      result.tag += isplat((spans[t].count - forth.tap) * p->axis->weight);
+      pass_store(form.op, to, p->twin, result);
+    }
+  }
+  return end;
+}
+
+INLINE void pass_groups(pass_form form, pass_rules *rules, const pass *p, int64_t source,
+                        lane *target) {
+  for (int64_t phase = 0; phase < pk_min(p->axis->period, p->axis->target); phase++) {
+    for (int64_t t = phase; t < p->axis->target;) t = pass_group(form, rules, p, source, target, t);
+  }
+}
+
+INLINE void pass_sweep(pass_form form, pass_rules *rules, const pass *p, int64_t source,
+                       lane *target) {
+  int64_t at = 0;
+  for (; at + form.vectors * LANES <= p->run; at += form.vectors * LANES) {
+    pass_groups(form, rules, p, source + at, target + at);
+  }
+  for (; at < p->run; at += LANES) {
+    const int64_t place = pk_max(0, pk_min(at, p->run - LANES));
+    pass_groups((pass_form){form.op, form.from_input, 1}, rules, p, source + place, target + place);
+  }
+}
+
+INLINE void pass_loops(pass_op op, bool from_input, pass_rules *shared_rules, const pass *given) {
+  // Local copies, which the compiler knows that no store can change.
+  const pk_tile_axis axis = *given->axis;
+  pass p = *given;
+  p.axis = &axis;
+  pass_rules rules = *shared_rules;
+  const pass_form form = {op, from_input, GROUP};
+  const bool sweeps = pk_axis_sweeps(&axis);
+  const pass_loop *loops = given->loops;
+  for (int64_t i = 0; i < loops[0].count; i++) {
+    for (int64_t j = 0; j < loops[1].count; j++) {
+      for (int64_t k = 0; k < loops[2].count; k++) {
+        const int64_t source =
+            i * loops[0].source_pitch + j * loops[1].source_pitch + k * loops[2].source_pitch;
+        lane *target = p.target + i * loops[0].target_pitch + j * loops[1].target_pitch +
+                       k * loops[2].target_pitch;
+        if (sweeps) {
+          pass_sweep(form, &rules, &p, source, target);
+        } else {
+          pass_one_by_one(form, &rules, &p, source, target);
+        }
+      }
+    }
+  }
+  shared_rules->alarm = rules.alarm;
+}
+
+#define PASS_FUNCTION(name, op)                                                       \
+  static __attribute__((noinline)) void name(pass_rules *rules, const pass *p) {      \
+    p->from_input ? pass_loops(op, true, rules, p) : pass_loops(op, false, rules, p); \
+  }
+PASS_FUNCTION(pass_max, PASS_MAX)
+PASS_FUNCTION(pass_max_nan, PASS_MAX_NAN)
+PASS_FUNCTION(pass_sum, PASS_SUM)
+PASS_FUNCTION(pass_wide_sum, PASS_WIDE_SUM)
+PASS_FUNCTION(pass_winner, PASS_WINNER)
+
+static void pass_run(pass_op op, pass_rules *rules, const pass *p) {
+  if (op == PASS_WINNER && !IS_BYTE) {
+    pass_winner(rules, p);
+  } else if (op == PASS_MAX || !IS_FLOAT) {
+    pass_max(rules, p);
+  } else if (op == PASS_MAX_NAN) {
+    pass_max_nan(rules, p);
+  } else if (op == PASS_SUM || !IS_SINGLE) {
+    pass_sum(rules, p);
+  } else {
+    pass_wide_sum(rules, p);
+  }
+}

@@ -1,0 +1,30 @@
+// The kernels for one instruction set and one element type. The build compiles this file once for
+// each pair, and names the result PK_SET_NAME.
+#include "cpu/kernels/separable.h"
+
+#if defined(PK_ELEMENT_int64)
+const pk_kernel_set PK_SET_NAME = {LANES, {&SEPARABLE}};
+#else
+#include "cpu/kernels/pixels.h"
+#include "cpu/kernels/runs.h"
+#include "cpu/kernels/strips.h"
+
+#if defined(PK_ELEMENT_bytes)
+const pk_kernel_set PK_SET_NAME = {LANES, {&STRIPS, &SLIDING, &PIXELS, &RUNS, &SEPARABLE}};
+#elif defined(PK_ELEMENT_float16) || defined(PK_ELEMENT_bfloat16)
+#include "cpu/kernels/fill.h"
+#include "cpu/kernels/gather.h"
+
+// The kernels that add into memory, or leave partial results there, would round more than once.
+const pk_kernel_set PK_SET_NAME = {LANES,
+                                   {&FILL, &STRIPS, &SLIDING, &PIXELS, &RUNS, &GATHER, &SEPARABLE}};
+#else
+#include "cpu/kernels/divide.h"
+#include "cpu/kernels/fill.h"
+#include "cpu/kernels/gather.h"
+#include "cpu/kernels/scatter.h"
+
+const pk_kernel_set PK_SET_NAME = {
+    LANES, {&FILL, &STRIPS, &SLIDING, &PIXELS, &RUNS, &GATHER, &SCATTER, &DIVIDE, &SEPARABLE}};
+#endif
+#endif

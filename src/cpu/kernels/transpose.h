@@ -1,0 +1,52 @@
+// Transposes in registers, for any lane size and vector width.
+//
+// Each vector is loaded as blocks from several lines, so only squares of one block a side remain
+// to be turned. Zipping vector i with vector i + n/2, log2(n) times over, turns such a square.
+#pragma once
+
+#include "cpu/kernels/element.h"
+
+INLINE void transpose_squares(vec square[BLOCK_LANES]) {
+  const ivec lanes = lane_numbers(), in_block = lanes % (ilane)BLOCK_LANES;
+  const ivec lower = lanes - in_block + in_block / 2 + lanes % 2 * (ilane)LANES;
+  UNROLLED
+  for (int round = 1; round < BLOCK_LANES; round *= 2) {
+    vec zipped[BLOCK_LANES];
+    UNROLLED
+    for (int i = 0; i < BLOCK_LANES / 2; i++) {
+      const vec a = square[i], b = square[i + BLOCK_LANES / 2];
+      zipped[2 * i] = shuffle(a, b, lower);
+      zipped[2 * i + 1] = shuffle(a, b, lower + (ilane)(BLOCK_LANES / 2));
+    }
+    UNROLLED
+    for (int i = 0; i < BLOCK_LANES; i++) square[i] = zipped[i];
+  }
+}
+
+// Between `line_count` lines, `pitch` apart, and their columns, each `line_count` long. The count
+// is a multiple of LANES, and columns are moved in whole blocks.
+INLINE void transpose(bool to_columns, lane *lines, int64_t pitch, int64_t line_count,
+                      lane *columns, int64_t column_count) {
+  const int64_t block_pitch = BLOCK_LANES * pitch * LANE_BYTES;
+  for (int64_t line = 0; line < line_count; line += LANES) {
+    for (int64_t column = 0; column < column_count; column += BLOCK_LANES) {
+      lane *in_lines = lines + line * pitch + column,
+           *in_columns = columns + column * line_count + line;
+      vec square[BLOCK_LANES];
+      UNROLLED
+      for (int i = 0; i < BLOCK_LANES; i++) {
+        square[i] = to_columns ? (vec)load_blocks((char *)(in_lines + i * pitch), block_pitch)
+                               : load_lanes(in_columns + i * line_count);
+      }
+      transpose_squares(square);
+      UNROLLED
+      for (int i = 0; i < BLOCK_LANES; i++) {
+        if (to_columns) {
+          store_lanes(in_columns + i * line_count, square[i]);
+        } else {
+          store_blocks((char *)(in_lines + i * pitch), block_pitch, (i32v)square[i]);
+        }
+      }
+    }
+  }
+}

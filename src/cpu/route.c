@@ -1,0 +1,319 @@
+// Chooses each route's working type and kernel, and lays out its scratch.
+#include "cpu/route.h"
+
+#include <math.h>
+
+#include "cpu/tables.h"
+
+// A window with more cells than this is staged in pieces.
+enum { PIECE_CELLS = 1 << 15 };
+
+void pk_side_sizes(const pk_problem *problem, bool of_x, int64_t size[PK_DIMS]) {
+  for (int d = 0; d < PK_DIMS; d++)
+    size[d] = of_x ? problem->dims[d].x_size : problem->dims[d].y_size;
+}
+
+pk_array pk_side_array(const pk_problem *problem, bool of_x, const void *data,
+                       poolkit_dtype dtype) {
+  pk_array array = {{(char *)data, {0}}, dtype};
+  for (int d = 0; d < PK_DIMS; d++) {
+    array.view.pitch[d] = of_x ? problem->dims[d].x_pitch : problem->dims[d].y_pitch;
+  }
+  return array;
+}
+
+bool pk_kernels_accept(const pk_isa *isa, poolkit_dtype type, const pk_array *array,
+                       const int64_t size[PK_DIMS]) {
+  const bool wide =
+      size[PK_CHANNEL] >= isa->sets[type]->lanes && array->view.pitch[PK_CHANNEL] == 1;
+  return array->dtype == type && (wide || pk_view_is_flat(&array->view, size));
+}
+
+static bool side_needs_copy(const pk_cpu_plan *plan, poolkit_dtype type, bool of_x) {
+  const pk_problem *problem = plan->problem;
+  int64_t size[PK_DIMS];
+  pk_side_sizes(problem, of_x, size);
+  const pk_array array =
+      pk_side_array(problem, of_x, NULL, (of_x ? &problem->input : &problem->output)->dtype);
+  return !pk_kernels_accept(plan->isa, type, &array, size);
+}
+
+// Reserves `count` items in a thread's scratch, with a vector to spare.
+static size_t reserve(pk_cpu_plan *plan, double count, size_t item_bytes) {
+  const size_t place = plan->scratch;
+  const double bytes = count * (double)item_bytes + PK_WIDEST_VECTOR;
+  const bool absurd = (double)place + bytes > 0x1p52;
+  plan->scratch = absurd ? SIZE_MAX : place + (size_t)pk_round_up((int64_t)bytes, PK_WIDEST_VECTOR);
+  return place;
+}
+
+static double cells_in(const int64_t size[PK_DIMS]) {
+  double cells = 1;
+  for (int d = 0; d < PK_DIMS; d++) cells *= (double)size[d];
+  return cells;
+}
+
+static const pk_kernel *find_kernel(const pk_isa *isa, poolkit_dtype type, const pk_tile *shape,
+                                    bool general_only) {
+  for (const pk_kernel *const *kernel = isa->sets[type]->kernels; *kernel; kernel++) {
+    if ((!general_only || (*kernel)->style == PK_GENERAL) && (*kernel)->suits(shape))
+      return *kernel;
+  }
+  return NULL;
+}
+
+// Describes the route's whole job as one tile, for kernels to judge.
+static void describe(const pk_cpu_plan *plan, pk_route *route, pk_op op, poolkit_dtype type) {
+  const pk_problem *problem = plan->problem;
+  const poolkit_pooling *rules = &problem->rules;
+  route->type = type;
+  route->shape = (pk_tile){.op = op,
+                           .contest = {.minimum = rules->reduction == POOLKIT_MIN,
+                                       .signed_bytes = type == POOLKIT_INT8,
+                                       .nan_propagates = rules->nan == POOLKIT_NAN_PROPAGATE,
+                                       .last_wins = rules->ties == POOLKIT_TIES_LAST,
+                                       .infinity_never_wins = rules->infinity_never_wins,
+                                       .has_nodata = rules->has_nodata && !pk_is_norm(rules),
+                                       .nodata = rules->nodata},
+                           .flat = true,  // or else made so, unless there are many channels
+                           .offset_format = problem->offsets};
+  int64_t whole[PK_DIMS];
+  pk_side_sizes(problem, route->transposed, whole);
+  for (int a = 0; a < PK_AXES; a++)
+    route->shape.axes[a] = pk_describe_axis(problem, a, route->transposed);
+  pk_set_tile(problem, route, whole);
+}
+
+static void reserve_for_kernels(pk_cpu_plan *plan, pk_route *route) {
+  int64_t whole[PK_DIMS];
+  pk_side_sizes(plan->problem, route->transposed, whole);
+  for (int a = 0; a < PK_AXES; a++) {
+    const bool spanless = route->kernel && route->kernel->style == PK_SPANLESS;
+    route->table_entries[a] = spanless ? 1 : route->tile[PK_DEPTH + a];
+    route->table_slots[a] = route->tile[PK_DEPTH + a] < whole[PK_DEPTH + a] ? PK_TABLE_SLOTS : 1;
+    const double bytes = pk_table_bytes(route, a);
+    route->tables[a] = reserve(plan, bytes * route->table_slots[a], 1);
+  }
+  double bytes = 0;
+  const pk_kernel *kernels[] = {route->kernel, route->counter};
+  for (int i = 0; i < PK_COUNT(kernels); i++) {
+    if (!kernels[i] || !kernels[i]->scratch_bytes) continue;
+    double cells = 1;  // a bound that keeps the kernel's own arithmetic from overflowing
+    for (int d = 0; d < PK_DIMS; d++) cells *= (double)pk_max(route->tile[d], route->reach[d]);
+    bytes = fmax(bytes, cells > 0x1p48 ? 0x1p53 : (double)kernels[i]->scratch_bytes(&route->shape));
+  }
+  route->kernel_scratch = reserve(plan, bytes, 1);
+}
+
+static double window_cells(const pk_problem *problem) {
+  double cells = 1;
+  for (int a = 0; a < PK_AXES; a++) cells *= (double)pk_most_taps(&problem->axes[a]);
+  return cells;
+}
+
+static double greatest_divisor(const pk_problem *problem) {
+  if (problem->rules.divisor == POOLKIT_DIVISOR_REAL && !problem->rules.times_window) {
+    return window_cells(problem);
+  }
+  double divisor = fmax(fabs(problem->rules.fixed_divisor), 1 / fabs(problem->rules.fixed_divisor));
+  if (problem->rules.divisor == POOLKIT_DIVISOR_FIXED && !problem->rules.times_window)
+    return divisor;
+  for (int a = 0; a < PK_AXES; a++) divisor *= (double)problem->axes[a].window;
+  return divisor;
+}
+
+// The greatest number that an integer sum or its divisor can reach.
+static double greatest_sum(const pk_problem *problem) {
+  const poolkit_dtype input = problem->input.dtype;
+  return fmax(window_cells(problem) * fmax(pk_dtype_highest(input), -pk_dtype_lowest(input)),
+              greatest_divisor(problem));
+}
+
+static poolkit_dtype forward_type(const pk_problem *problem, pk_op op) {
+  const poolkit_dtype input = problem->input.dtype;
+  const bool narrow = poolkit_dtype_size(input) <= 2;
+  if (op != PK_SUM && problem->output.dtype == POOLKIT_INT64) return input;
+  if (pk_has_gaps(&problem->rules) || pk_is_norm(&problem->rules)) return POOLKIT_FLOAT64;
+  if (op == PK_WINNER && problem->offsets.bytes == 8) return POOLKIT_FLOAT64;
+  if (op == PK_SUM && greatest_divisor(problem) > 0x1p100) return POOLKIT_FLOAT64;
+  if (pk_is_float(input)) return input;
+  if (op == PK_EXTREME && poolkit_dtype_size(input) == 1) return input;
+  // Below 2^22, a float32 quotient is still on the right side of every half.
+  if (op == PK_SUM && problem->output.dtype != POOLKIT_FLOAT32) {
+    return greatest_sum(problem) < 0x1p22 ? POOLKIT_FLOAT32 : POOLKIT_FLOAT64;
+  }
+  return narrow ? POOLKIT_FLOAT32 : POOLKIT_FLOAT64;
+}
+
+// Whether a kernel's results need more than a conversion.
+static bool needs_finishing(const pk_problem *problem) {
+  const poolkit_pooling *rules = &problem->rules;
+  const bool integer = !pk_is_float(problem->output.dtype);
+  if (rules->clamp || pk_has_gaps(rules) || pk_is_norm(rules)) return true;
+  if (!pk_is_extreme(rules)) return integer;
+  return rules->zero_padding ||
+         (problem->has_empty_windows && (integer || rules->empty == POOLKIT_EMPTY_ZERO));
+}
+
+static void split_large_windows(const pk_cpu_plan *plan, pk_route *route) {
+  const pk_problem *problem = plan->problem;
+  if (route->shape.op == PK_WINNER || route->type == POOLKIT_INT64) return;
+  const int64_t channels = pk_min(route->tile[PK_CHANNEL], PK_WIDEST_VECTOR);
+  const double outputs =
+      cells_in(route->tile) / (double)(route->tile[PK_PLANE] * route->tile[PK_CHANNEL]);
+  const double inputs =
+      cells_in(route->reach) / (double)(route->tile[PK_PLANE] * route->tile[PK_CHANNEL]);
+  // Windows that overlap heavily share their work instead, and need the space for that.
+  if (window_cells(problem) * (double)channels <= 4 * PIECE_CELLS ||
+      window_cells(problem) * outputs > 8 * inputs) {
+    return;
+  }
+  int64_t room = PIECE_CELLS / channels;
+  for (int a = PK_AXES - 1; a >= 0; a--) {
+    pk_tile_axis *axis = &route->shape.axes[a];
+    route->piece_taps[a] = axis->most_taps = pk_min(axis->most_taps, pk_ceil_div(room, axis->step));
+    axis->regular = false;
+    room = pk_max(1, room / ((route->piece_taps[a] - 1) * axis->step + 1));
+  }
+  const int64_t one_window[PK_DIMS] = {route->tile[PK_PLANE], 1, 1, 1, route->tile[PK_CHANNEL]};
+  pk_set_tile(problem, route, one_window);
+  route->finishes = true;
+}
+
+static void plan_forward(pk_cpu_plan *plan, pk_route_id id, pk_op op) {
+  const pk_problem *problem = plan->problem;
+  const bool gaps = pk_has_gaps(&problem->rules);
+  pk_route *route = &plan->routes[id];
+  describe(plan, route, op, forward_type(problem, op));
+  route->finishes = needs_finishing(problem);
+  route->stages = gaps || pk_is_norm(&problem->rules) || side_needs_copy(plan, route->type, true);
+  if (route->stages) split_large_windows(plan, route);
+  const bool pieces = route->piece_taps[0] != 0;
+  if (pieces) route->type = POOLKIT_FLOAT64;
+  route->shape.contest.signed_bytes = route->type == POOLKIT_INT8;
+  route->divides = op == PK_SUM && !gaps && !pieces && !plan->in_limbs;
+  route->has_facts = route->finishes;
+  route->kernel = find_kernel(plan->isa, route->type, &route->shape, id == PK_GENERAL_WINNERS);
+  if (gaps) {
+    pk_tile counting = route->shape;
+    counting.op = PK_SUM;
+    route->counter = find_kernel(plan->isa, POOLKIT_FLOAT64, &counting, false);
+  }
+  pk_shape_tiles(plan, route, false);
+
+  const double sources = cells_in(route->reach), targets = cells_in(route->tile);
+  const size_t size = poolkit_dtype_size(route->type);
+  reserve_for_kernels(plan, route);
+  if (route->stages) route->staged = reserve(plan, sources, size);
+  if (gaps || plan->in_limbs) route->staged_marks = reserve(plan, sources, sizeof(double));
+  if (route->finishes || plan->backward_reads_x || side_needs_copy(plan, route->type, false)) {
+    route->target = reserve(plan, targets, size);
+  }
+  if (route->finishes) {
+    route->results = reserve(plan, targets, plan->in_limbs ? sizeof(pk_int128) : sizeof(double));
+    route->slopes = reserve(plan, targets, sizeof(double));
+  }
+  if (gaps) route->counts = reserve(plan, targets, sizeof(double));
+  if (id == PK_WINNERS) route->offsets = reserve(plan, targets, (size_t)problem->offsets.bytes);
+}
+
+static bool has_uniform_divisors(const pk_problem *problem) {
+  if (problem->has_empty_windows) return false;
+  for (int a = 0; a < PK_AXES; a++) {
+    const pk_axis *axis = &problem->axes[a];
+    if (axis->output == 1 ||
+        (problem->rules.divisor == POOLKIT_DIVISOR_FIXED && !problem->rules.times_window))
+      continue;
+    if (axis->adaptive) return false;
+    // If the first and last windows count every tap, so do those between.
+    const int64_t full = problem->rules.divisor == POOLKIT_DIVISOR_FIXED ? 1 : axis->window;
+    if (pk_counted_taps(&problem->rules, axis, 0) != full ||
+        pk_counted_taps(&problem->rules, axis, axis->output - 1) != full) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// The cells of a box, with its planes and channels side by side and filling at least one vector.
+static double interleaved_cells(const pk_cpu_plan *plan, poolkit_dtype type,
+                                const int64_t size[PK_DIMS]) {
+  const int64_t lanes = pk_max(size[PK_PLANE] * size[PK_CHANNEL], plan->isa->sets[type]->lanes);
+  return cells_in(size) / (double)(size[PK_PLANE] * size[PK_CHANNEL]) * (double)lanes;
+}
+
+static void plan_backward(pk_cpu_plan *plan) {
+  const pk_problem *problem = plan->problem;
+  const poolkit_pooling *rules = &problem->rules;
+  const pk_op op = pk_has_one_winner(rules) ? PK_ROUTE : pk_is_extreme(rules) ? PK_MATCH : PK_SUM;
+  pk_route *route = &plan->routes[PK_BACKWARD], *readers = &plan->routes[PK_READERS];
+  // The slopes from pk_finish include the divisors.
+  route->finishes = rules->clamp || pk_has_gaps(rules) || pk_is_norm(rules) ||
+                    (op == PK_MATCH && rules->zero_padding);
+  plan->divides_first = op == PK_SUM && !route->finishes && !has_uniform_divisors(problem);
+  route->divides = op == PK_SUM && !route->finishes && !plan->divides_first;
+  route->transposed = true;
+
+  const bool wide = route->finishes || problem->input.dtype == POOLKIT_FLOAT64 ||
+                    greatest_divisor(problem) > 0x1p100;
+  const poolkit_dtype full_type = wide ? POOLKIT_FLOAT64 : POOLKIT_FLOAT32;
+  const bool buffers = wide || plan->divides_first || op == PK_MATCH;
+  describe(plan, route, op, buffers ? full_type : problem->input.dtype);
+  if (!find_kernel(plan->isa, route->type, &route->shape, false))
+    describe(plan, route, op, full_type);
+  route->kernel = find_kernel(plan->isa, route->type, &route->shape, false);
+  route->stages = route->finishes || op == PK_MATCH || side_needs_copy(plan, route->type, false);
+  pk_shape_tiles(plan, route, op != PK_SUM || route->finishes);
+  reserve_for_kernels(plan, route);
+
+  describe(plan, readers, op == PK_MATCH ? PK_MATCH : PK_DIVIDE, route->type);
+  pk_set_tile(problem, readers, route->reach);
+  readers->divides = plan->divides_first;
+  readers->has_facts = op == PK_MATCH;
+  if (plan->divides_first || op == PK_MATCH) {
+    readers->kernel = find_kernel(plan->isa, route->type, &readers->shape, false);
+  }
+  if (readers->kernel || op == PK_ROUTE) reserve_for_kernels(plan, readers);
+
+  const size_t size = poolkit_dtype_size(route->type);
+  const bool matches = op == PK_MATCH;
+  const double sources =
+      matches ? interleaved_cells(plan, route->type, route->reach) : cells_in(route->reach);
+  const double targets =
+      matches ? interleaved_cells(plan, route->type, route->tile) : cells_in(route->tile);
+  if (route->stages) route->staged = reserve(plan, sources, size);
+  if (route->stages || side_needs_copy(plan, route->type, true))
+    route->target = reserve(plan, targets, size);
+  if (route->finishes) route->slopes = reserve(plan, sources, size);
+  if (route->finishes || matches) {
+    route->results = reserve(plan, sources, size);
+    route->keys = reserve(plan, targets, size);
+  }
+  if (op == PK_ROUTE) route->offsets = reserve(plan, sources, (size_t)problem->offsets.bytes);
+  if (readers->kernel || op == PK_ROUTE) readers->target = reserve(plan, sources, size);
+  if (matches) {
+    readers->keys = reserve(plan, sources, size);
+    readers->staged = reserve(plan, interleaved_cells(plan, route->type, readers->reach), size);
+    readers->staged_marks =
+        reserve(plan, interleaved_cells(plan, route->type, readers->reach), size);
+  }
+}
+
+void pk_cpu_plan_init(pk_cpu_plan *plan, const pk_problem *problem, const pk_isa *isa) {
+  const poolkit_pooling *rules = &problem->rules;
+  const bool extreme = pk_is_extreme(rules), is_float = pk_is_float(problem->input.dtype);
+  *plan = (pk_cpu_plan){.problem = problem, .isa = isa};
+  plan->in_limbs =
+      !extreme && !pk_is_float(problem->output.dtype) && greatest_sum(problem) >= 0x1p51;
+  plan->backward_reads_x = is_float && (rules->clamp || pk_has_gaps(rules) || pk_is_norm(rules) ||
+                                        (extreme && !pk_has_one_winner(rules)));
+  if (poolkit_tensor_count(&problem->output) == 0) return;
+
+  plan_forward(plan, PK_VALUES, extreme ? PK_EXTREME : PK_SUM);
+  plan->forward_scratch = plan->scratch;
+  if (extreme) plan_forward(plan, PK_WINNERS, PK_WINNER);
+  if (extreme && plan->routes[PK_WINNERS].kernel->style != PK_GENERAL) {
+    plan_forward(plan, PK_GENERAL_WINNERS, PK_WINNER);
+  }
+  if (is_float && poolkit_tensor_count(&problem->input) > 0) plan_backward(plan);
+}

@@ -1,0 +1,66 @@
+// The operations of portable.h for AVX2 with F16C.
+#pragma once
+
+#if !defined(__AVX2__) || !defined(__F16C__)
+#error "compile with -mavx2 -mf16c"
+#endif
+#include <immintrin.h>
+
+#define VECTOR_BYTES 32
+#include "cpu/simd/types.h"
+
+INLINE i32v blend(i32v mask, i32v yes, i32v no) {
+  return (i32v)_mm256_blendv_ps((__m256)no, (__m256)yes, (__m256)mask);
+}
+
+INLINE f32v max_f32(f32v a, f32v b) { return _mm256_max_ps(a, b); }
+INLINE f64v max_f64(f64v a, f64v b) { return _mm256_max_pd(a, b); }
+INLINE i32v max_i32(i32v a, i32v b) { return (i32v)_mm256_max_epi32((__m256i)a, (__m256i)b); }
+INLINE u8v max_u8(u8v a, u8v b) { return (u8v)_mm256_max_epu8((__m256i)a, (__m256i)b); }
+INLINE i32v unordered_f32(f32v a, f32v b) { return (i32v)_mm256_cmp_ps(a, b, _CMP_UNORD_Q); }
+INLINE i64v unordered_f64(f64v a, f64v b) { return (i64v)_mm256_cmp_pd(a, b, _CMP_UNORD_Q); }
+INLINE bool any_set(i32v mask) { return _mm256_movemask_epi8((__m256i)mask) != 0; }
+
+INLINE i32v load_u8(const uint8_t *from) {
+  return (i32v)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)from));
+}
+
+INLINE i32v load_u16(const uint16_t *from) {
+  return (i32v)_mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)from));
+}
+
+INLINE void store_u8(uint8_t *to, i32v values) {
+  const __m256i low_bytes = _mm256_shuffle_epi8((__m256i)values, _mm256_set1_epi32(0x0c080400));
+  _mm_storel_epi64((void *)to, _mm_unpacklo_epi32(_mm256_castsi256_si128(low_bytes),
+                                                  _mm256_extracti128_si256(low_bytes, 1)));
+}
+
+INLINE void store_u16(uint16_t *to, i32v values) {
+  const __m256i low_halves = (__m256i)(values & 0xffff);
+  _mm_storeu_si128((void *)to, _mm_packus_epi32(_mm256_castsi256_si128(low_halves),
+                                                _mm256_extracti128_si256(low_halves, 1)));
+}
+
+INLINE f32v load_f16(const uint16_t *from) {
+  return _mm256_cvtph_ps(_mm_loadu_si128((const void *)from));
+}
+
+INLINE void store_f16(uint16_t *to, f32v values) {
+  _mm_storeu_si128((void *)to, _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+}
+
+INLINE f64v widen_half(f32v values, int half) {
+  return _mm256_cvtps_pd(half ? _mm256_extractf128_ps(values, 1) : _mm256_castps256_ps128(values));
+}
+
+INLINE f32v narrow_halves(f64v lower, f64v upper) {
+  return _mm256_set_m128(_mm256_cvtpd_ps(upper), _mm256_cvtpd_ps(lower));
+}
+
+INLINE i32v load_blocks(const char *from, int64_t pitch) {
+  return (i32v)_mm256_loadu2_m128i((const void *)(from + pitch), (const void *)from);
+}
+
+INLINE void store_blocks(char *to, int64_t pitch, i32v values) {
+  _mm256_storeu2_m128i((void *)(to + pitch), (void *)to, (__m256i)values);
+}

@@ -1,0 +1,17 @@
+// bfloat16 is the upper half of a float32, so it needs nothing of an instruction set.
+#pragma once
+
+#include PK_SIMD_HEADER
+
+INLINE f32v load_bf16(const uint16_t *from) { return (f32v)((u32v)load_u16(from) << 16); }
+
+// For values that bfloat16 already holds.
+INLINE void store_exact_bf16(uint16_t *to, f32v values) {
+  store_u16(to, (i32v)((u32v)values >> 16));
+}
+
+// Rounds to nearest, ties to even.
+INLINE void store_bf16(uint16_t *to, f32v values) {
+  const u32v bits = (u32v)values, rounded = bits + 0x7fff + (bits >> 16 & 1);
+  store_exact_bf16(to, (f32v)((i32v)rounded | unordered_f32(values, values)));
+}

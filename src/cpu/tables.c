@@ -1,0 +1,215 @@
+#include "cpu/tables.h"
+
+enum { SPARE_DIVISORS = PK_WIDEST_VECTOR / sizeof(float) };
+
+void pk_worker_init(pk_worker *worker, const pk_cpu_plan *plan, char *scratch) {
+  worker->plan = plan;
+  worker->scratch = scratch;
+  worker->overflowed = false;
+  for (int id = 0; id < PK_ROUTE_COUNT; id++) {
+    worker->expect_nan[id] = false;
+    for (int a = 0; a < PK_AXES; a++) worker->caches[id].made[a] = 0;
+  }
+}
+
+// Whether windows cover every cell, from both ends and between the taps.
+static bool covers_input(const pk_axis *axis) {
+  return !axis->adaptive && axis->pad_before >= 0 && axis->pad_after >= 0 &&
+         axis->input + axis->pad_before < axis->output + pk_extent(axis) &&
+         axis->output >= axis->dilation;
+}
+
+pk_tile_axis pk_describe_axis(const pk_problem *problem, int a, bool transposed) {
+  const pk_axis *axis = &problem->axes[a];
+  pk_tile_axis shape = {.active = !pk_axis_is_identity(axis),
+                        .step = transposed ? axis->reader_step : axis->dilation,
+                        .period = transposed ? axis->dilation : axis->reader_step,
+                        .most_taps = transposed ? pk_most_readers(axis) : pk_most_taps(axis),
+                        .stride = axis->stride,
+                        .window = axis->window,
+                        .weight = problem->offsets.weight[a],
+                        .dilation = axis->dilation};
+  if (transposed) {
+    // At stride 1, the readers of a cell are themselves a window, of the same size.
+    shape.regular = axis->stride == 1 && covers_input(axis);
+    shape.broadcasts = axis->output == 1 && axis->dilation == 1 && covers_input(axis);
+  } else {
+    shape.regular = !axis->adaptive && !problem->has_empty_windows;
+  }
+  return shape;
+}
+
+typedef struct {
+  pk_span *spans;
+  double *divisors;
+  float *float_divisors;
+  pk_window_facts *facts;
+} table;
+
+double pk_table_bytes(const pk_route *route, int a) {
+  const size_t entry =
+      sizeof(pk_span) + 2 * sizeof(double) + (route->has_facts ? sizeof(pk_window_facts) : 0);
+  return (double)(route->table_entries[a] + SPARE_DIVISORS) * (double)entry;
+}
+
+static table table_in_slot(const pk_worker *worker, const pk_route *route, int a, int slot) {
+  const int64_t entries = route->table_entries[a] + SPARE_DIVISORS;
+  table t = {.spans = (pk_span *)(worker->scratch + route->tables[a] +
+                                  (size_t)slot * (size_t)pk_table_bytes(route, a))};
+  t.divisors = (double *)(t.spans + entries);
+  t.float_divisors = (float *)(t.divisors + entries);
+  t.facts = route->has_facts ? (pk_window_facts *)(t.divisors + 2 * entries) : NULL;
+  return t;
+}
+
+static bool is_interior(const pk_axis *axis, bool transposed, int64_t begin, int64_t size) {
+  if (axis->adaptive) return false;
+  const int64_t last = begin + size - 1;
+  if (!transposed) {
+    return pk_window_start(axis, begin) >= 0 &&
+           pk_window_start(axis, last) + pk_extent(axis) <= pk_axis_end(axis);
+  }
+  return begin + axis->pad_before >= pk_extent(axis) - 1 && last < pk_axis_end(axis) &&
+         last < pk_window_start(axis, axis->output);
+}
+
+// The windows whose extent meets some cells, without looking at each cell.
+static void bound_readers(const pk_axis *axis, pk_table_key *key) {
+  const int64_t last_cell = key->begin + key->size - 1;
+  int64_t first, last;
+  if (axis->adaptive) {
+    const pk_span final = pk_reader_span(axis, last_cell);
+    first = pk_reader_span(axis, key->begin).first;
+    last = final.first + final.count - 1;
+  } else {
+    first =
+        pk_max(0, pk_ceil_div(key->begin + axis->pad_before - pk_extent(axis) + 1, axis->stride));
+    last = pk_min(axis->output - 1, pk_floor_div(last_cell + axis->pad_before, axis->stride));
+  }
+  key->source_begin = first;
+  key->sources = pk_max(0, last - first + 1);
+}
+
+static void fill_spans(const pk_route *route, const pk_axis *given, int64_t step, pk_span *spans,
+                       pk_table_key *key) {
+  const pk_axis axis = *given;
+  int64_t first = INT64_MAX, end = 0;
+  for (int64_t i = 0; i < key->size; i++) {
+    const pk_span span = route->transposed ? pk_reader_span(&axis, key->begin + i)
+                                           : pk_window_span(&axis, key->begin + i);
+    spans[i] = span;
+    if (span.count == 0) continue;
+    first = pk_min(first, span.first);
+    end = pk_max(end, span.first + (span.count - 1) * step + 1);
+  }
+  key->source_begin = pk_min(first, end);
+  key->sources = end - key->source_begin;
+  for (int64_t i = 0; i < key->size; i++) spans[i].first -= spans[i].count ? key->source_begin : 0;
+}
+
+static void fill_table(const pk_problem *problem, const pk_route *route, int a, table t,
+                       pk_table_key *key) {
+  const pk_axis *axis = &problem->axes[a];
+  const poolkit_pooling *rules = &problem->rules;
+  const int64_t entries = pk_min(key->size, route->table_entries[a]);
+  if (route->kernel && route->kernel->style == PK_SPANLESS) {
+    bound_readers(axis, key);
+  } else {
+    fill_spans(route, axis, route->shape.axes[a].step, t.spans, key);
+  }
+  const double fixed = a == 0 ? rules->fixed_divisor : 1;
+  double divisor = 1;
+  for (int64_t i = 0; i < entries + SPARE_DIVISORS; i++) {
+    // Backward, all windows have the same divisor; forward, all those with every tap do.
+    const bool changes =
+        i == 0 || (!route->transposed && i < entries &&
+                   (t.spans[i].count != axis->window || t.spans[i - 1].count != axis->window));
+    if (route->divides && changes) {
+      divisor = fixed * pk_axis_divisor(rules, axis, route->transposed ? 0 : key->begin + i);
+    }
+    t.divisors[i] = divisor;
+    t.float_divisors[i] = (float)divisor;
+  }
+  for (int64_t i = 0; t.facts && i < entries; i++) {
+    const int64_t output = key->begin + i;
+    t.facts[i] = (pk_window_facts){(double)t.spans[i].count, (double)pk_padded_taps(axis, output),
+                                   (double)pk_counted_taps(rules, axis, output),
+                                   pk_axis_multiplier(rules, axis, output)};
+  }
+}
+
+static void place_axis(pk_worker *worker, pk_route_id id, int a, pk_placed_tile *placed) {
+  const pk_route *route = placed->route;
+  const pk_axis *axis = &worker->plan->problem->axes[a];
+  const int64_t begin = placed->target.begin[PK_DEPTH + a],
+                size = placed->target.size[PK_DEPTH + a];
+  const bool interior = is_interior(axis, route->transposed, begin, size);
+  pk_table_cache *cache = &worker->caches[id];
+  const int slots = route->table_slots[a], filled = cache->made[a] < slots ? cache->made[a] : slots;
+  int slot = 0;
+  int64_t moved = 0;
+  for (; slot < filled; slot++) {
+    const pk_table_key *key = &cache->keys[a][slot];
+    moved = begin - key->begin;
+    if (key->size != size) continue;
+    if (moved == 0) break;
+    if (interior && key->interior && (!route->transposed || moved % axis->stride == 0)) break;
+  }
+  if (slot == filled) {
+    moved = 0;
+    slot = cache->made[a] % slots;
+    cache->made[a] = cache->made[a] == 2 * slots - 1 ? slots : cache->made[a] + 1;
+    cache->keys[a][slot] = (pk_table_key){.begin = begin, .size = size, .interior = interior};
+    fill_table(worker->plan->problem, route, a, table_in_slot(worker, route, a, slot),
+               &cache->keys[a][slot]);
+  }
+  const pk_table_key *key = &cache->keys[a][slot];
+  const table t = table_in_slot(worker, route, a, slot);
+  const int64_t source_begin =
+      key->source_begin +
+      (route->transposed ? pk_floor_div(moved, axis->stride) : moved * axis->stride);
+  placed->source.begin[PK_DEPTH + a] = key->sources ? source_begin : 0;
+  placed->source.size[PK_DEPTH + a] = key->sources;
+  placed->facts[a] = t.facts;
+  pk_tile_axis *shape = &placed->tile.axes[a];
+  shape->source = key->sources;
+  shape->target = size;
+  shape->spans = t.spans;
+  shape->divisors = t.divisors;
+  shape->float_divisors = t.float_divisors;
+  shape->start = -source_begin + (route->transposed ? begin + axis->pad_before - pk_extent(axis) + 1
+                                                    : pk_window_start(axis, begin));
+}
+
+void pk_place_tile(pk_worker *worker, pk_route_id id, const pk_box *target,
+                   pk_placed_tile *placed) {
+  placed->route = &worker->plan->routes[id];
+  placed->tile = placed->route->shape;
+  placed->target = placed->source = *target;
+  placed->tile.planes = target->size[PK_PLANE];
+  placed->tile.channels = target->size[PK_CHANNEL];
+  placed->tile.expect_nan = &worker->expect_nan[id];
+  placed->tile.scratch = worker->scratch + placed->route->kernel_scratch;
+  for (int a = 0; a < PK_AXES; a++) place_axis(worker, id, a, placed);
+}
+
+bool pk_run_kernel(const pk_kernel *kernel, pk_placed_tile *placed, pk_array source,
+                   pk_array target) {
+  pk_tile *tile = &placed->tile;
+  const int64_t *size = placed->target.size;
+  tile->source = source.view;
+  tile->target = target.view;
+  tile->flat =
+      pk_view_is_flat(&source.view, placed->source.size) && pk_view_is_flat(&target.view, size);
+  tile->target_dense = pk_view_is_dense(&target.view, size) &&
+                       (tile->op != PK_WINNER || pk_view_is_dense(&tile->offsets, size));
+  return kernel->run(tile);
+}
+
+pk_array pk_scratch_source(pk_worker *worker, pk_tile *tile, size_t place, poolkit_dtype dtype,
+                           const int64_t size[PK_DIMS]) {
+  char *data = worker->scratch + place;
+  tile->readable_begin = data;
+  tile->readable_end = data + pk_cell_count(size) * (int64_t)poolkit_dtype_size(dtype);
+  return pk_dense_array(data, dtype, size);
+}

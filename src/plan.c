@@ -1,0 +1,220 @@
+// The public face of plans: checks each call's arguments, and hands it to the back end.
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cpu/isa.h"
+#include "cpu/run.h"
+
+struct poolkit_plan {
+  pk_problem problem;
+  pk_cpu_plan cpu;
+  poolkit_plan_info info;
+  int64_t x_count, y_count;
+  char kernel[64], backward_kernel[64];
+};
+
+const char *poolkit_version(void) { return POOLKIT_VERSION; }
+
+static const char *name_kernel(const poolkit_plan *plan, pk_route_id id, char name[64]) {
+  const pk_route *route = &plan->cpu.routes[id];
+  if (!route->kernel) return "none";
+  snprintf(name, 64, "%s %s %s", plan->cpu.isa->name, poolkit_dtype_name(route->type),
+           route->kernel->name);
+  return name;
+}
+
+static void describe(poolkit_plan *plan) {
+  const pk_problem *problem = &plan->problem;
+  const bool has_gradient = pk_is_float(problem->input.dtype);
+  const bool saves = has_gradient && pk_has_one_winner(&problem->rules);
+  plan->x_count = poolkit_tensor_count(&problem->input);
+  plan->y_count = poolkit_tensor_count(&problem->output);
+  plan->info = (poolkit_plan_info){
+      .input = problem->input,
+      .output = problem->output,
+      .kernel = name_kernel(plan, PK_VALUES, plan->kernel),
+      .backward_kernel =
+          has_gradient ? name_kernel(plan, PK_BACKWARD, plan->backward_kernel) : NULL,
+      .scratch_bytes = pk_cpu_scratch_bytes(&plan->cpu),
+      .saved_bytes = saves ? (size_t)(plan->y_count * problem->offsets.bytes) : 0,
+      .backward_reads_x = plan->cpu.backward_reads_x};
+}
+
+static poolkit_status build(poolkit_plan *plan, const poolkit_pooling *pooling,
+                            const poolkit_tensor *input, const poolkit_tensor *output,
+                            poolkit_error *error) {
+  const pk_isa *isa;
+  PK_TRY(pk_choose_isa(&isa, error));
+  PK_TRY(pk_problem_init(&plan->problem, pooling, input, output, error));
+  pk_cpu_plan_init(&plan->cpu, &plan->problem, isa);
+  if (plan->cpu.scratch == SIZE_MAX) {
+    return PK_REFUSE(error, "pooling %s to %s would need more scratch than memory can hold",
+                     pk_shape_text(input).text, pk_shape_text(&plan->problem.output).text);
+  }
+  describe(plan);
+  return POOLKIT_OK;
+}
+
+poolkit_status poolkit_plan_create(const poolkit_pooling *pooling, const poolkit_tensor *input,
+                                   const poolkit_tensor *output, poolkit_plan **plan,
+                                   poolkit_error *error) {
+  if (!plan) return PK_REFUSE(error, "the place for the plan is NULL");
+  *plan = malloc(sizeof **plan);
+  if (!*plan) return PK_FAIL(POOLKIT_OUT_OF_MEMORY, error, "could not allocate a plan");
+  const poolkit_status status = build(*plan, pooling, input, output, error);
+  if (status != POOLKIT_OK) {
+    free(*plan);
+    *plan = NULL;
+  }
+  return status;
+}
+
+void poolkit_plan_free(poolkit_plan *plan) { free(plan); }
+
+const poolkit_plan_info *poolkit_plan_describe(const poolkit_plan *plan) {
+  return plan ? &plan->info : NULL;
+}
+
+// One array of a call.
+typedef struct {
+  const char *name;
+  const void *data;
+  int64_t count;
+  size_t element_size;
+  bool dense, written;
+} argument;
+
+static argument like_x(const poolkit_plan *plan, const char *name, const void *data, bool written) {
+  return (argument){name,
+                    data,
+                    plan->x_count,
+                    poolkit_dtype_size(plan->problem.input.dtype),
+                    plan->problem.x_dense,
+                    written};
+}
+
+static argument like_y(const poolkit_plan *plan, const char *name, const void *data, bool written) {
+  return (argument){name,
+                    data,
+                    plan->y_count,
+                    poolkit_dtype_size(plan->problem.output.dtype),
+                    plan->problem.y_dense,
+                    written};
+}
+
+static argument as_indices(const poolkit_plan *plan, const int64_t *data, bool written) {
+  return (argument){"indices", data, plan->y_count, sizeof *data, plan->problem.y_dense, written};
+}
+
+static argument as_saved(const poolkit_plan *plan, const void *data, bool written) {
+  return (argument){"saved", data,   plan->y_count, (size_t)plan->problem.offsets.bytes,
+                    true,    written};
+}
+
+// Arrays with gaps may interleave, as slices of one buffer do, so only dense ones are judged.
+static bool overlap(const argument *a, const argument *b) {
+  const uintptr_t a_begin = (uintptr_t)a->data, b_begin = (uintptr_t)b->data;
+  if (!a->dense || !b->dense) return a_begin == b_begin;
+  return a_begin < b_begin + (size_t)b->count * b->element_size &&
+         b_begin < a_begin + (size_t)a->count * a->element_size;
+}
+
+static poolkit_status check_arguments(const argument *arguments, int count, poolkit_error *error) {
+  for (int i = 0; i < count; i++) {
+    const argument *a = &arguments[i];
+    if (a->count == 0) continue;
+    if (!a->data) return PK_REFUSE(error, "%s is NULL", a->name);
+    if (((uintptr_t)a->data & (a->element_size - 1)) != 0) {
+      return PK_REFUSE(error, "%s is not aligned to its %zu-byte elements", a->name,
+                       a->element_size);
+    }
+    for (const argument *b = arguments; b < a; b++) {
+      if (b->count > 0 && (a->written || b->written) && overlap(a, b)) {
+        return PK_REFUSE(error, "%s overlaps %s; pooling cannot work in place", a->name, b->name);
+      }
+    }
+  }
+  return POOLKIT_OK;
+}
+
+static poolkit_status run(const poolkit_plan *plan, pk_arrays arrays, const argument *arguments,
+                          int count, const poolkit_context *context, poolkit_error *error) {
+  static const poolkit_context DEFAULTS;
+  static const int64_t NO_CELLS;
+  if (!context) context = &DEFAULTS;
+  if (context->threads < 0) {
+    return PK_REFUSE(error, "threads is %d; it must be positive, or 0 for the default",
+                     context->threads);
+  }
+  if (!pk_all_zero(context->reserved, PK_COUNT(context->reserved))) {
+    return PK_REFUSE(error, "the context's reserved fields must be zero");
+  }
+  PK_TRY(check_arguments(arguments, count, error));
+  if (plan->x_count == 0) arrays.x = &NO_CELLS;
+  return pk_cpu_run(&plan->cpu, &arrays, context, error);
+}
+
+static poolkit_status check_x_is_writable(const poolkit_plan *plan, poolkit_error *error) {
+  if (plan->problem.x_dense || pk_tensor_is_writable(&plan->problem.input)) return POOLKIT_OK;
+  return PK_REFUSE(error,
+                   "the input's strides make its elements overlap, so no result can have them");
+}
+
+poolkit_status poolkit_forward(const poolkit_plan *plan, const void *x, void *y,
+                               const poolkit_context *context, poolkit_error *error) {
+  if (!plan) return PK_REFUSE(error, "the plan is NULL");
+  const argument arguments[] = {like_x(plan, "x", x, false), like_y(plan, "y", y, true)};
+  return run(plan, (pk_arrays){.x = x, .y = y}, arguments, 2, context, error);
+}
+
+poolkit_status poolkit_forward_indices(const poolkit_plan *plan, const void *x, void *y,
+                                       int64_t *indices, const poolkit_context *context,
+                                       poolkit_error *error) {
+  if (!plan) return PK_REFUSE(error, "the plan is NULL");
+  if (!pk_is_extreme(&plan->problem.rules))
+    return PK_REFUSE(error, "only max and min pooling have indices");
+  const argument arguments[] = {like_x(plan, "x", x, false), like_y(plan, "y", y, true),
+                                as_indices(plan, indices, true)};
+  return run(plan, (pk_arrays){.x = x, .y = y, .indices = indices}, arguments, 3, context, error);
+}
+
+poolkit_status poolkit_forward_saving(const poolkit_plan *plan, const void *x, void *y, void *saved,
+                                      const poolkit_context *context, poolkit_error *error) {
+  if (!plan || plan->info.saved_bytes == 0) return poolkit_forward(plan, x, y, context, error);
+  const argument arguments[] = {like_x(plan, "x", x, false), like_y(plan, "y", y, true),
+                                as_saved(plan, saved, true)};
+  return run(plan, (pk_arrays){.x = x, .y = y, .saved = saved}, arguments, 3, context, error);
+}
+
+poolkit_status poolkit_backward(const poolkit_plan *plan, const void *x, const void *saved,
+                                const void *dy, void *dx, const poolkit_context *context,
+                                poolkit_error *error) {
+  if (!plan) return PK_REFUSE(error, "the plan is NULL");
+  if (!plan->info.backward_kernel) {
+    return PK_REFUSE(error, "the input is %s; only floats have gradients",
+                     poolkit_dtype_name(plan->problem.input.dtype));
+  }
+  if (plan->x_count == 0) return POOLKIT_OK;
+  PK_TRY(check_x_is_writable(plan, error));
+  if (plan->info.saved_bytes == 0) saved = NULL;
+  argument arguments[4] = {like_y(plan, "dy", dy, false), like_x(plan, "dx", dx, true)};
+  int count = 2;
+  if (saved) arguments[count++] = as_saved(plan, saved, false);
+  if (plan->info.backward_reads_x || (plan->info.saved_bytes > 0 && !saved)) {
+    arguments[count++] = like_x(plan, "x", x, false);
+  }
+  return run(plan, (pk_arrays){.x = x, .saved = (void *)saved, .dy = dy, .dx = dx}, arguments,
+             count, context, error);
+}
+
+poolkit_status poolkit_unpool(const poolkit_plan *plan, const void *y, const int64_t *indices,
+                              void *x, poolkit_error *error) {
+  if (!plan) return PK_REFUSE(error, "the plan is NULL");
+  if (!pk_is_extreme(&plan->problem.rules))
+    return PK_REFUSE(error, "only max and min pooling can be unpooled");
+  PK_TRY(check_x_is_writable(plan, error));
+  const argument arguments[] = {like_y(plan, "y", y, false), as_indices(plan, indices, false),
+                                like_x(plan, "x", x, true)};
+  PK_TRY(check_arguments(arguments, 3, error));
+  return pk_unpool(&plan->problem, y, indices, x, error);
+}
