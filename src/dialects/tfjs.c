@@ -90,7 +90,9 @@ static void describe_axis(const pk_layer *layer, int a, int64_t input, poolkit_a
     axis->pad_after = pk_item(layer, "pad", 2 * a + 3);
     axis->sizing = roundings[pk_integer(layer, "dimRoundingMode")];
   }
-  if (layer->axis_count == 3 && pk_slack(axis, input) < 0) {
+  // Dilation ends with a slice, which takes a size of -1 for "the rest": nothing.
+  const pk_int128 slack = pk_slack(axis, input);
+  if ((layer->axis_count == 3 && slack < 0) || (axis->dilation > 1 && slack == -2)) {
     pk_state_size(axis, 0);
   } else if (numeric && pk_argument(layer, "dimRoundingMode")->form == PK_NONE) {
     pk_allow_truncated_output(axis, input);

@@ -27,19 +27,26 @@ static const pk_layer_type types[] = {
     {"L2Pool2D", POOLKIT_LP, 2, options, "L2_POOL_2D"},
 };
 
+// No window is too large for LiteRT: where a size would be negative, it makes both of them 0.
+static void describe_axes(const pk_layer *layer, const poolkit_tensor *input,
+                          poolkit_pooling *pooling) {
+  bool negative = false;
+  for (int a = 0; a < 2; a++) {
+    poolkit_axis *axis = &pooling->axes[a];
+    const int64_t size = pk_axis_size(pooling, input, a);
+    axis->window = pk_integer(layer, a == 0 ? "filter_height" : "filter_width");
+    axis->stride = pk_integer(layer, a == 0 ? "stride_h" : "stride_w");
+    if (pk_is_word(layer, "padding", "SAME")) axis->sizing = POOLKIT_SIZE_SAME;
+    pk_allow_truncated_output(axis, size);
+    negative |= axis->sizing == POOLKIT_SIZE_FLOOR && axis->window > size;
+  }
+  for (int a = 0; negative && a < 2; a++) pk_state_size(&pooling->axes[a], 0);
+}
+
 static poolkit_status describe(const pk_layer *layer, const poolkit_tensor *input,
                                poolkit_pooling *pooling, poolkit_error *error) {
   PK_TRY(pk_check_rank(pooling, input, PK_BATCH_REQUIRED, error));
-  for (int a = 0; a < 2; a++) {
-    poolkit_axis *axis = &pooling->axes[a];
-    axis->window = pk_integer(layer, a == 0 ? "filter_height" : "filter_width");
-    axis->stride = pk_integer(layer, a == 0 ? "stride_h" : "stride_w");
-    if (pk_is_word(layer, "padding", "SAME")) {
-      axis->sizing = POOLKIT_SIZE_SAME;
-    } else if (axis->window > pk_axis_size(pooling, input, a)) {
-      pk_state_size(axis, 0);
-    }
-  }
+  describe_axes(layer, input, pooling);
   if (pooling->reduction == POOLKIT_MAX) {
     pooling->nan = POOLKIT_NAN_SKIP;
   } else if (pooling->reduction == POOLKIT_AVERAGE) {

@@ -60,7 +60,7 @@ TEST(shape_defects_are_not_copied) {
 TEST(an_output_may_be_empty_where_the_framework_allows_it) {
   assert_output("onnx.MaxPool(kernel_shape=[8], strides=[2])", "1x1x7", "1x1x0");
   assert_input_refused("onnx.MaxPool(kernel_shape=[10], strides=[2])", "1x1x7", "kernel_shape");
-  assert_output("tflite.MaxPool2D(99, 2, 1, 1, 'VALID')", "1x4x4x1", "1x0x3x1");
+  assert_output("tflite.MaxPool2D(99, 2, 1, 1, 'VALID')", "1x4x4x1", "1x0x0x1");
   assert_output("tf.maxPool([7, 2], 2, 0)", "4x4x1", "0x2x1");
   assert_input_refused("tf.maxPool([7, 2], 2, 0, 'floor')", "4x4x1", "filterSize=[7, 2]");
 }

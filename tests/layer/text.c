@@ -114,7 +114,8 @@ TEST(layers_differ_by_name_and_by_each_argument) {
 }
 
 TEST(numbers_have_a_point_in_any_locale) {
-  if (!setlocale(LC_NUMERIC, "de_DE.UTF-8") && !setlocale(LC_NUMERIC, "fr_FR.UTF-8")) skip();
+  if (!setlocale(LC_NUMERIC, "comma") && !setlocale(LC_NUMERIC, "de_DE.UTF-8")) skip();
+  assert_string_equal(localeconv()->decimal_point, ",");
   assert_prints("torch.LPPool1d(1.5, 2)", "torch.LPPool1d",
                 "(norm_type=1.5, kernel_size=2, stride=2, ceil_mode=False)");
   assert_true(pooling_of("torch.LPPool1d(.25e1, 2)", "1x4").lp_order == 2.5);
