@@ -1,0 +1,13 @@
+// Runs a plan on mapped arrays band by band, with a progress bar.
+#pragma once
+
+#include "poolkit.h"
+
+typedef struct {
+  const char *label;
+  int threads;
+  double bytes;  // of all the arrays that the run reads and writes
+} bands;
+
+// The context points to `work`. A small run gets the library's own executor.
+poolkit_context bands_context(bands *work);

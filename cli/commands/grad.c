@@ -1,0 +1,91 @@
+#include <string.h>
+
+#include "bands.h"
+#include "command.h"
+#include "files/load.h"
+#include "files/result.h"
+#include "job.h"
+#include "message.h"
+#include "shape.h"
+
+static bool check_differentiable(const job *work, const char *path) {
+  return poolkit_plan_describe(work->plan)->backward_kernel ||
+         FAIL("'%s' holds %s, which has no gradient; use floats", path,
+              poolkit_dtype_name(work->x.tensor.dtype));
+}
+
+static bool load_dy(const job *work, const char *path, array *dy) {
+  if (!load_array(path, dy)) return false;
+  const poolkit_tensor *y = &work->y;
+  if (dy->tensor.rank != y->rank ||
+      memcmp(dy->tensor.shape, y->shape, (size_t)y->rank * sizeof *y->shape) != 0) {
+    return FAIL("'%s' is %s, but DY needs the shape of the layer's output, %s", path,
+                format_shape(&dy->tensor).text, format_shape(y).text);
+  }
+  if (y->dtype == POOLKIT_FLOAT16 && dy->tensor.dtype != y->dtype) {
+    return FAIL("'%s' holds %s, but DY must be float16, as X is", path,
+                poolkit_dtype_name(dy->tensor.dtype));
+  }
+  return array_convert(dy, y->dtype, "DY");
+}
+
+// Left to itself, the library would hold the winners of a whole array in memory.
+static bool save_winners(const job *work, const poolkit_context *context, storage *saved) {
+  const size_t size = poolkit_plan_describe(work->plan)->saved_bytes;
+  if (size <= STORAGE_SMALL) return true;
+  array y = {0};
+  poolkit_error error;
+  const bool ok = storage_allocate(saved, size, "the winning cells") &&
+                  array_allocate(&y, &work->y, false, "the layer's output") &&
+                  succeeded(poolkit_forward_saving(work->plan, work->x.data, y.data, saved->data,
+                                                   context, &error),
+                            &error);
+  array_free(&y);
+  return ok;
+}
+
+static bool differentiate(const job *work, int threads, const array *dy, array *dx) {
+  bands banded = {"pooling", threads,
+                  2 * (double)tensor_bytes(&dx->tensor) + (double)tensor_bytes(&dy->tensor)};
+  const poolkit_context context = bands_context(&banded);
+  storage saved = {0};
+  poolkit_error error;
+  bool ok = save_winners(work, &context, &saved);
+  banded.label = "gradient";
+  ok = ok && succeeded(poolkit_backward(work->plan, work->x.data, saved.data, dy->data, dx->data,
+                                        &context, &error),
+                       &error);
+  storage_free(&saved);
+  return ok;
+}
+
+static int grad(const arguments *given) {
+  const char *x_path = given->operands[1], *dy_path = given->operands[2];
+  int threads;
+  if (!read_threads(given, &threads)) return STATUS_USAGE;
+  if (strcmp(x_path, "-") == 0 && strcmp(dy_path, "-") == 0) {
+    say("X and DY cannot both come from standard input");
+    return STATUS_USAGE;
+  }
+  job work;
+  array dy = {0};
+  result dx = {0};
+  const bool ok = job_open(&work, given->operands[0], x_path, true) && job_plan(&work) &&
+                  check_differentiable(&work, x_path) && load_dy(&work, dy_path, &dy) &&
+                  result_open_npy(&dx, given->operands[3], &work.x.tensor) &&
+                  differentiate(&work, threads, &dy, &dx.array) && results_save(&dx, 1);
+  result_close(&dx);
+  array_free(&dy);
+  job_close(&work);
+  return ok ? STATUS_OK : STATUS_FAILED;
+}
+
+const command grad_command = {
+    .name = "grad",
+    .summary = "Write the gradient at X, given the gradient DY at the layer's output",
+    .operands = {"LAYER", "X", "DY", "DX"},
+    .options = {THREADS_OPTION},
+    .details = "DY has the shape that 'poolkit run' writes. DX is a .npy file of X's shape.",
+    .examples = {"poolkit grad 'bigdl.SpatialMaxPooling(3, 3, 2, 2)' x.npy dy.npy dx.npy"},
+    .run = grad,
+};

@@ -1,0 +1,31 @@
+#include <stdlib.h>
+
+#include "command.h"
+#include "files/image.h"
+#include "message.h"
+
+static void print_format(const char *format, const char *library, const char *wanted) {
+  printf("%-17s %s%s\n", format, library ? "" : "no: built without ", library ? library : wanted);
+}
+
+static int show_info(const arguments *given) {
+  (void)given;
+  const char *isa = poolkit_isa();
+  printf("version           %s\n", poolkit_version());
+  printf("instruction set   %s\n", isa ? isa : "none");
+  fputs("available        ", stdout);
+  for (size_t i = 0; poolkit_available_isa(i); i++) printf(" %s", poolkit_available_isa(i));
+  printf("\nthreads           %d (%s)\n", poolkit_default_threads(),
+         poolkit_has_openmp() ? "OpenMP" : "built without OpenMP");
+  print_format("PNG", PNG_LIBRARY, "libpng");
+  print_format("JPEG", JPEG_LIBRARY, "libjpeg");
+  if (isa) return STATUS_OK;
+  say("POOLKIT_ISA is '%s', which names no instruction set", getenv("POOLKIT_ISA"));
+  return STATUS_FAILED;
+}
+
+const command info_command = {
+    .name = "info",
+    .summary = "Show the instruction sets, threads and image formats of this build",
+    .run = show_info,
+};

@@ -1,0 +1,77 @@
+#include "bands.h"
+#include "command.h"
+#include "files/result.h"
+#include "job.h"
+#include "message.h"
+
+enum { VALUES, INDICES };
+
+static bool open_values(const job *work, const char *path, result *values) {
+  file_format format;
+  if (!choose_format(path, work->x.is_image ? FORMAT_PNG : FORMAT_NPY, &format)) return false;
+  if (format == FORMAT_NPY) return result_open_npy(values, path, &work->y);
+  poolkit_tensor picture;
+  return job_picture(work, &picture) &&
+         result_open_png(values, path, work->x.is_image, &picture,
+                         work->stored_dtype == POOLKIT_UINT16 ? 16 : 8);
+}
+
+static bool open_indices(const job *work, const char *path, result outputs[]) {
+  if (work->pooling.reduction != POOLKIT_MAX && work->pooling.reduction != POOLKIT_MIN) {
+    return FAIL("--indices needs max or min pooling, and %s is neither",
+                poolkit_layer_text(work->layer));
+  }
+  poolkit_tensor indices = work->y;
+  indices.dtype = POOLKIT_INT64;
+  return result_open_npy(&outputs[INDICES], path, &indices) &&
+         (!output_is_same(&outputs[VALUES].file, &outputs[INDICES].file) ||
+          FAIL("the output and the indices would both go to %s", outputs[VALUES].file.label));
+}
+
+static bool pool(const job *work, int threads, result outputs[]) {
+  void *y = outputs[VALUES].array.data;
+  int64_t *indices = outputs[INDICES].array.data;
+  bands banded = {"pooling", threads, (double)tensor_bytes(&work->x.tensor)};
+  banded.bytes += (double)tensor_bytes(&work->y);
+  if (indices) banded.bytes += (double)tensor_bytes(&outputs[INDICES].array.tensor);
+  const poolkit_context context = bands_context(&banded);
+  poolkit_error error;
+  return succeeded(
+      indices ? poolkit_forward_indices(work->plan, work->x.data, y, indices, &context, &error)
+              : poolkit_forward(work->plan, work->x.data, y, &context, &error),
+      &error);
+}
+
+static int run(const arguments *given) {
+  int threads;
+  if (!read_threads(given, &threads)) return STATUS_USAGE;
+  const char *indices_path = option_value(given, "--indices");
+  job work;
+  result outputs[2] = {0};
+  const bool ok = job_open(&work, given->operands[0], given->operands[1], false) &&
+                  open_values(&work, given->operands[2], &outputs[VALUES]) &&
+                  (!indices_path || open_indices(&work, indices_path, outputs)) &&
+                  job_plan(&work) && pool(&work, threads, outputs) &&
+                  results_save(outputs, indices_path ? 2 : 1);
+  result_close(&outputs[VALUES]);
+  result_close(&outputs[INDICES]);
+  job_close(&work);
+  return ok ? STATUS_OK : STATUS_FAILED;
+}
+
+const command run_command = {
+    .name = "run",
+    .summary = "Pool a .npy array or a PNG or JPEG image",
+    .operands = {"LAYER", "INPUT", "OUTPUT"},
+    .options = {{.name = "--indices",
+                 .value = "FILE",
+                 .help = "also write the winning cells of max or min pooling, as .npy"},
+                THREADS_OPTION},
+    .details =
+        "An image is pooled over its height and width, whatever the dialect. OUTPUT is a\n"
+        ".npy or .png file, and appears whole or not at all. '-' is stdin or stdout.",
+    .examples = {"poolkit run 'tinytensor.MaxPool2d(3, 2, 1)' photo.jpg out.png",
+                 "poolkit run \"tfjs.avgPool(3, 2, 'same')\" x.npy y.npy",
+                 "poolkit run 'torch.MaxPool2d(2)' x.npy y.npy --indices where.npy"},
+    .run = run,
+};

@@ -1,0 +1,99 @@
+#include "files/image.h"
+
+#include <inttypes.h>
+
+#include "message.h"
+
+bool image_check_size(int64_t height, int64_t width, const char *label) {
+  if (height >= 1 && height <= IMAGE_MOST_SIDE && width >= 1 && width <= IMAGE_MOST_SIDE &&
+      height * width <= IMAGE_MOST_PIXELS) {
+    return true;
+  }
+  return FAIL("%s has %" PRId64 " rows of %" PRId64
+              " pixels; an image may have 1 to %d a side and %d in all, so use .npy",
+              label, height, width, IMAGE_MOST_SIDE, IMAGE_MOST_PIXELS);
+}
+
+bool image_allocate(array *image, poolkit_dtype dtype, int64_t height, int64_t width, int channels,
+                    const char *label) {
+  const poolkit_tensor tensor = {
+      .dtype = dtype, .rank = channels > 1 ? 3 : 2, .shape = {height, width, channels}};
+  return image_check_size(height, width, label) && array_allocate(image, &tensor, true, label);
+}
+
+// Exif is a TIFF file: a byte order, the offset of a directory, and there 12 bytes an entry.
+// What lies outside the block reads as 0.
+static size_t exif_number(const unsigned char *exif, size_t size, size_t at, size_t length) {
+  if (at + length > size) return 0;
+  size_t value = 0;
+  for (size_t i = 0; i < length; i++) {
+    value = value << 8 | exif[at + (exif[0] == 'M' ? i : length - 1 - i)];
+  }
+  return value;
+}
+
+static size_t find_orientation(const unsigned char *exif, size_t size) {
+  enum { ORIENTATION_TAG = 0x112, TYPE_LONG = 4 };
+  const size_t directory = exif_number(exif, size, 4, 4);
+  const size_t entries = exif_number(exif, size, directory, 2);
+  for (size_t i = 0; i < entries; i++) {
+    const size_t entry = directory + 2 + 12 * i;
+    if (exif_number(exif, size, entry, 2) != ORIENTATION_TAG) continue;
+    const bool is_long = exif_number(exif, size, entry + 2, 2) == TYPE_LONG;
+    return exif_number(exif, size, entry + 8, is_long ? 4 : 2);
+  }
+  return 1;
+}
+
+bool image_orient(array *image, const unsigned char *exif, size_t size, const char *label) {
+  // Whether each orientation reverses the stored rows and columns. From 5 on they also swap.
+  static const bool REVERSED[9][2] = {[2] = {false, true}, [3] = {true, true}, [4] = {true, false},
+                                      [6] = {true, false}, [7] = {true, true}, [8] = {false, true}};
+  const size_t orientation = find_orientation(exif, size);
+  if (orientation < 2 || orientation > 8) return true;
+  const poolkit_tensor *stored = &image->tensor;
+  poolkit_tensor view = *stored;
+  int64_t corner = 0;
+  for (int from = 0; from < 2; from++) {
+    const int to = orientation >= 5 ? 1 - from : from;
+    const bool reversed = REVERSED[orientation][from];
+    view.shape[to] = stored->shape[from];
+    view.strides[to] = reversed ? -stored->strides[from] : stored->strides[from];
+    if (reversed) corner += (stored->shape[from] - 1) * stored->strides[from];
+  }
+  return array_rearrange(image, &view, corner * (int64_t)poolkit_dtype_size(view.dtype), false,
+                         label);
+}
+
+#if !defined(POOLKIT_HAVE_PNG) || !defined(POOLKIT_HAVE_JPEG)
+static bool lacks_library(const char *label, const char *format, const char *library) {
+  return FAIL(
+      "%s is %s, but this poolkit was built without %s%s; install %s-dev and build it again", label,
+      format, library, PNG_LIBRARY || JPEG_LIBRARY ? "" : " and so handles only .npy", library);
+}
+#endif
+
+#ifndef POOLKIT_HAVE_PNG
+const char *const PNG_LIBRARY = NULL;
+
+bool png_is_available(const char *label) { return lacks_library(label, "a PNG image", "libpng"); }
+
+bool decode_png(storage *file, const char *label, array *image) {
+  (void)file, (void)image;
+  return png_is_available(label);
+}
+
+bool encode_png(const array *values, const poolkit_tensor *view, int depth, output_file *file) {
+  (void)values, (void)view, (void)depth;
+  return png_is_available(file->label);
+}
+#endif
+
+#ifndef POOLKIT_HAVE_JPEG
+const char *const JPEG_LIBRARY = NULL;
+
+bool decode_jpeg(storage *file, const char *label, array *image) {
+  (void)file, (void)image;
+  return lacks_library(label, "a JPEG image", "libjpeg");
+}
+#endif

@@ -1,0 +1,26 @@
+// PNG and JPEG. A build without libpng or libjpeg has these functions too, and they say so.
+#pragma once
+
+#include "array.h"
+#include "files/output_file.h"
+
+enum { IMAGE_MOST_SIDE = 1000000, IMAGE_MOST_PIXELS = 1 << 30, IMAGE_MOST_CHANNELS = 4 };
+
+// The library that this build uses, or NULL.
+extern const char *const PNG_LIBRARY, *const JPEG_LIBRARY;
+
+// `label` names the image in messages.
+bool image_check_size(int64_t height, int64_t width, const char *label);
+bool image_allocate(array *, poolkit_dtype, int64_t height, int64_t width, int channels,
+                    const char *label);
+// Turns an image the right way up, given the body of an Exif block. A damaged block turns nothing.
+bool image_orient(array *, const unsigned char *exif, size_t size, const char *label);
+
+// Both give uint8, or uint16 for a 16-bit PNG. The caller frees the array, also on failure.
+bool decode_png(storage *file, const char *label, array *);
+bool decode_jpeg(storage *file, const char *label, array *);
+
+// Says why not, in a build that cannot.
+bool png_is_available(const char *label);
+// `view` sees the array as height x width x channels. Values are rounded to `depth` bits.
+bool encode_png(const array *, const poolkit_tensor *view, int depth, output_file *);

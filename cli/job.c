@@ -1,0 +1,169 @@
+#include "job.h"
+
+#include <string.h>
+
+#include "command.h"
+#include "files/image.h"
+#include "files/load.h"
+#include "message.h"
+#include "shape.h"
+
+// What poolkit_layer_trailing_axes gives for a poolkit.* layer without `axes`, and with axes that
+// count from the front.
+enum { AXES_UNSTATED = -1, AXES_FROM_FRONT = -2 };
+
+bool succeeded(poolkit_status status, const poolkit_error *error) {
+  return status == POOLKIT_OK || FAIL("%s", error->message);
+}
+
+static int first_pooled_axis(const job *work) {
+  return work->x_view.rank - work->pooling.trailing_axes - work->pooling.axis_count;
+}
+
+static bool resolve(job *work, poolkit_error *error) {
+  return poolkit_layer_pooling(work->layer, &work->x_view, &work->pooling, error) == POOLKIT_OK &&
+         poolkit_pooling_output(&work->pooling, &work->x_view, &work->y_view, error) == POOLKIT_OK;
+}
+
+static bool is_dropped(const job *work, int axis) {
+  const int pooled = axis - first_pooled_axis(work);
+  return pooled >= 0 && pooled < work->pooling.axis_count &&
+         work->pooling.axes[pooled].sizing == POOLKIT_SIZE_WHOLE_DROPPED;
+}
+
+// y with the axes that the layer drops put back, so that they are numbered as the input's.
+static poolkit_tensor y_with_every_axis(const job *work) {
+  poolkit_tensor full = {.dtype = work->y_view.dtype, .rank = work->x_view.rank};
+  for (int i = 0, from = 0; i < full.rank; i++) {
+    full.shape[i] = is_dropped(work, i) ? 1 : work->y_view.shape[from++];
+  }
+  set_row_major(&full);
+  return full;
+}
+
+// The pixels with their axes in `order`, such as "NCHW". Nothing is copied.
+static poolkit_tensor view_image(const poolkit_tensor *pixels, const char *order) {
+  static const char STORED[] = "NHWC";
+  poolkit_tensor stored = {
+      .rank = 4,
+      .shape = {1, pixels->shape[0], pixels->shape[1], pixels->rank == 3 ? pixels->shape[2] : 1}};
+  set_row_major(&stored);
+  poolkit_tensor view = {.dtype = pixels->dtype, .rank = (int)strlen(order)};
+  for (int i = 0; i < view.rank; i++) {
+    const ptrdiff_t axis = strchr(STORED, order[i]) - STORED;
+    view.shape[i] = stored.shape[axis];
+    view.strides[i] = stored.strides[axis];
+  }
+  return view;
+}
+
+// Makes y an image too, and gives the layer's view of it the strides to match.
+static void lay_out_image(job *work, const char *order) {
+  const poolkit_tensor full = y_with_every_axis(work);
+  work->y = work->x.tensor;
+  work->y.dtype = full.dtype;
+  work->y.shape[0] = full.shape[first_pooled_axis(work)];
+  work->y.shape[1] = full.shape[first_pooled_axis(work) + 1];
+  set_row_major(&work->y);
+  const poolkit_tensor seen = view_image(&work->y, order);
+  for (int i = 0, to = 0; i < seen.rank; i++) {
+    if (!is_dropped(work, i)) work->y_view.strides[to++] = seen.strides[i];
+  }
+}
+
+// Finds the axis order in which the layer pools the image's height and width.
+static bool resolve_image(job *work, poolkit_dtype dtype) {
+  static const char *const FIRST[] = {"NCHW", NULL}, *const LAST[] = {"NHWC", NULL};
+  static const char *const ANY[] = {"HWC", "NHWC", "NCHW", NULL};
+  const int trailing = poolkit_layer_trailing_axes(work->layer);
+  const int count = poolkit_layer_axis_count(work->layer);
+  const char *const *orders = trailing == AXES_FROM_FRONT ? ANY : trailing == 1 ? LAST : FIRST;
+  poolkit_error error = {""};
+  for (; *orders && (count == 2 || count < 0); orders++) {
+    work->x_view = view_image(&work->x.tensor, *orders);
+    work->x_view.dtype = dtype;
+    poolkit_error attempt;
+    if (!resolve(work, &attempt)) {
+      if (!error.message[0]) error = attempt;
+      continue;
+    }
+    if (work->pooling.axis_count != 2 || (*orders)[first_pooled_axis(work)] != 'H') continue;
+    lay_out_image(work, *orders);
+    return true;
+  }
+  if (error.message[0]) return FAIL("%s", error.message);
+  return FAIL("an image is pooled over its height and width, which %s does not do; use a 2-D layer",
+              poolkit_layer_text(work->layer));
+}
+
+static bool prepare_image(job *work, bool needs_floats) {
+  // Enough digits that rounding the result to a pixel is the only rounding that shows.
+  const poolkit_dtype floats =
+      work->stored_dtype == POOLKIT_UINT8 ? POOLKIT_FLOAT32 : POOLKIT_FLOAT64;
+  if (!resolve_image(work, floats)) return false;
+  const poolkit_reduction reduction = work->pooling.reduction;
+  if (!needs_floats && (reduction == POOLKIT_MAX || reduction == POOLKIT_MIN)) {
+    return resolve_image(work, work->stored_dtype);
+  }
+  return array_convert(&work->x, floats, "the image");
+}
+
+static bool prepare_array(job *work, const char *path) {
+  const poolkit_tensor *x = &work->x.tensor;
+  if (poolkit_layer_trailing_axes(work->layer) == AXES_UNSTATED &&
+      poolkit_layer_axis_count(work->layer) != 3 && x->rank == 3 &&
+      (x->shape[2] == 3 || x->shape[2] == 4)) {
+    return FAIL(
+        "'%s' is %s, so its last axis may hold colours; give the layer axes=(0, 1) if it "
+        "does, or else the axes to pool, such as axes=(1, 2)",
+        path, format_shape(x).text);
+  }
+  work->x_view = *x;
+  poolkit_error error;
+  if (!resolve(work, &error)) return FAIL("%s", error.message);
+  set_row_major(&work->y_view);
+  work->y = work->y_view;
+  return true;
+}
+
+bool job_open(job *work, const char *layer_text, const char *path, bool needs_floats) {
+  *work = (job){.layer = parse_layer(layer_text)};
+  if (!work->layer || !load_array(path, &work->x)) return false;
+  work->stored_dtype = work->x.tensor.dtype;
+  return work->x.is_image ? prepare_image(work, needs_floats) : prepare_array(work, path);
+}
+
+bool job_plan(job *work) {
+  poolkit_error error;
+  return succeeded(
+      poolkit_plan_create(&work->pooling, &work->x_view, &work->y_view, &work->plan, &error),
+      &error);
+}
+
+void job_close(job *work) {
+  poolkit_plan_free(work->plan);
+  array_free(&work->x);
+  poolkit_layer_free(work->layer);
+}
+
+bool job_picture(const job *work, poolkit_tensor *picture) {
+  const poolkit_tensor y = work->x.is_image ? work->y : y_with_every_axis(work);
+  const int first = work->x.is_image ? 0 : first_pooled_axis(work);
+  *picture = (poolkit_tensor){.dtype = y.dtype, .rank = 3, .shape = {1, 1, 1}};
+  bool fits = work->pooling.axis_count == 2;
+  for (int i = 0; fits && i < y.rank; i++) {
+    const int axis = i == first ? 0 : i == first + 1 ? 1 : 2;
+    if (axis == 2) {
+      if (y.shape[i] == 1) continue;
+      const bool is_batch = i == 0 && y.rank > 3;
+      fits = !is_batch && picture->shape[2] == 1 && y.shape[i] > 0 &&
+             y.shape[i] <= IMAGE_MOST_CHANNELS;
+    }
+    picture->shape[axis] = y.shape[i];
+    picture->strides[axis] = y.strides[i];
+  }
+  return fits || FAIL(
+                     "the result is %s, but a PNG holds one picture: two pooled axes and 1 to %d "
+                     "channels; name a .npy file",
+                     format_shape(&work->y).text, IMAGE_MOST_CHANNELS);
+}

@@ -1,0 +1,28 @@
+// A layer applied to an array from a file: what `run` and `grad` share.
+#pragma once
+
+#include "array.h"
+
+typedef struct {
+  poolkit_layer *layer;
+  array x;
+  poolkit_dtype stored_dtype;     // before an image became floats
+  poolkit_tensor x_view, y_view;  // as the layer sees them
+  poolkit_pooling pooling;
+  poolkit_tensor y;  // as a file holds it: dense, and in an image's axis order if x is one
+  poolkit_plan *plan;
+} job;
+
+// Parses the layer and loads x. An image becomes floats if the layer does arithmetic on it, or
+// if `needs_floats`.
+bool job_open(job *, const char *layer_text, const char *path, bool needs_floats);
+// Apart from job_open, so that an output that cannot be stored is refused before any planning.
+bool job_plan(job *);
+// Accepts a zeroed job.
+void job_close(job *);
+
+// Sees y as height x width x channels, or says why it is no picture.
+bool job_picture(const job *, poolkit_tensor *picture);
+
+// Passes on the library's verdict, and says its message if that is a failure.
+bool succeeded(poolkit_status, const poolkit_error *);
