@@ -3,6 +3,10 @@ cmake_minimum_required(VERSION 3.18)
 project(poolkit_bench LANGUAGES C)
 
 set(BENCH_PREFIX "" CACHE PATH "The prefix of the bench environment")
+# poolkit shares the peers' OpenMP runtime, LLVM's, which also runs what GCC compiles.
+foreach(runtime gomp omp)
+  set(OpenMP_${runtime}_LIBRARY ${BENCH_PREFIX}/lib/libomp.so CACHE FILEPATH "" FORCE)
+endforeach()
 add_subdirectory(.. poolkit EXCLUDE_FROM_ALL)
 
 set(CMAKE_C_STANDARD 11)

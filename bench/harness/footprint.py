@@ -22,11 +22,10 @@ JOBS = 2
 def _compile_commands() -> dict[str, list[list[str]]]:
     """The commands of each instruction set, which its targets' names tell."""
     entries = json.loads(subprocess.check_output(["ninja", "-C", BUILD, "-t", "compdb"]))
-    pattern = re.compile(r"/poolkit_(portable|sse2|avx2|avx512|neon)[^/]*\.dir/.*\.o$")
-    kernels = [entry for entry in entries if pattern.search(entry["output"])]
+    kernels = [entry for entry in entries if "-DPK_SIMD_HEADER=" in entry["command"]]
     if not kernels:
-        raise BenchError("no target of the build is named after an instruction set")
-    by_isa = grouped(kernels, lambda entry: pattern.search(entry["output"])[1])
+        raise BenchError("no command of the build defines PK_SIMD_HEADER")
+    by_isa = grouped(kernels, lambda entry: re.search(r"/poolkit_([^_.]+)", entry["output"])[1])
     return {isa: [shlex.split(e["command"]) for e in group] for isa, group in by_isa.items()}
 
 

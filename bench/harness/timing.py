@@ -2,9 +2,11 @@
 
 import gc
 import math
+import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from . import BenchError
@@ -12,24 +14,49 @@ from .problem import Contender, Problem
 
 # All in seconds.
 BATCH = 0.001  # a sample is the mean of enough calls to take this long
-WARMED_BELOW = 0.02  # a quicker call gets an untimed batch first, for caches and threads
+WARMED_BELOW = (
+    0.02  # a quicker call gets two batches, as the first finds caches cold and threads asleep
+)
 SPENT_PER_ROUND = 0.03  # what a contender may take on average; a slower one sits rounds out
 SLOW_CALL = 0.25
-LONGEST_SPIN = 0.5
+LONGEST_SPIN = 5
+
+STATE_FIELD, CORE_FIELD = 0, 36
+
+
+def _other_threads() -> list[int]:
+    threads = map(int, os.listdir("/proc/self/task"))
+    return [thread for thread in threads if thread != threading.get_native_id()]
+
+
+def _status(thread: int) -> list[str]:
+    """The fields that follow the thread's name; see proc_pid_stat(5)."""
+    return Path(f"/proc/self/task/{thread}/stat").read_text().rpartition(")")[2].split()
 
 
 def _others_running() -> bool:
-    this_thread = str(threading.get_native_id())
-    for task in Path("/proc/self/task").iterdir():
-        try:
-            if (
-                task.name != this_thread
-                and (task / "stat").read_text().rpartition(")")[2][1] == "R"
-            ):
+    for thread in _other_threads():
+        with suppress(OSError):  # the thread may have just ended
+            if _status(thread)[STATE_FIELD] == "R":
                 return True
-        except OSError:
-            continue  # the thread has just ended
     return False
+
+
+@contextmanager
+def _own_core() -> Iterator[None]:
+    """Linux may wake a worker on its waker's core, and leave it there for longer than a sample."""
+    cores = os.sched_getaffinity(0)
+    core = {int(_status(threading.get_native_id())[CORE_FIELD])}
+    for thread in _other_threads():
+        with suppress(ProcessLookupError):
+            os.sched_setaffinity(thread, cores - core or cores)
+    os.sched_setaffinity(0, core)
+    try:
+        yield
+    finally:
+        for thread in (0, *_other_threads()):
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(thread, cores)
 
 
 def _wait_for_idle_threads() -> None:
@@ -68,9 +95,9 @@ class Stopwatch:
     def sample(self) -> None:
         _wait_for_idle_threads()
         start = time.perf_counter()
-        if self.best < WARMED_BELOW:
-            self.best = min(self.best, self._time(self._batch()))
-        self.best = min(self.best, self._time(self._batch()))
+        with _own_core():
+            for _ in range(2 if self.best < WARMED_BELOW else 1):
+                self.best = min(self.best, self._time(self._batch()))
         self.samples += 1
         self._spent += time.perf_counter() - start
 
