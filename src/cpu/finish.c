@@ -44,11 +44,7 @@ void pk_unstage_gradient(const poolkit_pooling *rules, const double *x, double *
     if (dx[i] == 0) continue;
     const double base = rules->lp_signed ? x[i] : fabs(x[i]);
     const double sign = rules->lp_signed ? 1 : (x[i] > 0) - (x[i] < 0);
-    dx[i] = sign == 0 ? 0
-                      : dx[i] * sign *
-                            (order == 2     ? base
-                             : isinf(order) ? 1
-                                            : pow(base, order - 1));
+    dx[i] *= sign * (order == 2 ? base : isinf(order) || sign == 0 ? 1 : pow(base, order - 1));
   }
   for (int64_t i = 0; pk_has_gaps(rules) && i < count; i++) {
     const bool gap =

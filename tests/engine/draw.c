@@ -1,0 +1,215 @@
+// Draws trials that are rich in borders, vector tails, ties and special values.
+#include <inttypes.h>
+#include <stdio.h>
+#include <tgmath.h>
+
+#include "trial.h"
+
+int64_t roll(dice *d, int64_t least, int64_t most) {
+  d->state = d->state * 6364136223846793005U + 1442695040888963407U;
+  uint64_t bits = (d->state ^ d->state >> 29) * 0xbf58476d1ce4e5b9U >> 16;
+  if (d->byte_count > 0 && most - least < 256) {
+    bits = *d->bytes++;
+    d->byte_count--;
+  }
+  return least + (int64_t)(bits % (uint64_t)(most - least + 1));
+}
+
+static bool one_in(dice *d, int64_t odds) { return roll(d, 1, odds) == 1; }
+
+static poolkit_axis draw_axis(dice *d, int64_t size) {
+  if (one_in(d, 12)) {
+    return (poolkit_axis){.sizing = POOLKIT_SIZE_ADAPTIVE,
+                          .output = roll(d, 0, one_in(d, 3) ? 2 * size : 7)};
+  }
+  poolkit_axis axis = {.window = one_in(d, 4) ? roll(d, 1, size + 3) : roll(d, 1, 7),
+                       .stride = one_in(d, 3)   ? 1
+                                 : one_in(d, 6) ? 0
+                                                : roll(d, 1, 4),
+                       .dilation = one_in(d, 5) ? roll(d, 1, one_in(d, 6) ? size + 3 : 4) : 0,
+                       .sizing = one_in(d, 2) ? POOLKIT_SIZE_FLOOR
+                                              : (poolkit_sizing)roll(d, 0, POOLKIT_SIZE_STATED)};
+  if (axis.sizing == POOLKIT_SIZE_STATED) axis.output = roll(d, 0, size + 2);
+  if (axis.sizing == POOLKIT_SIZE_SAME || axis.sizing == POOLKIT_SIZE_SAME_LOWER) return axis;
+  const int64_t extent = axis.window * (axis.dilation ? axis.dilation : 1);
+  const bool odd = one_in(d, 5);
+  axis.pad_before = odd ? roll(d, -2, extent + 2) : roll(d, 0, extent / 2);
+  axis.pad_after = odd            ? roll(d, -2, extent + 2)
+                   : one_in(d, 2) ? axis.pad_before
+                                  : roll(d, 0, extent / 2);
+  return axis;
+}
+
+static void draw_axes(dice *d, poolkit_pooling *p, const int64_t *sizes) {
+  // The windows that networks use have kernels of their own, and get a third of the trials.
+  static const int64_t COMMON[][2] = {{2, 2}, {3, 2}, {3, 1}, {2, 1},
+                                      {5, 1}, {4, 4}, {3, 3}, {7, 1}};
+  const int64_t kind = roll(d, 0, 9), *common = COMMON[roll(d, 0, 7)];
+  for (int a = 0; a < p->axis_count; a++) {
+    if (kind < 4) {
+      p->axes[a] =
+          (poolkit_axis){.window = common[0],
+                         .stride = common[1],
+                         .pad_before = roll(d, 0, common[0] / 2),
+                         .pad_after = roll(d, 0, common[0] / 2),
+                         .sizing = one_in(d, 4) ? POOLKIT_SIZE_CEIL_INSIDE : POOLKIT_SIZE_FLOOR};
+    } else if (kind == 4) {
+      p->axes[a] =
+          (poolkit_axis){.sizing = one_in(d, 2) ? POOLKIT_SIZE_WHOLE : POOLKIT_SIZE_WHOLE_DROPPED};
+    } else {
+      p->axes[a] = draw_axis(d, sizes[a]);
+    }
+  }
+}
+
+static void draw_rules(dice *d, poolkit_pooling *p, poolkit_dtype dtype) {
+  static const poolkit_reduction REDUCTIONS[] = {POOLKIT_MAX,     POOLKIT_MAX,     POOLKIT_MAX,
+                                                 POOLKIT_MIN,     POOLKIT_AVERAGE, POOLKIT_AVERAGE,
+                                                 POOLKIT_AVERAGE, POOLKIT_SUM,     POOLKIT_LP};
+  static const double ORDERS[] = {2, 1, 3, 1.5, INFINITY, -INFINITY};
+  p->reduction = REDUCTIONS[roll(d, 0, 8)];
+  p->empty = one_in(d, 2) ? POOLKIT_EMPTY_NATURAL : (poolkit_empty)roll(d, 0, POOLKIT_EMPTY_REFUSE);
+  p->divisor = (poolkit_divisor)roll(d, 0, POOLKIT_DIVISOR_FIXED);
+  if (p->divisor == POOLKIT_DIVISOR_FIXED)
+    p->fixed_divisor = (double)(roll(d, 1, 9) * (one_in(d, 4) ? -1 : 1));
+  if (dtype != POOLKIT_BOOL && !one_in(d, 4)) {
+    p->integer_average =
+        (poolkit_integer_average)roll(d, POOLKIT_INTEGER_TRUNCATE, POOLKIT_INTEGER_HALF_EVEN);
+  }
+  p->times_window = is_float_type(dtype) && one_in(d, 8);
+  p->lp_order = ORDERS[roll(d, 0, 5)];
+  p->lp_signed = one_in(d, 2);
+  p->lp_mean = one_in(d, 2);
+  p->nan = one_in(d, 10) ? POOLKIT_NAN_GAP : (poolkit_nan)roll(d, 0, POOLKIT_NAN_SKIP);
+  p->has_nodata = one_in(d, 10);
+  p->nodata = (double)roll(d, 0, 1);
+  p->ties = one_in(d, 2) ? POOLKIT_TIES_FIRST : (poolkit_ties)roll(d, 0, POOLKIT_TIES_SHARED);
+  p->infinity_never_wins = one_in(d, 4);
+  p->index_scope = (poolkit_index_scope)roll(d, 0, POOLKIT_INDEX_TENSOR);
+  p->index_column_major = one_in(d, 4);
+  p->zero_padding = one_in(d, 10);
+  p->clamp = one_in(d, 12);
+  // No result is this close to a bound unless it is past it, so rounding cannot switch a gradient.
+  p->clamp_min = -0.730102539;
+  p->clamp_max = one_in(d, 2) ? INFINITY : 1.310729980;
+}
+
+void draw_strides(dice *d, poolkit_tensor *tensor) {
+  int order[POOLKIT_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
+  const int64_t kind = roll(d, 0, 9);
+  for (int i = 1; i < tensor->rank; i++) {
+    // Kind 0 is any order; kinds 1 and 2 carry axis 1 to the end, as channels-last does.
+    const int other = kind == 0 ? (int)roll(d, 0, i) : kind <= 2 && i > 1 ? i - 1 : i;
+    const int moved = order[other];
+    order[other] = order[i];
+    order[i] = moved;
+  }
+  const bool cropped = one_in(d, 6), strange = cropped && one_in(d, 3);
+  int64_t stride = strange ? roll(d, 1, 2) : 1;
+  for (int i = tensor->rank - 1; i >= 0; i--) {
+    tensor->strides[order[i]] = strange && one_in(d, 3) ? -stride : stride;
+    stride *=
+        tensor->shape[order[i]] + (tensor->shape[order[i]] == 0) + (cropped ? roll(d, 0, 2) : 0);
+  }
+}
+
+static int64_t draw_size(dice *d, int64_t most) {
+  return one_in(d, 200) ? 0 : one_in(d, 3) ? roll(d, 1, most) : roll(d, 1, most / 4 + 1);
+}
+
+static double work_of(const trial *t) {
+  const reference planned = reference_plan(&t->pooling, &t->input);
+  if (planned.refused) return 0;
+  const int first = t->input.rank - t->pooling.trailing_axes - t->pooling.axis_count;
+  double taps = 1;
+  for (int a = 0; a < t->pooling.axis_count; a++) {
+    const poolkit_axis *axis = &t->pooling.axes[a];
+    taps *= axis->window ? (double)axis->window
+                         : (double)t->input.shape[first + a] / fmax(1, (double)axis->output) + 1;
+  }
+  return (taps + 8) * (double)planned.count + 8 * (double)poolkit_tensor_count(&t->input);
+}
+
+trial draw_trial(dice *d, int64_t work) {
+  for (;;) {
+    trial t = {.own_output_layout = one_in(d, 6)};
+    poolkit_pooling *p = &t.pooling;
+    t.input.dtype = one_in(d, 2) ? POOLKIT_FLOAT32 : (poolkit_dtype)roll(d, 0, POOLKIT_BOOL);
+    p->axis_count = one_in(d, 2) ? 2 : (int)roll(d, 1, 3);
+    p->trailing_axes = one_in(d, 20) ? 2 : (int)roll(d, 0, 1);
+    const int leading = one_in(d, 2) ? 2 - (p->trailing_axes > 0) : (int)roll(d, 0, 3);
+    const int64_t scale = work > 1000000 ? 4 : 1;
+    const int64_t longest = p->axis_count == 1   ? 400 * scale * scale * scale
+                            : p->axis_count == 2 ? 100 * scale
+                                                 : 24 * scale;
+    t.input.rank = leading + p->axis_count + p->trailing_axes;
+    for (int i = 0; i < t.input.rank; i++) {
+      const bool pooled = i >= leading && i < leading + p->axis_count;
+      t.input.shape[i] = draw_size(d, pooled                  ? longest
+                                      : i == 0 && leading > 1 ? 4
+                                      : one_in(d, 4)          ? 150 * scale
+                                                              : 40);
+    }
+    draw_axes(d, p, t.input.shape + leading);
+    draw_rules(d, p, t.input.dtype);
+    draw_strides(d, &t.input);
+    // An ill-conditioned norm would test the tolerance, not the engine.
+    const bool tame = p->reduction == POOLKIT_LP || p->clamp;
+    t.style = tame ? DATA_TIED : (data_style)roll(d, 0, DATA_WILD);
+    t.special_odds = one_in(d, 2) ? 0 : one_in(d, 2) ? (int)roll(d, 1, 6) : 200;
+    const double needed = work_of(&t);
+    if (needed <= (double)work && (scale == 1 || needed * 20 > (double)work)) return t;
+  }
+}
+
+real draw_value(dice *d, const trial *t) {
+  const poolkit_dtype dtype = t->input.dtype;
+  const bool is_float = is_float_type(dtype);
+  if (t->special_odds && one_in(d, t->special_odds)) {
+    const bool finite = t->pooling.reduction == POOLKIT_LP;
+    const real specials[] = {t->pooling.nodata,
+                             is_float ? NAN : 0,
+                             finite ? 0 : lowest_of(dtype),
+                             finite ? 0 : lowest_of(dtype),
+                             finite ? 0 : highest_of(dtype),
+                             -0.0};
+    return specials[roll(d, 0, 5)];
+  }
+  if (!is_float) {
+    const real low = fmax(lowest_of(dtype), -4), high = fmin(highest_of(dtype), 4);
+    if (t->style == DATA_TIED) return (real)roll(d, (int64_t)low, (int64_t)high);
+    if (t->style == DATA_CONSTANT) return highest_of(dtype);
+    const real share =
+        ldexpl((real)roll(d, 0, UINT32_MAX), -32) + ldexpl((real)roll(d, 0, UINT32_MAX), -64);
+    return floor(share * (highest_of(dtype) - lowest_of(dtype) + 1)) + lowest_of(dtype);
+  }
+  const real smooth = (real)roll(d, -1000000, 1000000) / 333333;
+  switch (t->style) {
+    case DATA_TIED: return (real)roll(d, -6, 6) / 2;
+    case DATA_SMOOTH: return smooth;
+    case DATA_CONSTANT: return 0.1;
+    default:
+      return ldexpl(smooth, (int)(dtype == POOLKIT_FLOAT16 ? roll(d, -22, 4) : roll(d, -40, 40)));
+  }
+}
+
+void print_trial(const trial *t) {
+  const poolkit_pooling *p = &t->pooling;
+  fprintf(stderr, "  %s, size:stride", poolkit_dtype_name(t->input.dtype));
+  for (int i = 0; i < t->input.rank; i++)
+    fprintf(stderr, " %" PRId64 ":%" PRId64, t->input.shape[i], t->input.strides[i]);
+  fprintf(stderr, ", %d trailing axes\n", p->trailing_axes);
+  for (const poolkit_axis *a = p->axes; a < p->axes + p->axis_count; a++) {
+    fprintf(stderr,
+            "  window %" PRId64 " stride %" PRId64 " dilation %" PRId64 " pad %" PRId64 ",%" PRId64
+            " sizing %d output %" PRId64 "\n",
+            a->window, a->stride, a->dilation, a->pad_before, a->pad_after, (int)a->sizing,
+            a->output);
+  }
+  fprintf(stderr,
+          "  reduction %d empty %d divisor %d times %d integer %d lp %g,%d,%d nan %d nodata %d "
+          "ties %d never %d zeros %d clamp %d\n",
+          (int)p->reduction, (int)p->empty, (int)p->divisor, p->times_window,
+          (int)p->integer_average, p->lp_order, p->lp_signed, p->lp_mean, (int)p->nan,
+          p->has_nodata, (int)p->ties, p->infinity_never_wins, p->zero_padding, p->clamp);
+}

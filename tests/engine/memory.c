@@ -1,0 +1,59 @@
+// The library's allocations, seen through the linker's --wrap=malloc.
+#include "support.h"
+
+static int allocations, failing = -1;
+
+void *__real_malloc(size_t bytes);
+void *__wrap_malloc(size_t bytes) { return allocations++ == failing ? NULL : __real_malloc(bytes); }
+
+static const poolkit_tensor INPUT = {.rank = 3, .shape = {3, 90, 90}};
+static const poolkit_pooling WIDE = {
+    .axes = {{.window = 9, .stride = 1}, {.window = 9, .stride = 1}}};
+static float x[3 * 90 * 90], y[3 * 82 * 82], dx[3 * 90 * 90];
+static int64_t indices[3 * 82 * 82];
+
+static poolkit_status run_everything(const poolkit_plan *plan, const poolkit_context *context,
+                                     poolkit_error *error) {
+  poolkit_status status = poolkit_forward(plan, x, y, context, error);
+  if (!status) status = poolkit_forward_indices(plan, x, y, indices, context, error);
+  if (!status) status = poolkit_unpool(plan, y, indices, dx, error);
+  if (!status) status = poolkit_forward_saving(plan, x, y, indices, context, error);
+  return status ? status : poolkit_backward(plan, x, NULL, y, dx, context, error);
+}
+
+TEST(each_allocation_can_fail) {
+  poolkit_status status;
+  do {
+    failing++;
+    allocations = 0;
+    poolkit_plan *plan;
+    poolkit_error error;
+    status = poolkit_plan_create(&WIDE, &INPUT, NULL, &plan, &error);
+    if (!status) status = run_everything(plan, &(poolkit_context){.threads = 1}, &error);
+    poolkit_plan_free(plan);
+    assert_int_equal(status, allocations > failing ? POOLKIT_OUT_OF_MEMORY : POOLKIT_OK);
+    if (status) assert_non_null(strstr(error.message, "could not allocate"));
+  } while (status);
+  assert_int_equal(failing, 5);
+  failing = -1;
+}
+
+TEST(given_scratch_a_run_allocates_nothing) {
+  poolkit_plan *plan = plan_pooling(&WIDE, &INPUT);
+  const size_t bytes = poolkit_plan_describe(plan)->scratch_bytes;
+  char *scratch = malloc(bytes + 1);
+  allocations = 0;
+  assert_int_equal(
+      run_everything(plan, &(poolkit_context){.scratch = scratch + 1, .scratch_bytes = bytes},
+                     NULL),
+      POOLKIT_OK);
+  assert_int_equal(allocations, 0);
+  free(scratch);
+  poolkit_plan_free(plan);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {cmocka_unit_test(each_allocation_can_fail),
+                                     cmocka_unit_test(given_scratch_a_run_allocates_nothing)};
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,342 @@
+#include "reference.h"
+
+#include <stdlib.h>
+#include <tgmath.h>
+
+__extension__ typedef __int128 wide;
+
+bool is_float_type(poolkit_dtype dtype) { return dtype <= POOLKIT_BFLOAT16; }
+
+static bool is_unsigned(poolkit_dtype dtype) {
+  return dtype == POOLKIT_UINT8 || dtype == POOLKIT_UINT16 || dtype == POOLKIT_BOOL;
+}
+
+real highest_of(poolkit_dtype dtype) {
+  if (is_float_type(dtype)) return INFINITY;
+  if (dtype == POOLKIT_BOOL) return 1;
+  return ldexpl(1, 8 * (int)poolkit_dtype_size(dtype) - !is_unsigned(dtype)) - 1;
+}
+
+real lowest_of(poolkit_dtype dtype) { return is_unsigned(dtype) ? 0 : -highest_of(dtype) - 1; }
+
+typedef struct {
+  int64_t input, output, window, stride, dilation, before, after;
+  bool bins;
+} axis;
+
+static axis settle(const poolkit_axis *given, int64_t n) {
+  if (given->sizing >= POOLKIT_SIZE_ADAPTIVE) {
+    return (axis){n,   given->sizing == POOLKIT_SIZE_ADAPTIVE ? given->output : 1, 0, 0, 1, 0, 0,
+                  true};
+  }
+  axis a = {n,
+            0,
+            given->window,
+            given->stride ? given->stride : given->window,
+            given->dilation ? given->dilation : 1,
+            given->pad_before,
+            given->pad_after,
+            false};
+  const int64_t extent = (a.window - 1) * a.dilation + 1;
+  const double moves = (double)(n + a.before + a.after - extent) / (double)a.stride;
+  switch (given->sizing) {
+    case POOLKIT_SIZE_FLOOR: a.output = (int64_t)floor(moves) + 1; break;
+    case POOLKIT_SIZE_ROUND: a.output = (int64_t)floor(moves + 0.5) + 1; break;
+    case POOLKIT_SIZE_STATED: a.output = given->output; return a;
+    case POOLKIT_SIZE_CEIL:
+    case POOLKIT_SIZE_CEIL_INSIDE:
+      a.output = (int64_t)ceil(moves) + 1;
+      if (given->sizing == POOLKIT_SIZE_CEIL_INSIDE && (a.output - 1) * a.stride >= n + a.before)
+        a.output--;
+      break;
+    default: {
+      a.output = (n + a.stride - 1) / a.stride;
+      int64_t total = (a.output - 1) * a.stride + extent - n;
+      if (total < 0) total = 0;
+      a.before = given->sizing == POOLKIT_SIZE_SAME ? total / 2 : (total + 1) / 2;
+      a.after = total - a.before;
+      return a;
+    }
+  }
+  if (a.output < 1) a.output = -1;
+  return a;
+}
+
+static int64_t start_of(const axis *a, int64_t o) {
+  return a->bins ? o * a->input / a->output : o * a->stride - a->before;
+}
+
+static int64_t taps_of(const axis *a, int64_t o) {
+  if (!a->bins) return a->window;
+  return a->input == 0 ? 1 : ((o + 1) * a->input + a->output - 1) / a->output - start_of(a, o);
+}
+
+static bool is_padded(const axis *a, int64_t cell) { return cell < a->input + a->after; }
+static bool is_real(const axis *a, int64_t cell) {
+  return cell >= 0 && cell < a->input && is_padded(a, cell);
+}
+
+// Any tensor, as [batch][outer][axis 0][axis 1][axis 2][inner].
+typedef struct {
+  axis axes[3];
+  int64_t batch, outer, inner;
+} layout;
+
+static layout lay_out(const poolkit_pooling *p, const poolkit_tensor *input) {
+  layout l = {.batch = 1, .outer = 1, .inner = 1};
+  for (int a = 0; a < 3; a++) l.axes[a] = (axis){1, 1, 1, 1, 1, 0, 0, false};
+  const int first = input->rank - p->trailing_axes - p->axis_count;
+  for (int i = 0; i < input->rank; i++) {
+    if (i < first) {
+      *(i == 0 ? &l.batch : &l.outer) *= input->shape[i];
+    } else if (i < first + p->axis_count) {
+      l.axes[i - first] = settle(&p->axes[i - first], input->shape[i]);
+    } else {
+      l.inner *= input->shape[i];
+    }
+  }
+  return l;
+}
+
+reference reference_plan(const poolkit_pooling *p, const poolkit_tensor *input) {
+  const layout l = lay_out(p, input);
+  const int first = input->rank - p->trailing_axes - p->axis_count;
+  reference r = {.count = 1, .dtype = input->dtype};
+  for (int i = 0; i < input->rank; i++) {
+    const bool pooled = i >= first && i < first + p->axis_count;
+    r.shape[i] = pooled ? l.axes[i - first].output : input->shape[i];
+    r.refused |= r.shape[i] < 0;
+    r.count *= r.shape[i];
+  }
+  for (const axis *a = l.axes; a < l.axes + 3 && p->empty == POOLKIT_EMPTY_REFUSE; a++) {
+    for (int64_t o = 0; o < a->output; o++) {
+      bool found = false;
+      for (int64_t t = 0; t < taps_of(a, o); t++) {
+        const int64_t cell = start_of(a, o) + t * a->dilation;
+        found |= p->zero_padding ? is_padded(a, cell) : is_real(a, cell);
+      }
+      r.refused |= !found;
+    }
+  }
+  if (is_float_type(input->dtype) || p->reduction <= POOLKIT_MIN) return r;
+  if (p->reduction == POOLKIT_SUM) {
+    r.dtype = POOLKIT_INT64;
+  } else if (p->reduction == POOLKIT_LP || p->integer_average == POOLKIT_INTEGER_TO_FLOAT32) {
+    r.dtype = POOLKIT_FLOAT32;
+  }
+  return r;
+}
+
+typedef struct {
+  real value;
+  int64_t place, index;  // both -1 for a zero in the padding
+} tap;
+
+typedef struct {
+  tap *taps;  // the cells that take part, in row-major order
+  int64_t count, real_cells, padded, whole, gaps;
+} window;
+
+typedef struct {
+  const poolkit_pooling *p;
+  layout l;
+  const real *x;
+  reference *r;
+} job;
+
+static int64_t index_of(const job *j, int64_t plane, const int64_t cell[3], int64_t channel) {
+  const axis *a = j->l.axes;
+  const int64_t in_plane = j->p->index_column_major
+                               ? (cell[2] * a[1].input + cell[1]) * a[0].input + cell[0]
+                               : (cell[0] * a[1].input + cell[1]) * a[2].input + cell[2];
+  if (j->p->index_scope == POOLKIT_INDEX_PLANE) return in_plane;
+  if (j->p->index_scope == POOLKIT_INDEX_SAMPLE) plane %= j->l.outer;
+  return (plane * a[0].input * a[1].input * a[2].input + in_plane) * j->l.inner + channel;
+}
+
+static void collect(const job *j, int64_t plane, const int64_t o[3], int64_t channel, window *w) {
+  const axis *a = j->l.axes;
+  const int64_t taps[3] = {taps_of(&a[0], o[0]), taps_of(&a[1], o[1]), taps_of(&a[2], o[2])};
+  const int64_t start[3] = {start_of(&a[0], o[0]), start_of(&a[1], o[1]), start_of(&a[2], o[2])};
+  *w = (window){.taps = w->taps, .whole = taps[0] * taps[1] * taps[2]};
+  for (int64_t t0 = 0; t0 < taps[0]; t0++) {
+    for (int64_t t1 = 0; t1 < taps[1]; t1++) {
+      for (int64_t t2 = 0; t2 < taps[2]; t2++) {
+        const int64_t cell[3] = {start[0] + t0 * a[0].dilation, start[1] + t1 * a[1].dilation,
+                                 start[2] + t2 * a[2].dilation};
+        if (!is_padded(&a[0], cell[0]) || !is_padded(&a[1], cell[1]) || !is_padded(&a[2], cell[2]))
+          continue;
+        w->padded++;
+        if (!is_real(&a[0], cell[0]) || !is_real(&a[1], cell[1]) || !is_real(&a[2], cell[2])) {
+          if (j->p->zero_padding) w->taps[w->count++] = (tap){0, -1, -1};
+          continue;
+        }
+        w->real_cells++;
+        const int64_t place =
+            (((plane * a[0].input + cell[0]) * a[1].input + cell[1]) * a[2].input + cell[2]) *
+                j->l.inner +
+            channel;
+        const real value = j->x[place];
+        if (isnan(value) ? j->p->nan == POOLKIT_NAN_GAP
+                         : j->p->has_nodata && value == j->p->nodata) {
+          w->gaps++;
+        } else {
+          w->taps[w->count++] = (tap){value, place, index_of(j, plane, cell, channel)};
+        }
+      }
+    }
+  }
+}
+
+static void add_gradient(const job *j, const tap *t, real gradient) {
+  if (t->place < 0) return;
+  j->r->dx[t->place] += gradient;
+  j->r->dx_scale[t->place] += fabs(gradient);
+}
+
+static bool is_clamped(const poolkit_pooling *p, real y) {
+  return p->clamp && (y < p->clamp_min || y > p->clamp_max);
+}
+
+static real sign_of(real value) { return (value > 0) - (value < 0); }
+
+static real extreme(const job *j, const window *w, int64_t at, real dy) {
+  const poolkit_pooling *p = j->p;
+  const bool norm = p->reduction == POOLKIT_LP;
+  const real direction = (norm ? p->lp_order < 0 : p->reduction == POOLKIT_MIN) ? -1 : 1;
+  const poolkit_ties ties = norm ? POOLKIT_TIES_FIRST : p->ties;
+  const tap *winner = NULL;
+  real best = 0;
+  for (const tap *t = w->taps; t < w->taps + w->count; t++) {
+    const real value = direction * (norm ? fabs(t->value) : t->value);
+    if (isnan(value) ? p->nan != POOLKIT_NAN_PROPAGATE
+                     : p->infinity_never_wins && value == -INFINITY)
+      continue;
+    if (!winner || isnan(value) || value > best || (value == best && ties == POOLKIT_TIES_LAST)) {
+      winner = t;
+      best = value;
+    }
+  }
+  j->r->indices[at] = winner ? winner->index : -1;
+  if (!winner && w->real_cells == 0 && p->empty == POOLKIT_EMPTY_ZERO) return 0;
+  if (!winner) return direction > 0 ? lowest_of(j->r->dtype) : highest_of(j->r->dtype);
+  const real y = direction * best;
+  if (is_clamped(p, y)) return y;
+  if (ties <= POOLKIT_TIES_LAST) {
+    add_gradient(j, winner, norm ? dy * sign_of(winner->value) : dy);
+    return y;
+  }
+  real tied = 0;
+  for (int64_t i = 0; i < w->count; i++) tied += w->taps[i].value == y;
+  for (int64_t i = 0; i < w->count; i++) {
+    if (w->taps[i].value == y)
+      add_gradient(j, &w->taps[i], ties == POOLKIT_TIES_ALL ? dy : dy / tied);
+  }
+  return y;
+}
+
+static real divisor_of(const poolkit_pooling *p, const window *w) {
+  if (p->reduction == POOLKIT_SUM || (p->reduction == POOLKIT_LP && !p->lp_mean)) return 1;
+  real divisor = p->fixed_divisor;
+  if (p->divisor != POOLKIT_DIVISOR_FIXED) {
+    const bool padded = p->divisor == POOLKIT_DIVISOR_PADDED || p->zero_padding;
+    divisor = (real)((p->divisor == POOLKIT_DIVISOR_WINDOW ? w->whole
+                      : padded                             ? w->padded
+                                                           : w->real_cells) -
+                     w->gaps);
+  }
+  if (divisor == 0 && p->empty != POOLKIT_EMPTY_NATURAL) divisor = 1;
+  return p->times_window ? divisor / (real)w->whole : divisor;
+}
+
+static real integer_quotient(const poolkit_pooling *p, const window *w) {
+  wide sum = 0, divisor = (wide)divisor_of(p, w);
+  for (int64_t i = 0; i < w->count; i++) sum += (wide)w->taps[i].value;
+  if (divisor == 0) return 0;
+  if (divisor < 0) {
+    sum = -sum;
+    divisor = -divisor;
+  }
+  const wide truncated = sum / divisor,
+             twice_left = 2 * (sum < 0 ? -(sum % divisor) : sum % divisor);
+  const bool away = p->integer_average == POOLKIT_INTEGER_HALF_AWAY ? twice_left >= divisor
+                    : p->integer_average == POOLKIT_INTEGER_HALF_EVEN
+                        ? twice_left > divisor || (twice_left == divisor && truncated % 2 != 0)
+                        : false;
+  return (real)(truncated + (away ? (sum < 0 ? -1 : 1) : 0));
+}
+
+static real total(const job *j, const window *w, int64_t at, real dy) {
+  const poolkit_pooling *p = j->p;
+  if (!is_float_type(j->r->dtype)) return integer_quotient(p, w);
+  const bool norm = p->reduction == POOLKIT_LP;
+  const double order = p->lp_order;
+  const real divisor = divisor_of(p, w);
+  real sum = 0, magnitude = 0;
+  for (const tap *t = w->taps; t < w->taps + w->count; t++) {
+    const real term =
+        norm ? pow((double)(p->lp_signed ? t->value : fabs(t->value)), order) : t->value;
+    sum += term;
+    magnitude += fabs(term);
+  }
+  const real y = norm ? pow((double)(sum / divisor), 1 / order) : sum / divisor;
+  j->r->y_scale[at] = norm && order != 1 ? fabs(y) : magnitude / fabs(divisor);
+  if (is_clamped(p, y) || (norm && sum == 0)) return y;
+  for (const tap *t = w->taps; t < w->taps + w->count; t++) {
+    const real base = p->lp_signed ? t->value : fabs(t->value);
+    const real slope =
+        !norm ? 1 / divisor
+              : y / sum * pow((double)base, order - 1) * (p->lp_signed ? 1 : sign_of(t->value));
+    add_gradient(j, t, dy * slope);
+  }
+  return y;
+}
+
+static real pool_window(const job *j, const window *w, int64_t at, real dy) {
+  const poolkit_pooling *p = j->p;
+  if (w->gaps > 0 && w->count == 0) {
+    j->r->indices[at] = -1;
+    return p->has_nodata ? p->nodata : NAN;
+  }
+  const bool is_extreme =
+      p->reduction <= POOLKIT_MIN || (p->reduction == POOLKIT_LP && isinf(p->lp_order));
+  real y = is_extreme ? extreme(j, w, at, dy) : total(j, w, at, dy);
+  if (p->clamp) {
+    const bool whole = !is_float_type(j->r->dtype);
+    const real low = fmax(whole ? ceil(p->clamp_min) : p->clamp_min, lowest_of(j->r->dtype));
+    const real high = fmin(whole ? floor(p->clamp_max) : p->clamp_max, highest_of(j->r->dtype));
+    y = y < low ? low : y > high ? high : y;
+  }
+  j->r->overflows |= y < lowest_of(j->r->dtype) || y > highest_of(j->r->dtype);
+  return y;
+}
+
+void reference_run(reference *r, const poolkit_pooling *p, const poolkit_tensor *input,
+                   const real *x, const real *dy) {
+  const job j = {p, lay_out(p, input), x, r};
+  const axis *a = j.l.axes;
+  const size_t inputs = (size_t)poolkit_tensor_count(input) + 1, outputs = (size_t)r->count + 1;
+  r->y = calloc(outputs, sizeof(real));
+  r->y_scale = calloc(outputs, sizeof(real));
+  r->indices = calloc(outputs, sizeof(int64_t));
+  r->dx = calloc(inputs, sizeof(real));
+  r->dx_scale = calloc(inputs, sizeof(real));
+  size_t most_taps = 1;
+  for (int i = 0; i < 3; i++) most_taps *= (size_t)(a[i].bins ? a[i].input + 1 : a[i].window);
+  window w = {.taps = malloc(most_taps * sizeof(tap))};
+  for (int64_t at = 0; at < r->count; at++) {
+    const int64_t pixel = at / j.l.inner, line = pixel / a[2].output, slice = line / a[1].output;
+    const int64_t o[3] = {slice % a[0].output, line % a[1].output, pixel % a[2].output};
+    collect(&j, slice / a[0].output, o, at % j.l.inner, &w);
+    r->y[at] = pool_window(&j, &w, at, dy[at]);
+  }
+  free(w.taps);
+}
+
+void reference_free(reference *r) {
+  free(r->y);
+  free(r->y_scale);
+  free(r->indices);
+  free(r->dx);
+  free(r->dx_scale);
+}

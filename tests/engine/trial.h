@@ -1,0 +1,36 @@
+// Random poolings, and the check of one against the reference. Needs no test framework, so that
+// it can be cross-compiled and fuzzed.
+#pragma once
+
+#include "guarded.h"
+
+// Choices come from `bytes` while they last, so that a fuzzer can steer them, and then from
+// `state`.
+typedef struct {
+  uint64_t state;
+  const uint8_t *bytes;
+  size_t byte_count;
+} dice;
+
+int64_t roll(dice *d, int64_t least, int64_t most);
+
+typedef enum { DATA_TIED, DATA_SMOOTH, DATA_CONSTANT, DATA_WILD } data_style;
+
+typedef struct {
+  poolkit_pooling pooling;
+  poolkit_tensor input;
+  data_style style;
+  int special_odds;  // one cell in this many is NaN, infinite or nodata; 0 for none
+  bool own_output_layout;
+} trial;
+
+// `work` bounds the taps that the reference will visit.
+trial draw_trial(dice *d, int64_t work);
+void draw_strides(dice *d, poolkit_tensor *tensor);
+real draw_value(dice *d, const trial *t);
+
+void print_trial(const trial *t);
+
+// Runs the trial on each instruction set, and says on stderr what differed. `note_kernel`, unless
+// NULL, hears of each kernel that ran.
+bool check_trial(dice *d, const trial *t, void (*note_kernel)(const char *name));
