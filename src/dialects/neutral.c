@@ -288,7 +288,7 @@ static poolkit_status describe(const pk_layer *layer, const poolkit_tensor *inpu
                                poolkit_pooling *pooling, poolkit_error *error) {
   int64_t places[POOLKIT_MAX_AXES] = {0, 1, 2};
   PK_TRY(place_axes(layer, input, pooling, places, error));
-  for (int a = 0; a < pooling->axis_count; a++) {
+  for (int a = 0; a < pooling->axis_count && a < POOLKIT_MAX_AXES; a++) {
     const int place = (int)places[a];
     pooling->axes[place] = describe_axis(layer, a, pk_axis_size(pooling, input, place));
   }

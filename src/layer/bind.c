@@ -28,15 +28,16 @@ int pk_count_known_keywords(const pk_call *call, const pk_layer *layer) {
 
 static int count_positions(const pk_layer_type *type) {
   int count = 0;
-  while (type->parameters[count] && !(type->parameters[count]->traits & PK_CHAINED)) count++;
+  while (pk_has_position(type->parameters[count])) count++;
   return count;
 }
 
 // "it takes kernel_size, stride, padding"
 static void append_parameters(pk_text *text, const pk_layer_type *type) {
-  const int count = count_positions(type);
-  pk_append(text, "it takes%s", count ? "" : " none");
-  for (int i = 0; i < count; i++) pk_append(text, "%s %s", i ? "," : "", type->parameters[i]->name);
+  pk_append(text, "it takes%s", type->parameters[0] ? "" : " none");
+  for (int i = 0; pk_has_position(type->parameters[i]); i++) {
+    pk_append(text, "%s %s", i ? "," : "", type->parameters[i]->name);
+  }
 }
 
 static poolkit_status refuse_keyword(const pk_call *call, const pk_layer_type *type,

@@ -9,6 +9,11 @@ struct poolkit_layer {
   char text[];
 };
 
+// False at the end of a table, and for the chained parameters just before it.
+static inline bool pk_has_position(const pk_parameter *parameter) {
+  return parameter && !(parameter->traits & PK_CHAINED);
+}
+
 // Checks an argument against its parameter. `text` is what the node was parsed from.
 poolkit_status pk_convert(const char *text, const pk_node *node, const pk_parameter *parameter,
                           const pk_layer *layer, pk_value *value, poolkit_error *error);

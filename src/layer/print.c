@@ -18,7 +18,7 @@ void pk_append_layer(pk_text *text, const pk_layer *layer) {
   pk_append_layer_name(text, layer);
   pk_append(text, "(");
   int i = 0;
-  for (; parameters[i] && !(parameters[i]->traits & PK_CHAINED); i++) {
+  for (; pk_has_position(parameters[i]); i++) {
     pk_append(text, "%s%s=", i ? ", " : "", parameters[i]->name);
     pk_append_argument(text, layer, i);
   }
@@ -34,7 +34,7 @@ void pk_append_layer(pk_text *text, const pk_layer *layer) {
 
 static void append_signature(pk_text *text, const pk_dialect *dialect, const pk_layer_type *type) {
   pk_append(text, "%s.%s(", dialect->name, type->name);
-  for (int i = 0; type->parameters[i] && !(type->parameters[i]->traits & PK_CHAINED); i++) {
+  for (int i = 0; pk_has_position(type->parameters[i]); i++) {
     const pk_parameter *parameter = type->parameters[i];
     pk_append(text, "%s%s", i ? ", " : dialect->by_name_only ? "*, " : "", parameter->name);
     if (parameter->fallback) pk_append(text, "=%s", parameter->fallback);
