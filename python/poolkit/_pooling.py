@@ -1,5 +1,6 @@
 """The neutral description of a pooling, with the fields and defaults of the C structs."""
 
+import math
 from typing import NamedTuple
 
 from poolkit import _core
@@ -44,8 +45,13 @@ class Pooling(NamedTuple):
         return self.reduction in (_core.MAX, _core.MIN)
 
     @property
+    def sums_powers(self) -> bool:
+        """An Lp norm of infinite order is instead an extreme of the magnitudes."""
+        return self.reduction == _core.LP and math.isfinite(self.lp_order)
+
+    @property
     def divides(self) -> bool:
-        return self.reduction == _core.AVERAGE or (self.reduction == _core.LP and self.lp_mean)
+        return self.reduction == _core.AVERAGE or (self.sums_powers and self.lp_mean)
 
     def pooled_axes(self, rank: int) -> range:
         end = rank - self.trailing_axes

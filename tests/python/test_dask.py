@@ -77,7 +77,7 @@ def layers(draw, axes):
         choices["integer"] = one_of("truncate", "half_away", "half_even")
         choices["times_window"] = st.booleans()
     if reduction == "lp":
-        choices |= {"p": one_of(1, 3), "mean": st.booleans(), "signed": st.booleans()}
+        choices |= {"p": one_of(1, 3, np.inf, -np.inf), "mean": st.booleans(), "signed": st.booleans()}
     options = draw(st.fixed_dictionaries({}, optional=choices))
     return reduction, {"axes": axes, **draw(geometries(len(axes))), **options}
 

@@ -81,10 +81,13 @@ class Reduction:
     @property
     def _rule(self) -> Pooling:
         """How totals combine. Gaps hold its identity by then."""
-        if not self.pooling.is_extreme:
-            return Pooling(_core.SUM, ())
-        skips = self.pooling.nan == _core.NAN_SKIP
-        return Pooling(self.pooling.reduction, (), nan=_core.NAN_SKIP if skips else 0)
+        pooling = self.pooling
+        nan = _core.NAN_SKIP if pooling.nan == _core.NAN_SKIP else 0
+        if pooling.is_extreme:
+            return Pooling(pooling.reduction, (), nan=nan)
+        if pooling.reduction == _core.LP and not pooling.sums_powers:
+            return Pooling(_core.MAX if pooling.lp_order > 0 else _core.MIN, (), nan=nan)
+        return Pooling(_core.SUM, ())
 
     def _output_dtype(self, input_dtype: np.dtype[Any]) -> np.dtype[Any]:
         whole = self.pooling._replace(axes=(Axis(sizing=_core.SIZE_WHOLE),), trailing_axes=0)
@@ -97,6 +100,8 @@ class Reduction:
         terms = x.astype(np.float64, copy=False)
         if pooling.reduction != _core.LP:
             return terms
+        if not pooling.sums_powers:
+            return abs(terms)
         with np.errstate(all="ignore"):
             powers: Array = (terms if pooling.lp_signed else abs(terms)) ** (pooling.lp_order or 2)
         return powers
@@ -147,7 +152,7 @@ class Reduction:
         with np.errstate(all="ignore"):
             if pooling.divides:
                 y = self._divide(summary)
-            if pooling.reduction == _core.LP:
+            if pooling.sums_powers:
                 y = y ** (1 / (pooling.lp_order or 2))
             y = self._clamp(y)
             result = y.astype(dtype)
