@@ -97,7 +97,8 @@ def _mask_output(pooling: Pooling, x: Array, y: Array, threads: int) -> Array:
             y = limited
         y = y.astype(dtype)
     fill_value = getattr(x, "_fill_value", None) if x.dtype == dtype else None
-    return np.ma.MaskedArray(y, mask, fill_value=fill_value)
+    with np.errstate(over="ignore"):  # NumPy's default fill value does not fit float16
+        return np.ma.MaskedArray(y, mask, fill_value=fill_value)
 
 
 def forward(pooling: Pooling, x: Array, threads: int, out: Array | None = None) -> Array:

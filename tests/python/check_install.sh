@@ -8,6 +8,7 @@ trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 unset PYTHONPATH
 export PIP_DISABLE_PIP_VERSION_CHECK=1
+export SKBUILD_BUILD_DIR=build/wheel # a fixed relative path, so that ccache can help
 
 check() {
   python3 -m venv "$1"

@@ -22,7 +22,7 @@ X = np.random.default_rng(5).normal(size=(2, 24, 30, 3)).astype("f4")
 
 def assert_same(lazy, expected, exact=False):
     assert (lazy.shape, lazy.dtype) == (expected.shape, expected.dtype)
-    blocks = dask.compute(*lazy.to_delayed().ravel(), scheduler="sync")
+    blocks = dask.get(dict(lazy.dask), list(dask.core.flatten(lazy.__dask_keys__())))
     assert [np.shape(block) for block in blocks] == list(itertools.product(*lazy.chunks))
     actual = lazy.compute(scheduler="sync")
     assert actual.dtype == expected.dtype
@@ -77,7 +77,11 @@ def layers(draw, axes):
         choices["integer"] = one_of("truncate", "half_away", "half_even")
         choices["times_window"] = st.booleans()
     if reduction == "lp":
-        choices |= {"p": one_of(1, 3, np.inf, -np.inf), "mean": st.booleans(), "signed": st.booleans()}
+        choices |= {
+            "p": one_of(1, 3, np.inf, -np.inf),
+            "mean": st.booleans(),
+            "signed": st.booleans(),
+        }
     options = draw(st.fixed_dictionaries({}, optional=choices))
     return reduction, {"axes": axes, **draw(geometries(len(axes))), **options}
 

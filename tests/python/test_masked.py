@@ -67,7 +67,9 @@ def test_unmasked_nan_keeps_its_rule():
     x = masked([np.nan, 1, _, 2, _, _, np.nan, _, _])
     assert_array_equal(poolkit.max_pool(x, [3]).filled(-1), [np.nan, 2, np.nan])
     assert_array_equal(poolkit.avg_pool(x, [3], nan="gap").filled(-1), [1, 2, -1])
-    assert_array_equal(poolkit.avg_pool(x, [3], nodata=2, nan="propagate").filled(-1), [np.nan, -1, np.nan])
+    assert_array_equal(
+        poolkit.avg_pool(x, [3], nodata=2, nan="propagate").filled(-1), [np.nan, -1, np.nan]
+    )
 
 
 def test_any_dialect_indices_and_gradient():

@@ -30,45 +30,40 @@ def shape_of(x: da.Array) -> tuple[int, ...]:
     return tuple(map(int, x.shape))
 
 
-class _Output:
-    """The layout of a result. Axes that the pooling drops are kept until the last step."""
+def _keep_axes(pooling: Pooling, rank: int) -> tuple[Pooling, tuple[int, ...]]:
+    """The same pooling with no axis dropped, and the axes to drop from its result."""
+    numbered = dict(zip(pooling.pooled_axes(rank), pooling.axes, strict=True))
+    dropped = tuple(n for n, axis in numbered.items() if axis.sizing == _core.SIZE_WHOLE_DROPPED)
+    numbered |= dict.fromkeys(dropped, Axis(sizing=_core.SIZE_WHOLE))
+    return pooling._replace(axes=tuple(numbered.values())), dropped
 
-    def __init__(self, pooling: Pooling, x: Any, label: str) -> None:
-        numbered = dict(zip(pooling.pooled_axes(x.ndim), pooling.axes, strict=True))
-        self.dropped = tuple(
-            number for number, axis in numbered.items() if axis.sizing == _core.SIZE_WHOLE_DROPPED
-        )
-        numbered |= dict.fromkeys(self.dropped, Axis(sizing=_core.SIZE_WHOLE))
-        self.pooling = pooling._replace(axes=tuple(numbered.values()))
-        dtype, shape = _core.pooling_output(self.pooling, x.dtype.name, x.shape)
-        self.axes = resolve_axes(self.pooling, x.chunks, shape)
-        self.meta = (np.ma if is_masked(x._meta) else np).empty((0,) * x.ndim, dtype)
-        self.name = f"{label}-{tokenize(x.name, repr(pooling))}"
-        self.input = x
 
-    def array_of(self, tasks: dict[Key, Task]) -> Any:
-        graph = HighLevelGraph.from_collections(self.name, tasks, dependencies=[self.input])
-        return da.Array(
-            graph, self.name, [axis.output_chunks for axis in self.axes], meta=self.meta
-        )
+def _build(pooling: Pooling, x: Any, with_indices: bool) -> Any:
+    """With indices, each chunk of the result is a pair of arrays."""
+    dtype, shape = _core.pooling_output(pooling, x.dtype.name, x.shape)
+    name = f"pool-{tokenize(x.name, repr(pooling), with_indices)}"
+    axes = resolve_axes(pooling, x.chunks, shape)
+    if not with_indices and partials.are_needed(pooling, axes):
+        tasks = partials.build_tasks(name, x.name, pooling, axes)
+    else:
+        axes = halos.adapt(axes)
+        tasks = halos.build_tasks(name, x.name, pooling, axes, with_indices)
+    graph = HighLevelGraph.from_collections(name, tasks, dependencies=[x])
+    meta = (np.ma if is_masked(x._meta) else np).empty((0,) * x.ndim, dtype)
+    return da.Array(graph, name, [axis.output_chunks for axis in axes], meta=meta)
 
 
 def pool(pooling: Pooling, x: Any) -> Any:
-    output = _Output(pooling, x, "pool")
-    arguments = (output.name, x.name, output.pooling, output.axes)
-    if partials.are_needed(output.pooling, output.axes):
-        tasks = partials.build_tasks(*arguments)
-    else:
-        tasks = halos.build_tasks(*arguments, with_indices=False)
-    return output.array_of(tasks).squeeze(output.dropped)
+    pooling, dropped = _keep_axes(pooling, x.ndim)
+    y = _build(pooling, x, with_indices=False)
+    return y.squeeze(dropped) if dropped else y
 
 
 def pool_with_indices(pooling: Pooling, x: Any) -> tuple[Any, Any]:
-    output = _Output(pooling, x, "pool-with-indices")
-    tasks = halos.build_tasks(output.name, x.name, output.pooling, output.axes, with_indices=True)
-    pairs = output.array_of(tasks)
+    pooling, dropped = _keep_axes(pooling, x.ndim)
+    pairs = _build(pooling, x, with_indices=True)
     y, indices = (
-        pairs.map_blocks(operator.getitem, item, meta=meta).squeeze(output.dropped)
-        for item, meta in enumerate([output.meta, np.empty(output.meta.shape, np.int64)])
+        pairs.map_blocks(operator.getitem, item, meta=meta).squeeze(dropped)
+        for item, meta in enumerate([pairs._meta, np.empty((0,) * x.ndim, np.int64)])
     )
     return y, indices

@@ -45,6 +45,7 @@ class ChunkedAxis:
     pad_before: int = 0
     pad_after: int = 0
     bins: Axis | None = None  # set for adaptive bins of uneven size, or of no cells
+    undivided: bool = False  # the output is one chunk
 
     @cached_property
     def edges(self) -> list[int]:
@@ -78,6 +79,8 @@ class ChunkedAxis:
     def blocks(self) -> list[range]:
         """The output's chunks: each has the windows that start in one chunk of the input."""
         outputs = range(self.output)
+        if self.undivided:
+            return [outputs]
         inner_edges = [edge for edge in self.edges if 0 < edge < self.size]
         cuts = {bisect.bisect_left(outputs, edge, key=self.start) for edge in inner_edges}
         bounds = itertools.pairwise(sorted({0, self.output, *cuts}))

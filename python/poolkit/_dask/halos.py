@@ -26,6 +26,11 @@ class _Span(NamedTuple):
     axis: Axis
 
 
+def adapt(axes: Sequence[ChunkedAxis]) -> list[ChunkedAxis]:
+    """The engine lays uneven bins only over a whole axis, so one block must take them all."""
+    return [dataclasses.replace(axis, undivided=axis.bins is not None) for axis in axes]
+
+
 def _span(axis: ChunkedAxis, block: range) -> _Span:
     if axis.bins is not None:
         return _Span(axis.pieces(0, axis.size), axis.bins)
