@@ -9,5 +9,6 @@ typedef struct {
   double bytes;  // of all the arrays that the run reads and writes
 } bands;
 
-// The context points to `work`. A small run gets the library's own executor.
-poolkit_context bands_context(bands *work);
+// The context for one run; it points to `work`. A small run gets the library's own executor.
+poolkit_context bands_begin(const poolkit_plan *, bands *work);
+void bands_end(void);

@@ -29,34 +29,15 @@ static bool load_dy(const job *work, const char *path, array *dy) {
   return array_convert(dy, y->dtype, "DY");
 }
 
-// Left to itself, the library would hold the winners of a whole array in memory.
-static bool save_winners(const job *work, const poolkit_context *context, storage *saved) {
-  const size_t size = poolkit_plan_describe(work->plan)->saved_bytes;
-  if (size <= STORAGE_SMALL) return true;
-  array y = {0};
-  poolkit_error error;
-  const bool ok = storage_allocate(saved, size, "the winning cells") &&
-                  array_allocate(&y, &work->y, false, "the layer's output") &&
-                  succeeded(poolkit_forward_saving(work->plan, work->x.data, y.data, saved->data,
-                                                   context, &error),
-                            &error);
-  array_free(&y);
-  return ok;
-}
-
 static bool differentiate(const job *work, int threads, const array *dy, array *dx) {
-  bands banded = {"pooling", threads,
+  bands banded = {"gradient", threads,
                   2 * (double)tensor_bytes(&dx->tensor) + (double)tensor_bytes(&dy->tensor)};
-  const poolkit_context context = bands_context(&banded);
-  storage saved = {0};
+  const poolkit_context context = bands_begin(work->plan, &banded);
   poolkit_error error;
-  bool ok = save_winners(work, &context, &saved);
-  banded.label = "gradient";
-  ok = ok && succeeded(poolkit_backward(work->plan, work->x.data, saved.data, dy->data, dx->data,
-                                        &context, &error),
-                       &error);
-  storage_free(&saved);
-  return ok;
+  const poolkit_status status =
+      poolkit_backward(work->plan, work->x.data, NULL, dy->data, dx->data, &context, &error);
+  bands_end();
+  return succeeded(status, &error);
 }
 
 static int grad(const arguments *given) {

@@ -34,12 +34,13 @@ static bool pool(const job *work, int threads, result outputs[]) {
   bands banded = {"pooling", threads, (double)tensor_bytes(&work->x.tensor)};
   banded.bytes += (double)tensor_bytes(&work->y);
   if (indices) banded.bytes += (double)tensor_bytes(&outputs[INDICES].array.tensor);
-  const poolkit_context context = bands_context(&banded);
+  const poolkit_context context = bands_begin(work->plan, &banded);
   poolkit_error error;
-  return succeeded(
+  const poolkit_status status =
       indices ? poolkit_forward_indices(work->plan, work->x.data, y, indices, &context, &error)
-              : poolkit_forward(work->plan, work->x.data, y, &context, &error),
-      &error);
+              : poolkit_forward(work->plan, work->x.data, y, &context, &error);
+  bands_end();
+  return succeeded(status, &error);
 }
 
 static int run(const arguments *given) {

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "message.h"
+#include "progress.h"
 #include "signals.h"
 
 enum {
@@ -32,11 +33,11 @@ static atomic_flag mappings_busy = ATOMIC_FLAG_INIT;
 static int mapping_count, statistics_file = -1;
 static long page_size;
 
-// Linux counts a process's resident file pages in the third field of statm.
-static bool many_pages_are_resident(void) {
+// Linux counts a process's resident file pages in the third field of statm. Elsewhere this is -1.
+static int64_t resident_file_bytes(void) {
   char text[128] = "";
-  if (pread(statistics_file, text, sizeof text - 1, 0) <= 0) return true;
-  long pages = 0;
+  if (pread(statistics_file, text, sizeof text - 1, 0) <= 0) return -1;
+  int64_t pages = 0;
   int field = 0;
   for (const char *c = text; *c && field <= 2; c++) {
     if (*c == ' ') {
@@ -45,7 +46,7 @@ static bool many_pages_are_resident(void) {
       pages = pages * 10 + (*c - '0');
     }
   }
-  return pages * page_size > MOST_RESIDENT;
+  return pages * page_size;
 }
 
 static void drop_pages(void) {
@@ -55,7 +56,10 @@ static void drop_pages(void) {
 }
 
 void storage_trim(void) {
-  if (many_pages_are_resident()) drop_pages();
+  const int64_t resident = resident_file_bytes();
+  if (resident >= 0 && resident <= MOST_RESIDENT) return;
+  drop_pages();
+  progress_add_passed_bytes(resident - resident_file_bytes());
 }
 
 // The timer may interrupt any thread, even while another unmaps.

@@ -18,7 +18,7 @@ def attempt(*words, command=COMMAND, **options):
 
 def poolkit(*words, **options):
     finished = attempt(*words, **options)
-    assert (finished.returncode, finished.stderr) == (0, b"")
+    assert (finished.returncode, finished.stderr) == (0, b""), finished.stderr
     return finished.stdout
 
 

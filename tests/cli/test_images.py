@@ -102,7 +102,7 @@ def test_damaged_exif_turns_nothing():
     assert pool(COPY, "in.jpg").shape == (35, 53, 3)
 
 
-@pytest.mark.parametrize("shape", [(9, 12, 3), (9, 12), (1, 12, 4), (9, 1, 2)])
+@pytest.mark.parametrize("shape", [(9, 12, 3), (9, 12), (3, 12, 4), (9, 3, 2)])
 @pytest.mark.parametrize(
     "layer",
     [
@@ -127,10 +127,12 @@ def test_every_dialect_pools_height_and_width(layer, shape):
     assert_same(pool_to_png(layer, write_png(pixels)), expected)
 
 
-def test_one_row_that_padding_makes_several():
-    pixels = noise((1, 6, 3), "uint8")
+@pytest.mark.parametrize("shape", [(1, 6, 3), (6, 1, 2), (1, 1)])
+@pytest.mark.parametrize("layer", ["torch.MaxPool2d(2, 1, 1)", "tfjs.maxPool(2, 1, 1)"])
+def test_one_line_that_padding_makes_several(layer, shape):
+    pixels = noise(shape, "uint8")
     expected = np.nanmax(taps(pixels, 2, 1, 1), 0).astype(np.uint8)
-    assert_same(pool_to_png("torch.MaxPool2d(2, 1, 1)", write_png(pixels)), expected)
+    assert_same(pool_to_png(layer, write_png(pixels)), expected)
 
 
 def test_averages_are_rounded_once_even_where_integers_would_truncate():

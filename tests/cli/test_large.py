@@ -80,26 +80,30 @@ def test_gradient(x):
     assert_same(np.load("dx.npy"), expected.reshape(x.shape))
 
 
-def test_a_terminal_gets_a_progress_bar(x):
-    np.save("x.npy", x)
+def save_sparse_half_gigabyte():
+    np.lib.format.open_memmap("x.npy", "w+", np.float64, (1, 1, 8192, 8192))[0, 0, -1, -1] = 7
+
+
+@pytest.mark.parametrize("layer", ["torch.MaxPool2d(16)", "onnx.GlobalMaxPool()"])
+def test_a_terminal_gets_a_progress_bar(layer):
+    save_sparse_half_gigabyte()
     screen, terminal = pty.openpty()
     shown = b""
-    words = [COMMAND, "run", "torch.MaxPool2d(2)", "x.npy", "y.npy"]
+    words = [COMMAND, "run", layer, "x.npy", "y.npy", "--threads=1"]
     with subprocess.Popen(words, stderr=terminal) as running, contextlib.suppress(OSError):
         os.close(terminal)
         while piece := os.read(screen, 4096):
             shown += piece
     os.close(screen)
-    percents = {int(number) for number in re.findall(rb"(\d+)%", shown)}
-    assert running.returncode == 0 and {0, 100} < percents
+    percents = [int(number) for number in re.findall(rb"(\d+)%", shown)]
+    assert running.returncode == 0 and percents == sorted(percents)
+    assert len(set(percents)) >= 4 and percents[-1] > 50
     assert shown.endswith(b"\r\033[K")
 
 
 @pytest.mark.parametrize("layer", ["torch.MaxPool2d(16)", "onnx.GlobalMaxPool()"])
 def test_memory_stays_below_the_file(layer):
-    sparse = np.lib.format.open_memmap("x.npy", "w+", np.float64, (1, 1, 8192, 8192))
-    sparse[0, 0, -1, -1] = 7
-    del sparse
+    save_sparse_half_gigabyte()
     assert peak_memory("run", layer, "x.npy", "y.npy") < 256 * MEGABYTE
     y = np.load("y.npy")
     assert y[0, 0, -1, -1] == y.sum() == 7
