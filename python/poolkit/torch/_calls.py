@@ -1,0 +1,152 @@
+"""A call to a pooling function: how poolkit spells it, and how PyTorch itself would run it.
+
+`kind` is the function's name up to "_pool", or "layer" for layer text. Its `arguments` are:
+
+    max, min                     kernel_size, stride, padding, dilation, ceil_mode
+    avg                          the same, then count_include_pad, divisor_override
+    lp                           norm_type, kernel_size, stride, ceil_mode
+    adaptive_max, adaptive_avg   output_size
+    layer                        the text
+"""
+
+import numbers
+import operator
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+
+from poolkit import Error
+
+Arguments = tuple[Any, ...]
+
+
+class TorchError(Error, RuntimeError):
+    """A refusal. It is also a RuntimeError, which is what code written for PyTorch catches."""
+
+
+def is_sequence(value: object) -> bool:
+    return isinstance(value, (tuple, list))
+
+
+def is_even(padding: Any, axes: int) -> bool:
+    """Whether this is padding as PyTorch knows it: one number for both ends of an axis."""
+    if not is_sequence(padding):
+        return not isinstance(padding, str)
+    return not (axes == 1 and len(padding) == 2) and not any(is_sequence(p) for p in padding)
+
+
+def pytorch_has(kind: str, axes: int, arguments: Arguments) -> bool:
+    if kind == "avg":
+        dilation = arguments[3]
+        dilated = any(d != 1 for d in dilation) if is_sequence(dilation) else dilation != 1
+        return not dilated and is_even(arguments[2], axes)
+    if kind == "max":
+        return is_even(arguments[2], axes)
+    return kind not in ("min", "layer")
+
+
+def run_in_pytorch(x: Any, kind: str, axes: int, arguments: Arguments, with_indices: bool) -> Any:
+    function = getattr(F, f"{kind}_pool{axes}d")
+    if kind == "avg":
+        kernel_size, stride, padding, _, ceil_mode, count_include_pad, divisor = arguments
+        last = () if axes == 1 else (divisor,)
+        stride = [] if stride is None else stride
+        return function(x, kernel_size, stride, padding, ceil_mode, count_include_pad, *last)
+    if kind in ("max", "adaptive_max"):
+        return function(x, *arguments, return_indices=with_indices)
+    return function(x, *arguments)
+
+
+def freeze(value: Any) -> Any:
+    """The same value in plain, hashable types. Sizes often arrive as lists or NumPy numbers."""
+    if value is None or isinstance(value, (bool, str)):
+        return value
+    if is_sequence(value):
+        return tuple(freeze(item) for item in value)
+    if isinstance(value, (numbers.Integral, torch.SymInt)):
+        return operator.index(value)
+    if isinstance(value, numbers.Real):
+        return float(value)
+    if hasattr(value, "tolist"):
+        return freeze(value.tolist())
+    raise TorchError(f"a pooling argument cannot be a {type(value).__name__}")
+
+
+def per_axis(name: str, value: Any, axes: int) -> tuple[Any, ...]:
+    values = tuple(value) if is_sequence(value) else (value,)
+    if len(values) not in (1, axes):
+        raise TorchError(f"{name} is {value}; give one value, or one for each of {axes} axes")
+    return values if len(values) == axes else values * axes
+
+
+def padding_pairs(padding: Any, axes: int) -> tuple[tuple[Any, ...], ...]:
+    """(before, after) for each axis, from any padding but "same"."""
+    if isinstance(padding, str):
+        if padding != "valid":
+            raise TorchError(f"padding is {padding!r}; the names are 'same' and 'valid'")
+        padding = 0
+    if axes == 1 and is_sequence(padding) and len(padding) == 2:
+        padding = (padding,)
+    pairs = tuple(
+        tuple(p) if is_sequence(p) else (p, p) for p in per_axis("padding", padding, axes)
+    )
+    if any(len(pair) != 2 for pair in pairs):
+        raise TorchError(f"padding is {padding}; an axis takes a number or (before, after)")
+    return pairs
+
+
+def stride_or_kernel(stride: Any, kernel_size: Any) -> Any:
+    return kernel_size if stride is None or (is_sequence(stride) and not stride) else stride
+
+
+def _literal(value: Any) -> str:
+    if is_sequence(value):
+        return "[" + ", ".join([_literal(item) for item in value]) + "]"
+    return repr(value)
+
+
+def _text(name: str, **arguments: Any) -> str:
+    return name + "(" + ", ".join([f"{k}={_literal(v)}" for k, v in arguments.items()]) + ")"
+
+
+def _neutral_text(kind: str, axes: int, arguments: Arguments) -> str:
+    kernel_size, stride, padding, dilation, ceil_mode = arguments[:5]
+    fields: dict[str, Any] = {
+        "window": per_axis("kernel_size", kernel_size, axes),
+        "stride": per_axis("stride", stride_or_kernel(stride, kernel_size), axes),
+        "dilation": per_axis("dilation", dilation, axes),
+    }
+    if isinstance(padding, str) and padding == "same":
+        fields["pad"] = "same"
+    else:
+        fields["pad"] = padding_pairs(padding, axes)
+        fields["rounding"] = "ceil_inside" if ceil_mode else "floor"
+    if kind == "avg":
+        count_include_pad, divisor = arguments[5:]
+        counted = "padded" if count_include_pad else "real"
+        fields["divisor"] = counted if divisor is None else divisor
+    return _text(f"poolkit.{kind}", **fields)
+
+
+def layer_text(kind: str, axes: int, arguments: Arguments) -> str:
+    """The layer that does this call. The arguments must be frozen."""
+    if kind == "layer":
+        return str(arguments[0])
+    if not pytorch_has(kind, axes, arguments):
+        return _neutral_text(kind, axes, arguments)
+    if kind == "adaptive_max":
+        return _text(f"torch.AdaptiveMaxPool{axes}d", output_size=arguments[0])
+    if kind == "adaptive_avg":
+        return _text(f"torch.AdaptiveAvgPool{axes}d", output_size=arguments[0])
+    kernel_size, stride = arguments[1:3] if kind == "lp" else arguments[:2]
+    fields = {"kernel_size": kernel_size, "stride": stride_or_kernel(stride, kernel_size)}
+    if kind == "lp":
+        fields.update(norm_type=arguments[0], ceil_mode=bool(arguments[3]))
+        return _text(f"torch.LPPool{axes}d", **fields)
+    fields.update(padding=arguments[2], ceil_mode=bool(arguments[4]))
+    if kind == "max":
+        return _text(f"torch.MaxPool{axes}d", dilation=arguments[3], **fields)
+    if arguments[6] is not None:
+        fields["divisor_override"] = arguments[6]
+    return _text(f"torch.AvgPool{axes}d", count_include_pad=bool(arguments[5]), **fields)

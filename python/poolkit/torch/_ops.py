@@ -1,0 +1,225 @@
+"""The operators in torch.ops.poolkit, with their fakes, gradients and vmap rules.
+
+`pool` and `pool_with_indices` decide what to compute and break down into the operators whose names
+start with an underscore, which only run kernels. Saved graphs hold these names and schemas.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C._functorch import TransformType
+from torch._subclasses.fake_tensor import FakeTensor
+from torch._subclasses.functional_tensor import FunctionalTensor
+from torch.utils._pytree import tree_map
+
+from poolkit.torch import _portable, _second_order
+from poolkit.torch._calls import TorchError
+from poolkit.torch._geometry import DTYPE_NAMES, Geometry, output_order
+from poolkit.torch._kernel import Kernel, is_plain, kernel_for
+
+_library = torch.library.Library("poolkit", "DEF")  # type: ignore[no-untyped-call]
+_ops = torch.ops.poolkit
+
+
+def is_cpu_memory(x: Tensor) -> bool:
+    return (
+        x.device.type == "cpu"
+        and x.dtype in DTYPE_NAMES
+        and x.layout == torch.strided
+        and not x.is_nested
+    )
+
+
+def _differentiates_by_transform(x: Tensor) -> bool:
+    """Whether torch.func or forward mode is at work. Neither sees a Python operator's gradient."""
+    return (
+        torch.autograd.forward_ad._current_level >= 0
+        or torch._C._functorch.is_gradtrackingtensor(x)
+        or any(
+            transform.key() in (TransformType.Grad, TransformType.Jvp)
+            for transform in torch._C._functorch.get_interpreter_stack() or ()
+        )
+    )
+
+
+def can_run(x: Tensor) -> bool:
+    """Whether the kernels can serve x, now or when the graph that it stands in for is run."""
+    dispatches_itself = type(x).__torch_dispatch__ is not Tensor.__torch_dispatch__
+    return (
+        is_cpu_memory(x)
+        and (not dispatches_itself or isinstance(x, (FakeTensor, FunctionalTensor)))
+        and not _differentiates_by_transform(x)
+    )
+
+
+def _pool(x: Tensor, layer: str) -> Any:
+    geometry = Geometry.of(layer, x)
+    if not can_run(x):
+        return _portable.pool(x, geometry)
+    order = geometry.memory_order(x)
+    if x.requires_grad and torch.is_grad_enabled():
+        return _ops._forward_saving(x, layer, order, geometry.offset_bytes())[0]
+    return _ops._forward(x, layer, order)
+
+
+def _pool_with_indices(x: Tensor, layer: str) -> Any:
+    geometry = Geometry.of(layer, x)
+    if geometry.rules.reduction not in ("max", "min"):
+        raise TorchError(f"{layer} has no indices; only max and min do")
+    if not can_run(x):
+        return _portable.pool(x, geometry), _portable.indices(x, geometry)
+    y, indices = _ops._forward_indices(x.detach(), layer, geometry.memory_order(x))
+    return (_pool(x, layer) if x.requires_grad and torch.is_grad_enabled() else y), indices
+
+
+def _kernel(x: Tensor, layer: str, order: Sequence[int]) -> Kernel:
+    return kernel_for(layer, x.dtype, tuple(x.shape), tuple(order))
+
+
+def _forward(x: Tensor, layer: str, order: list[int]) -> Tensor:
+    return _kernel(x, layer, order).forward(x)
+
+
+def _forward_fake(x: Tensor, layer: str, order: list[int]) -> Tensor:
+    geometry = Geometry.of(layer, x)
+    shape = geometry.output_shape
+    return torch.empty_permuted(
+        shape, output_order(tuple(order), len(shape)), dtype=geometry.output_dtype, device=x.device
+    )
+
+
+def _forward_indices(x: Tensor, layer: str, order: list[int]) -> tuple[Tensor, Tensor]:
+    return _kernel(x, layer, order).forward_indices(x)
+
+
+def _forward_indices_fake(x: Tensor, layer: str, order: list[int]) -> tuple[Tensor, Tensor]:
+    y = _forward_fake(x, layer, order)
+    return y, y.new_empty_strided(y.shape, y.stride(), dtype=torch.int64)
+
+
+def _forward_saving(
+    x: Tensor, layer: str, order: list[int], offset_bytes: int
+) -> tuple[Tensor, Tensor]:
+    kernel = _kernel(x, layer, order)
+    return kernel.forward_saving(x, math.prod(kernel.y_shape) * offset_bytes)
+
+
+def _forward_saving_fake(
+    x: Tensor, layer: str, order: list[int], offset_bytes: int
+) -> tuple[Tensor, Tensor]:
+    y = _forward_fake(x, layer, order)
+    return y, y.new_empty(y.numel() * offset_bytes, dtype=torch.uint8)
+
+
+def _backward(
+    dy: Tensor, x: Tensor | None, saved: Tensor, layer: str, shape: list[int], order: list[int]
+) -> Tensor:
+    return kernel_for(layer, dy.dtype, tuple(shape), tuple(order)).backward(dy, x, saved)
+
+
+def _backward_fake(
+    dy: Tensor, x: Tensor | None, saved: Tensor, layer: str, shape: list[int], order: list[int]
+) -> Tensor:
+    return torch.empty_permuted(shape, order, dtype=dy.dtype, device=dy.device)
+
+
+def _keep_for_backward(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    x, layer, order, _ = inputs
+    ctx.problem = layer, x.shape, order
+    ctx.save_for_backward(x if Geometry.of(layer, x).backward_reads_x else None, output[1])
+    ctx.set_materialize_grads(False)
+
+
+def _gradient(ctx: Any, dy: Tensor | None, _: None) -> tuple[Any, ...]:
+    dx = None if dy is None else _ops._backward(dy, *ctx.saved_tensors, *ctx.problem)
+    return dx, None, None, None
+
+
+def _keep_for_second_order(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    dy, x, saved, *ctx.problem = inputs
+    ctx.save_for_backward(None if x is None else dy, x, saved)
+
+
+def _second_gradient(ctx: Any, ddx: Tensor) -> tuple[Any, ...]:
+    dy, x, saved = ctx.saved_tensors
+    layer, _, order = ctx.problem
+    if x is None:
+        return _second_order.from_offsets(ddx, saved, layer, order), None, None, None, None, None
+    return *_second_order.from_input(ddx, dy, x, layer), None, None, None, None
+
+
+class Training(torch.autograd.Function):
+    """`_forward_saving` for a plain tensor, without the cost of a trip through the dispatcher."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, kernel: Kernel) -> Tensor:
+        y, saved = kernel.forward_saving(x, kernel.saved_bytes)
+        ctx.kernel = kernel
+        ctx.save_for_backward(x if kernel.reads_x else None, saved)
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, None]:
+        kernel, (x, saved) = ctx.kernel, ctx.saved_tensors
+        if torch.is_grad_enabled() or torch.compiler.is_compiling() or not is_plain(dy):
+            return _ops._backward(dy, x, saved, kernel.layer, kernel.x_shape, kernel.order), None
+        return kernel.backward(dy, x, saved), None
+
+
+def _vmap_rule(operator: Any) -> Any:
+    def rule(info: Any, dims: tuple[int, None], x: Tensor, layer: str) -> tuple[Any, Any]:
+        x = x.movedim(dims[0], 0)
+        geometry = Geometry.of(layer, x.new_empty(x.shape[1:], device="meta"))
+        if geometry.pooled[0] > 0 and geometry.rules.index_scope != "tensor":
+            outputs = operator(x.flatten(0, 1), layer)
+            return tree_map(lambda y: y.unflatten(0, x.shape[:2]), outputs), 0
+        # There is no batch axis for the mapped one to join.
+        each = [operator(sample, layer) for sample in x]
+        return tree_map(lambda *ys: torch.stack(ys), *each), 0
+
+    return rule
+
+
+def define(schema: str, kernel: Any, fake: Any = None) -> Any:
+    """Registers a CPU kernel with its fake, or without one, a composite of other operators."""
+    name = _library.define(schema, tags=[torch.Tag.pt2_compliant_tag])  # type: ignore[no-untyped-call]
+    _library.impl(name, kernel, "CPU" if fake else "CompositeImplicitAutograd")  # type: ignore[no-untyped-call]
+    if fake:
+        torch.library.register_fake(f"poolkit::{name}", fake, lib=_library)
+    return getattr(_ops, name).default
+
+
+for _operator in (
+    define("pool(Tensor x, str layer) -> Tensor", _pool),
+    define("pool_with_indices(Tensor x, str layer) -> (Tensor, Tensor)", _pool_with_indices),
+):
+    torch.library.register_vmap(_operator, _vmap_rule(_operator))
+
+define("_forward(Tensor x, str layer, int[] order) -> Tensor", _forward, _forward_fake)
+define(
+    "_forward_indices(Tensor x, str layer, int[] order) -> (Tensor, Tensor)",
+    _forward_indices,
+    _forward_indices_fake,
+)
+torch.library.register_autograd(
+    define(
+        "_forward_saving(Tensor x, str layer, int[] order, int offset_bytes) -> (Tensor, Tensor)",
+        _forward_saving,
+        _forward_saving_fake,
+    ),
+    _gradient,
+    setup_context=_keep_for_backward,
+)
+torch.library.register_autograd(
+    define(
+        "_backward(Tensor dy, Tensor? x, Tensor saved, str layer, SymInt[] shape, int[] order)"
+        " -> Tensor",
+        _backward,
+        _backward_fake,
+    ),
+    _second_gradient,
+    setup_context=_keep_for_second_order,
+)

@@ -1,0 +1,282 @@
+"""Any pooling, in PyTorch's own operators: for other devices, and for higher derivatives."""
+
+import copy
+import functools
+import math
+import operator
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from poolkit.torch._geometry import Axis, Geometry
+
+
+def pool(x: Tensor, geometry: Geometry) -> Tensor:
+    if x.is_quantized:
+        y = pool(x.dequantize(), geometry)
+        return torch.quantize_per_tensor(y, x.q_scale(), x.q_zero_point(), x.dtype)
+    rules, planes = geometry.rules, _to_planes(x, geometry)
+    if rules.reduction == "lp" and math.isinf(rules.lp_order):
+        extreme = copy.copy(geometry)
+        extreme.rules = rules._replace(reduction="max" if rules.lp_order > 0 else "min")
+        y = _choose(planes.to(geometry.output_dtype).abs(), extreme)[0]
+    elif rules.reduction not in ("max", "min"):
+        y = _accumulate(planes, geometry)
+    elif _is_ordinary_extreme(planes, geometry):
+        sign = 1 if rules.reduction == "max" else -1
+        y = sign * _pad_and_pool("max", sign * planes, -math.inf, geometry.axes)
+    else:
+        y = _choose(planes, geometry)[0]
+    if rules.clamp:
+        low, high = rules.clamp_min, rules.clamp_max
+        clamped = y.clamp(low, high) if y.is_floating_point() else y.clamp(int(low), int(high))
+        y = torch.where(y == rules.nodata, y, clamped) if rules.has_nodata else clamped
+    return _from_planes(y, x, geometry)
+
+
+def indices(x: Tensor, geometry: Geometry) -> Tensor:
+    x = x.dequantize() if x.is_quantized else x.detach()
+    _, tap, won = _choose(_to_planes(x, geometry), geometry)
+    numbers = _windows(_to_planes(_numbering(x, geometry), geometry), geometry.axes)
+    return _from_planes(torch.where(won, numbers.gather(-1, tap)[..., 0], -1), x, geometry)
+
+
+def is_empty(geometry: Geometry, device: torch.device) -> Tensor:
+    """Which outputs have no real cell in their window, in a shape that broadcasts to them."""
+    empty = _count_taps(geometry.axes, device, padded=False) == 0
+    if geometry.output_shape != geometry.kept_shape:
+        return empty.all()
+    return empty.reshape(*empty.shape, *[1] * geometry.rules.trailing_axes)
+
+
+def _to_planes(x: Tensor, geometry: Geometry) -> Tensor:
+    return x.movedim(tuple(geometry.pooled), tuple(range(-len(geometry.axes), 0)))
+
+
+def _from_planes(y: Tensor, x: Tensor, geometry: Geometry) -> Tensor:
+    y = y.movedim(tuple(range(-len(geometry.axes), 0)), tuple(geometry.pooled))
+    order = geometry.memory_order(x)
+    back = sorted(range(len(order)), key=order.__getitem__)
+    return y.permute(order).contiguous().permute(back).reshape(geometry.output_shape)
+
+
+def _numbering(x: Tensor, geometry: Geometry) -> Tensor:
+    rules, pooled = geometry.rules, geometry.pooled
+    axes = list(range(x.dim()))
+    if rules.index_column_major:
+        axes[pooled.start : pooled.stop] = reversed(pooled)
+    first_counted = {"plane": x.dim(), "sample": 1, "tensor": 0}[rules.index_scope]
+    numbers, pitch = torch.zeros((), dtype=torch.int64, device=x.device), 1
+    for axis in reversed(axes):
+        if axis in pooled or axis >= first_counted:
+            steps = pitch * torch.arange(x.shape[axis], device=x.device)
+            numbers = numbers + steps.view(-1, *[1] * (x.dim() - 1 - axis))
+            pitch *= x.shape[axis]
+    return numbers.expand(x.shape)
+
+
+def _taps(axis: Axis, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+    """For each window and tap: its cell, whether that is real, and whether real or padding."""
+    window = torch.arange(axis.output, device=device)[:, None]
+    if axis.adaptive:
+        start = window * axis.input // axis.output
+        cell = start + torch.arange(axis.window, device=device)
+        real = cell * axis.output < (window + 1) * axis.input
+        return cell, real, real
+    start = window * axis.stride - axis.before
+    cell = start + torch.arange(axis.window, device=device) * axis.dilation
+    padded = cell < axis.input + axis.after
+    return cell, padded & (cell >= 0) & (cell < axis.input), padded
+
+
+def _outer(factors: list[Tensor]) -> Tensor:
+    spread = (f.view(-1, *[1] * (len(factors) - 1 - i)) for i, f in enumerate(factors))
+    return functools.reduce(operator.mul, spread)
+
+
+def _count_taps(axes: tuple[Axis, ...], device: torch.device, padded: bool) -> Tensor:
+    return _outer([_taps(axis, device)[2 if padded else 1].sum(-1) for axis in axes])
+
+
+def _join_taps(split: Tensor, count: int) -> Tensor:
+    """[..., output 1, tap 1, output 2, tap 2] to [..., output 1, output 2, tap]."""
+    taps_last = split.movedim(tuple(range(1 - 2 * count, 0, 2)), tuple(range(-count, 0)))
+    return taps_last.flatten(-count)
+
+
+def _windows(planes: Tensor, axes: tuple[Axis, ...]) -> Tensor:
+    """Each window's cells along a new last axis. Taps outside the input repeat its edge."""
+    for dim, axis in reversed(list(enumerate(axes, planes.dim() - len(axes)))):
+        cell = _taps(axis, planes.device)[0].clamp(0, axis.input - 1)
+        shape = (*planes.shape[:dim], *cell.shape, *planes.shape[dim + 1 :])
+        planes = planes.index_select(dim, cell.flatten()).reshape(shape)
+    return _join_taps(planes, len(axes))
+
+
+def _mask(axes: tuple[Axis, ...], device: torch.device, padded: bool) -> Tensor:
+    masks = [_taps(axis, device)[2 if padded else 1] for axis in axes]
+    shape = [size for mask in masks for size in mask.shape]
+    return _join_taps(_outer([mask.flatten() for mask in masks]).view(shape), len(axes))
+
+
+def _pad_and_pool(kind: str, planes: Tensor, fill: float, axes: tuple[Axis, ...]) -> Tensor:
+    """PyTorch's own kernel over a padded copy, which needs far less memory than `_windows`."""
+    given, beyond = [], []
+    for axis in reversed(axes):
+        reach = (axis.output - 1) * axis.stride + axis.extent
+        given += [axis.before, axis.after]
+        beyond += [0, reach - (axis.before + axis.input + axis.after)]
+    padded = F.pad(F.pad(planes, given, value=fill), beyond, value=fill)
+    lead = planes.shape[: -len(axes)]
+    dilation = {"dilation": [axis.dilation for axis in axes]} if kind == "max" else {}
+    with torch.autocast("cpu", enabled=False):
+        y: Tensor = getattr(F, f"{kind}_pool{len(axes)}d")(
+            padded.reshape(math.prod(lead), 1, *padded.shape[-len(axes) :]),
+            [axis.window for axis in axes],
+            [axis.stride for axis in axes],
+            **dilation,
+        )
+    return y.reshape(*lead, *y.shape[2:])
+
+
+def _slides(axes: tuple[Axis, ...]) -> bool:
+    return all(not axis.adaptive and axis.output > 0 for axis in axes)
+
+
+def _gaps(cells: Tensor, geometry: Geometry) -> Tensor | None:
+    rules = geometry.rules
+    tests: list[Callable[[Tensor], Tensor]] = []
+    if rules.nan == "gap":
+        tests.append(torch.isnan)
+    if rules.has_nodata:
+        tests.append(lambda values: values == rules.nodata)
+    return functools.reduce(operator.or_, (test(cells) for test in tests)) if tests else None
+
+
+def _put_gaps(y: Tensor, only_gaps: Tensor, geometry: Geometry) -> Tensor:
+    rules = geometry.rules
+    return y.masked_fill(only_gaps, rules.nodata if rules.has_nodata else math.nan)
+
+
+def _is_ordinary_extreme(planes: Tensor, geometry: Geometry) -> bool:
+    rules = geometry.rules
+    special = rules.has_nodata or rules.zero_padding or rules.infinity_never_wins
+    ordinary = (rules.nan, rules.ties) == ("propagate", "first") and rules.empty != "zero"
+    return ordinary and not special and planes.is_floating_point() and _slides(geometry.axes)
+
+
+def _choose(planes: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor, Tensor]:
+    """Each window's extreme, the tap that holds it, and whether any does."""
+    rules, axes, largest = geometry.rules, geometry.axes, geometry.rules.reduction == "max"
+    cells = _windows(planes, axes)
+    values = cells.detach()
+    real = _mask(axes, planes.device, padded=False)
+    gaps = _gaps(values, geometry)
+    live = real if gaps is None else real & ~gaps
+    if rules.nan == "skip":
+        live = live & ~values.isnan()
+
+    worst: float = not largest
+    if planes.is_floating_point():
+        worst = -math.inf if largest else math.inf
+    elif planes.dtype != torch.bool:
+        worst = torch.iinfo(planes.dtype).min if largest else torch.iinfo(planes.dtype).max
+    contest = values.masked_fill(~live, worst)
+    filled = real
+    if rules.zero_padding:
+        filled = _mask(axes, planes.device, padded=True)
+        contest = contest.masked_fill(filled & ~real, 0)
+    best = contest.amax(-1, keepdim=True) if largest else contest.amin(-1, keepdim=True)
+
+    tied = live & ((values == best) | values.isnan())
+    if rules.infinity_never_wins:
+        tied = tied & (values != worst)
+    rank = torch.arange(1, cells.shape[-1] + 1, device=planes.device)
+    last = best.isnan() | (rules.ties == "last")
+    tap = (tied * torch.where(last, rank, rank.flip(0))).argmax(-1, keepdim=True)
+    won = tied.any(-1)
+    if rules.ties in ("all", "shared") and planes.is_floating_point():
+        # These are zeros whose only job is to carry the gradient.
+        carried = torch.where(tied & values.isfinite(), cells - values, 0).sum(-1)
+        y = best[..., 0] + carried / (tied.sum(-1).clamp(min=1) if rules.ties == "shared" else 1)
+    else:
+        y = torch.where(won, cells.gather(-1, tap)[..., 0], best[..., 0])
+    if rules.empty == "zero":
+        y = y.masked_fill(~filled.any(-1), 0)
+    if gaps is not None:
+        y = _put_gaps(y, real.any(-1) & ~(filled & ~(gaps & real)).any(-1), geometry)
+    return y, tap, won
+
+
+def _sum_windows(planes: Tensor, axes: tuple[Axis, ...]) -> Tensor:
+    if planes.is_floating_point() and _slides(axes) and all(axis.dilation == 1 for axis in axes):
+        return _pad_and_pool("avg", planes, 0, axes) * math.prod(axis.window for axis in axes)
+    return _windows(planes, axes).masked_fill(~_mask(axes, planes.device, padded=False), 0).sum(-1)
+
+
+def _divisor(geometry: Geometry, device: torch.device) -> Tensor:
+    rules, axes = geometry.rules, geometry.axes
+    if rules.divisor == "fixed":
+        return torch.tensor(rules.fixed_divisor, dtype=torch.float64)
+    if rules.divisor == "window" and not any(axis.adaptive for axis in axes):
+        return torch.tensor(math.prod(axis.window for axis in axes), device=device)
+    padded = rules.divisor == "padded" or rules.zero_padding
+    if rules.empty != "signed" or not _slides(axes):
+        return _count_taps(axes, device, padded)
+    lengths = []
+    for axis in axes:
+        start = _taps(axis, device)[0][:, 0]
+        low, high = (-axis.before, axis.input + axis.after) if padded else (0, axis.input)
+        lengths.append((start + axis.window).clamp(max=high) - start.clamp(min=low))
+    return _outer(lengths)
+
+
+def _accumulate(planes: Tensor, geometry: Geometry) -> Tensor:
+    rules, axes, device = geometry.rules, geometry.axes, planes.device
+    is_norm, gaps = rules.reduction == "lp", _gaps(planes, geometry)
+    if planes.is_floating_point() or is_norm:
+        terms = planes.to(torch.promote_types(planes.dtype, torch.float32))
+    else:
+        terms = planes.long()
+    if gaps is not None:
+        terms = terms.masked_fill(gaps, 1)
+    if is_norm:
+        terms = (terms if rules.lp_signed else terms.abs()) ** rules.lp_order
+    y = _sum_windows(terms if gaps is None else terms.masked_fill(gaps, 0), axes)
+
+    real = _count_taps(axes, device, padded=False)
+    missing = None if gaps is None else _sum_windows(gaps.long(), axes)
+    if rules.reduction == "average" or (is_norm and rules.lp_mean):
+        divisor = _divisor(geometry, device)
+        if missing is not None and rules.divisor != "fixed":
+            divisor = divisor - missing
+        y = _divide(y, divisor, geometry)
+        if rules.times_window:
+            y = y * (math.prod(axis.window for axis in axes) if _slides(axes) else real)
+    if is_norm:
+        vanishes = (y == 0) & (rules.lp_order > 0)  # the root has no derivative there
+        y = (y.masked_fill(vanishes, 1) ** (1 / rules.lp_order)).masked_fill(vanishes, 0)
+    if rules.empty == "zero":
+        y = y.masked_fill(real == 0, 0)
+    y = y.to(geometry.output_dtype)
+    if missing is None:
+        return y
+    filled = _count_taps(axes, device, padded=rules.zero_padding)
+    return _put_gaps(y, (missing == filled) & (missing > 0), geometry)
+
+
+def _divide(total: Tensor, divisor: Tensor, geometry: Geometry) -> Tensor:
+    nothing = divisor == 0
+    divisor = divisor.masked_fill(nothing, 1)
+    if geometry.output_dtype.is_floating_point:
+        total = total if total.is_floating_point() else total.float()
+        return (total / divisor.to(total.dtype)).masked_fill(nothing, math.nan)
+    sign, total, divisor = total.sign() * divisor.long().sign(), total.abs(), divisor.long().abs()
+    quotient, twice_rest = total // divisor, 2 * (total % divisor)
+    if geometry.rules.integer_average == "half_away":
+        quotient = quotient + (twice_rest >= divisor)
+    elif geometry.rules.integer_average == "half_even":
+        quotient = quotient + (twice_rest + quotient % 2 > divisor)
+    return sign * quotient

@@ -1,0 +1,119 @@
+"""Sends each call down the shortest road that gives the right answer.
+
+A plain CPU tensor goes straight to its kernel. Whatever watches or transforms tensors gets the
+registered operator. What poolkit cannot take, or what has to run without it, goes to PyTorch.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import has_static_value
+
+from poolkit.torch import _calls, _ops
+from poolkit.torch._calls import Arguments, TorchError
+from poolkit.torch._geometry import DTYPE_NAMES, Geometry
+from poolkit.torch._kernel import Kernel, is_plain, kernel_for
+
+_MOST_KERNELS = 4096
+_kernels: dict[tuple[Any, ...], Kernel] = {}
+
+
+def autocast_widens(operator: str) -> bool:
+    return torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{operator}", "AutocastCPU")
+
+
+# The 3-D calls that CPU autocast runs in float32, by kind and by whether they return indices.
+_WIDENED = frozenset(
+    call
+    for call, operator in {
+        ("max", False): "max_pool3d",
+        ("max", True): "max_pool3d_with_indices",
+        ("min", False): "max_pool3d",
+        ("min", True): "max_pool3d_with_indices",
+        ("avg", False): "avg_pool3d",
+        ("lp", False): "avg_pool3d",
+        ("adaptive_max", False): "adaptive_max_pool3d",
+        ("adaptive_max", True): "adaptive_max_pool3d",
+        ("adaptive_avg", False): "adaptive_avg_pool3d",
+    }.items()
+    if autocast_widens(operator)
+)
+
+
+def widen_under_autocast(x: Tensor) -> Tensor:
+    if torch.is_autocast_enabled("cpu") and isinstance(x, Tensor) and x.device.type == "cpu":
+        return x.float() if x.dtype in (torch.float16, torch.bfloat16) else x
+    return x
+
+
+def run(x: Tensor, kind: str, axes: int, arguments: Arguments, with_indices: bool = False) -> Any:
+    if axes == 3 and (kind, with_indices) in _WIDENED:
+        x = widen_under_autocast(x)
+    if torch.compiler.is_compiling() or not is_plain(x) or x.dtype not in DTYPE_NAMES:
+        return _run_watched(x, kind, axes, arguments, with_indices)
+    try:
+        kernel = _kernels[kind, axes, arguments, x.dtype, x.shape, x.stride()]
+    except (KeyError, TypeError):  # new, or spelled with lists
+        try:
+            kernel = _find_kernel(x, kind, axes, arguments)
+        except TorchError as refusal:
+            return _run_refused(refusal, x, kind, axes, arguments, with_indices)
+    if x.requires_grad and torch.is_grad_enabled():
+        y = _ops.Training.apply(x, kernel)  # type: ignore[no-untyped-call]
+        return (y, kernel.forward_indices(x.detach())[1]) if with_indices else y
+    return kernel.forward_indices(x) if with_indices else kernel.forward(x)
+
+
+def _find_kernel(x: Tensor, kind: str, axes: int, arguments: Arguments) -> Kernel:
+    arguments = _calls.freeze(arguments)
+    key = (kind, axes, arguments, x.dtype, x.shape, x.stride())
+    kernel = _kernels.get(key)
+    if kernel is None:
+        layer = _calls.layer_text(kind, axes, arguments)
+        kernel = kernel_for(layer, x.dtype, tuple(x.shape), Geometry.of(layer, x).memory_order(x))
+        if len(_kernels) >= _MOST_KERNELS:
+            _kernels.clear()
+        _kernels[key] = kernel
+    return kernel
+
+
+def _run_refused(
+    refusal: TorchError, x: Tensor, kind: str, axes: int, arguments: Arguments, with_indices: bool
+) -> Any:
+    """Whatever the installed PyTorch accepts must keep working, so it has the last word."""
+    if _calls.pytorch_has(kind, axes, arguments):
+        try:
+            return _calls.run_in_pytorch(x, kind, axes, arguments, with_indices)
+        except (RuntimeError, ValueError, TypeError, IndexError):
+            pass
+    raise refusal from None
+
+
+def _is_static(value: Any) -> bool:
+    if _calls.is_sequence(value):
+        return all(_is_static(item) for item in value)
+    return not isinstance(value, (int, torch.SymInt)) or has_static_value(value)
+
+
+def prefers_pytorch(x: Any) -> bool:
+    """Whether x should go to PyTorch's function, where there is one."""
+    if not isinstance(x, Tensor) or torch.compiler.is_exporting() or torch._C._is_tracing():
+        return True  # an exported or traced graph should load where poolkit is not installed
+    if torch.compiler.is_dynamo_compiling():
+        # The operator sorts out the rest, beyond the reach of the bytecode tracer.
+        return type(x) not in (Tensor, torch.nn.Parameter) or not _ops.is_cpu_memory(x)
+    return not _ops.can_run(x)
+
+
+def _run_watched(x: Any, kind: str, axes: int, arguments: Arguments, with_indices: bool) -> Any:
+    if _calls.pytorch_has(kind, axes, arguments) and (
+        prefers_pytorch(x) or not _is_static(arguments)
+    ):
+        return _calls.run_in_pytorch(x, kind, axes, arguments, with_indices)
+    if not hasattr(x, "__torch_function__"):
+        raise TypeError(f"the input must be a Tensor, not a {type(x).__name__}")
+    layer = _calls.layer_text(kind, axes, _calls.freeze(arguments))
+    if with_indices:
+        return torch.ops.poolkit.pool_with_indices(x, layer)
+    return torch.ops.poolkit.pool(x, layer)

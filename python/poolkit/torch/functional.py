@@ -1,0 +1,191 @@
+"""PyTorch's pooling functions, run by poolkit, and a few that PyTorch lacks.
+
+Names and signatures are those of torch.nn.functional. Beyond them, `padding` may be "same",
+"valid" or a (before, after) pair for each axis, and averages take a `dilation`.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from poolkit import Layer
+from poolkit.torch import _unpool
+from poolkit.torch._route import run
+
+_Size = int | Sequence[int]
+_Padding = int | str | Sequence[int | Sequence[int]]
+_OutputSize = int | Sequence[int | None] | None
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+__all__ = [
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool1d_with_indices",
+    "adaptive_max_pool2d",
+    "adaptive_max_pool2d_with_indices",
+    "adaptive_max_pool3d",
+    "adaptive_max_pool3d_with_indices",
+    "avg_pool1d",
+    "avg_pool2d",
+    "avg_pool3d",
+    "lp_pool1d",
+    "lp_pool2d",
+    "lp_pool3d",
+    "max_pool1d",
+    "max_pool1d_with_indices",
+    "max_pool2d",
+    "max_pool2d_with_indices",
+    "max_pool3d",
+    "max_pool3d_with_indices",
+    "max_unpool1d",
+    "max_unpool2d",
+    "max_unpool3d",
+    "min_pool1d",
+    "min_pool2d",
+    "min_pool3d",
+    "pool",
+]
+
+
+def pool(input: Tensor, layer: str | Layer) -> Tensor:
+    """Runs any dialect's layer, such as "tfjs.avgPool(3, 2, 'same')", in that dialect's axes."""
+    y: Tensor = run(input, "layer", 0, (layer if isinstance(layer, str) else layer.text,))
+    return y
+
+
+def avg_pool1d(
+    input: Tensor,
+    kernel_size: _Size,
+    stride: _Size | None = None,
+    padding: _Padding = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    *,
+    dilation: _Size = 1,
+) -> Tensor:
+    """The average of each window."""
+    arguments = (kernel_size, stride, padding, dilation, ceil_mode, count_include_pad, None)
+    y: Tensor = run(input, "avg", 1, arguments)
+    return y
+
+
+def _named(function: _Function, name: str) -> _Function:
+    """Gives a function its public name, and code of its own for torch.compile to cache by."""
+    function.__name__ = function.__qualname__ = name
+    function.__code__ = function.__code__.replace(co_name=name, co_qualname=name)
+    return function
+
+
+def _must_be_contiguous(input: Tensor, kind: str, axes: int) -> bool:
+    """PyTorch's 1-D max is contiguous in inference, and models call `view` on it."""
+    if axes != 1 or kind != "max" or not isinstance(input, Tensor):
+        return False
+    return not (input.requires_grad and torch.is_grad_enabled())
+
+
+def _extreme(kind: str, axes: int, suffix: str = "") -> Callable[..., Any]:
+    def function(
+        input: Tensor,
+        kernel_size: _Size,
+        stride: _Size | None = None,
+        padding: _Padding = 0,
+        dilation: _Size = 1,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> Any:
+        """The extreme of each window, and with `return_indices` its place in the plane."""
+        arguments = (kernel_size, stride, padding, dilation, ceil_mode)
+        if return_indices or suffix:
+            return run(input, kind, axes, arguments, True)
+        y = run(input, kind, axes, arguments)
+        return y.contiguous() if _must_be_contiguous(input, kind, axes) else y
+
+    return _named(function, f"{kind}_pool{axes}d{suffix}")
+
+
+def _average(axes: int) -> Callable[..., Tensor]:
+    def function(
+        input: Tensor,
+        kernel_size: _Size,
+        stride: _Size | None = None,
+        padding: _Padding = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+        *,
+        dilation: _Size = 1,
+    ) -> Any:
+        """The average of each window."""
+        window = (kernel_size, stride, padding, dilation, ceil_mode)
+        return run(input, "avg", axes, (*window, count_include_pad, divisor_override))
+
+    return _named(function, f"avg_pool{axes}d")
+
+
+def _norm(axes: int) -> Callable[..., Tensor]:
+    def function(
+        input: Tensor,
+        norm_type: float,
+        kernel_size: _Size,
+        stride: _Size | None = None,
+        ceil_mode: bool = False,
+    ) -> Any:
+        """The root of each window's sum of powers."""
+        if norm_type in (math.inf, -math.inf):
+            kind = "max" if norm_type > 0 else "min"
+            return run(input.abs(), kind, axes, (kernel_size, stride, 0, 1, ceil_mode))
+        return run(input, "lp", axes, (norm_type, kernel_size, stride, ceil_mode))
+
+    return _named(function, f"lp_pool{axes}d")
+
+
+def _adaptive_max(axes: int, suffix: str = "") -> Callable[..., Any]:
+    def function(input: Tensor, output_size: _OutputSize, return_indices: bool = False) -> Any:
+        """The maximum of each bin, and with `return_indices` its place in the plane."""
+        return run(input, "adaptive_max", axes, (output_size,), bool(return_indices or suffix))
+
+    return _named(function, f"adaptive_max_pool{axes}d{suffix}")
+
+
+def _adaptive_average(axes: int) -> Callable[..., Tensor]:
+    def function(input: Tensor, output_size: _OutputSize) -> Any:
+        """The average of each bin."""
+        return run(input, "adaptive_avg", axes, (output_size,))
+
+    return _named(function, f"adaptive_avg_pool{axes}d")
+
+
+def _unpooling(axes: int) -> Callable[..., Tensor]:
+    def function(
+        input: Tensor,
+        indices: Tensor,
+        kernel_size: _Size,
+        stride: _Size | None = None,
+        padding: _Padding = 0,
+        output_size: Sequence[int] | None = None,
+    ) -> Any:
+        """Zeros, with each value put back at its index."""
+        return _unpool.run(input, indices, axes, kernel_size, stride, padding, output_size)
+
+    return _named(function, f"max_unpool{axes}d")
+
+
+_AXES = (1, 2, 3)
+max_pool1d, max_pool2d, max_pool3d = (_extreme("max", axes) for axes in _AXES)
+min_pool1d, min_pool2d, min_pool3d = (_extreme("min", axes) for axes in _AXES)
+max_pool1d_with_indices, max_pool2d_with_indices, max_pool3d_with_indices = (
+    _extreme("max", axes, "_with_indices") for axes in _AXES
+)
+avg_pool2d, avg_pool3d = _average(2), _average(3)
+lp_pool1d, lp_pool2d, lp_pool3d = map(_norm, _AXES)
+adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d = map(_adaptive_max, _AXES)
+adaptive_max_pool1d_with_indices = _adaptive_max(1, "_with_indices")
+adaptive_max_pool2d_with_indices = _adaptive_max(2, "_with_indices")
+adaptive_max_pool3d_with_indices = _adaptive_max(3, "_with_indices")
+adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = map(_adaptive_average, _AXES)
+max_unpool1d, max_unpool2d, max_unpool3d = map(_unpooling, _AXES)
