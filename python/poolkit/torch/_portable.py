@@ -4,7 +4,6 @@ import copy
 import functools
 import math
 import operator
-from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
@@ -77,18 +76,28 @@ def _numbering(x: Tensor, geometry: Geometry) -> Tensor:
     return numbers.expand(x.shape)
 
 
-def _taps(axis: Axis, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
-    """For each window and tap: its cell, whether that is real, and whether real or padding."""
-    window = torch.arange(axis.output, device=device)[:, None]
+def _starts(axis: Axis, device: torch.device) -> Tensor:
+    window = torch.arange(axis.output, device=device)
     if axis.adaptive:
-        start = window * axis.input // axis.output
-        cell = start + torch.arange(axis.window, device=device)
-        real = cell * axis.output < (window + 1) * axis.input
-        return cell, real, real
-    start = window * axis.stride - axis.before
-    cell = start + torch.arange(axis.window, device=device) * axis.dilation
-    padded = cell < axis.input + axis.after
-    return cell, padded & (cell >= 0) & (cell < axis.input), padded
+        return window * axis.input // max(axis.output, 1)
+    return window * axis.stride - axis.before
+
+
+def _taps_before(limit: int, axis: Axis, device: torch.device) -> Tensor:
+    """How many taps of each sliding window lie before this cell."""
+    return (-((_starts(axis, device) - limit) // axis.dilation)).clamp(0, axis.window)
+
+
+def _taps(axis: Axis, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Each window's cells from its first real one, and which are real. Padding takes no room."""
+    start = _starts(axis, device)[:, None]
+    tap = torch.arange(max(1, min(axis.window, -(-axis.input // axis.dilation))), device=device)
+    if axis.adaptive:
+        following = torch.arange(1, axis.output + 1, device=device)[:, None]
+        return start + tap, (start + tap) * axis.output < following * axis.input
+    tap = tap + _taps_before(0, axis, device)[:, None]
+    end = _taps_before(axis.input + min(axis.after, 0), axis, device)[:, None]
+    return start + tap * axis.dilation, tap < end
 
 
 def _outer(factors: list[Tensor]) -> Tensor:
@@ -97,7 +106,15 @@ def _outer(factors: list[Tensor]) -> Tensor:
 
 
 def _count_taps(axes: tuple[Axis, ...], device: torch.device, padded: bool) -> Tensor:
-    return _outer([_taps(axis, device)[2 if padded else 1].sum(-1) for axis in axes])
+    """Each window's taps inside the input, or inside the input and its padding."""
+    return _outer(
+        [
+            _taps_before(axis.input + axis.after, axis, device)
+            if padded and not axis.adaptive
+            else _taps(axis, device)[1].sum(-1)
+            for axis in axes
+        ]
+    )
 
 
 def _join_taps(split: Tensor, count: int) -> Tensor:
@@ -115,8 +132,8 @@ def _windows(planes: Tensor, axes: tuple[Axis, ...]) -> Tensor:
     return _join_taps(planes, len(axes))
 
 
-def _mask(axes: tuple[Axis, ...], device: torch.device, padded: bool) -> Tensor:
-    masks = [_taps(axis, device)[2 if padded else 1] for axis in axes]
+def _real_taps(axes: tuple[Axis, ...], device: torch.device) -> Tensor:
+    masks = [_taps(axis, device)[1] for axis in axes]
     shape = [size for mask in masks for size in mask.shape]
     return _join_taps(_outer([mask.flatten() for mask in masks]).view(shape), len(axes))
 
@@ -145,14 +162,18 @@ def _slides(axes: tuple[Axis, ...]) -> bool:
     return all(not axis.adaptive and axis.output > 0 for axis in axes)
 
 
+def _pads_cheaply(planes: Tensor, axes: tuple[Axis, ...]) -> bool:
+    modest = all(max(axis.extent, abs(axis.before), abs(axis.after)) <= axis.input for axis in axes)
+    return modest and _slides(axes) and planes.is_floating_point()
+
+
 def _gaps(cells: Tensor, geometry: Geometry) -> Tensor | None:
     rules = geometry.rules
-    tests: list[Callable[[Tensor], Tensor]] = []
-    if rules.nan == "gap":
-        tests.append(torch.isnan)
-    if rules.has_nodata:
-        tests.append(lambda values: values == rules.nodata)
-    return functools.reduce(operator.or_, (test(cells) for test in tests)) if tests else None
+    nans = cells.isnan() if rules.nan == "gap" and cells.is_floating_point() else None
+    if not rules.has_nodata:
+        return nans
+    marked = cells.eq(rules.nodata)
+    return marked if nans is None else marked | nans
 
 
 def _put_gaps(y: Tensor, only_gaps: Tensor, geometry: Geometry) -> Tensor:
@@ -164,7 +185,7 @@ def _is_ordinary_extreme(planes: Tensor, geometry: Geometry) -> bool:
     rules = geometry.rules
     special = rules.has_nodata or rules.zero_padding or rules.infinity_never_wins
     ordinary = (rules.nan, rules.ties) == ("propagate", "first") and rules.empty != "zero"
-    return ordinary and not special and planes.is_floating_point() and _slides(geometry.axes)
+    return ordinary and not special and _pads_cheaply(planes, geometry.axes)
 
 
 def _choose(planes: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor, Tensor]:
@@ -172,7 +193,7 @@ def _choose(planes: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor, Tensor]
     rules, axes, largest = geometry.rules, geometry.axes, geometry.rules.reduction == "max"
     cells = _windows(planes, axes)
     values = cells.detach()
-    real = _mask(axes, planes.device, padded=False)
+    real = _real_taps(axes, planes.device)
     gaps = _gaps(values, geometry)
     live = real if gaps is None else real & ~gaps
     if rules.nan == "skip":
@@ -184,11 +205,10 @@ def _choose(planes: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor, Tensor]
     elif planes.dtype != torch.bool:
         worst = torch.iinfo(planes.dtype).min if largest else torch.iinfo(planes.dtype).max
     contest = values.masked_fill(~live, worst)
-    filled = real
-    if rules.zero_padding:
-        filled = _mask(axes, planes.device, padded=True)
-        contest = contest.masked_fill(filled & ~real, 0)
     best = contest.amax(-1, keepdim=True) if largest else contest.amin(-1, keepdim=True)
+    filled = _count_taps(axes, planes.device, padded=rules.zero_padding)
+    has_zeros = (filled > real.sum(-1))[..., None]
+    best = best.masked_fill(has_zeros & (best < 0 if largest else best > 0), 0)
 
     tied = live & ((values == best) | values.isnan())
     if rules.infinity_never_wins:
@@ -204,16 +224,16 @@ def _choose(planes: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor, Tensor]
     else:
         y = torch.where(won, cells.gather(-1, tap)[..., 0], best[..., 0])
     if rules.empty == "zero":
-        y = y.masked_fill(~filled.any(-1), 0)
+        y = y.masked_fill(filled == 0, 0)
     if gaps is not None:
-        y = _put_gaps(y, real.any(-1) & ~(filled & ~(gaps & real)).any(-1), geometry)
+        y = _put_gaps(y, (filled > 0) & ((gaps & real).sum(-1) == filled), geometry)
     return y, tap, won
 
 
 def _sum_windows(planes: Tensor, axes: tuple[Axis, ...]) -> Tensor:
-    if planes.is_floating_point() and _slides(axes) and all(axis.dilation == 1 for axis in axes):
+    if _pads_cheaply(planes, axes) and all(axis.dilation == 1 for axis in axes):
         return _pad_and_pool("avg", planes, 0, axes) * math.prod(axis.window for axis in axes)
-    return _windows(planes, axes).masked_fill(~_mask(axes, planes.device, padded=False), 0).sum(-1)
+    return _windows(planes, axes).masked_fill(~_real_taps(axes, planes.device), 0).sum(-1)
 
 
 def _divisor(geometry: Geometry, device: torch.device) -> Tensor:
@@ -221,13 +241,13 @@ def _divisor(geometry: Geometry, device: torch.device) -> Tensor:
     if rules.divisor == "fixed":
         return torch.tensor(rules.fixed_divisor, dtype=torch.float64)
     if rules.divisor == "window" and not any(axis.adaptive for axis in axes):
-        return torch.tensor(math.prod(axis.window for axis in axes), device=device)
+        return torch.tensor(float(math.prod(axis.window for axis in axes)), dtype=torch.float64)
     padded = rules.divisor == "padded" or rules.zero_padding
     if rules.empty != "signed" or not _slides(axes):
         return _count_taps(axes, device, padded)
     lengths = []
     for axis in axes:
-        start = _taps(axis, device)[0][:, 0]
+        start = _starts(axis, device)
         low, high = (-axis.before, axis.input + axis.after) if padded else (0, axis.input)
         lengths.append((start + axis.window).clamp(max=high) - start.clamp(min=low))
     return _outer(lengths)

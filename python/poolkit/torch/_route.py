@@ -98,7 +98,8 @@ def _is_static(value: Any) -> bool:
 
 def prefers_pytorch(x: Any) -> bool:
     """Whether x should go to PyTorch's function, where there is one."""
-    if not isinstance(x, Tensor) or torch.compiler.is_exporting() or torch._C._is_tracing():
+    is_tracing = torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+    if not isinstance(x, Tensor) or torch.compiler.is_exporting() or is_tracing:
         return True  # an exported or traced graph should load where poolkit is not installed
     if torch.compiler.is_dynamo_compiling():
         # The operator sorts out the rest, beyond the reach of the bytecode tracer.

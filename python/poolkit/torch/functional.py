@@ -81,11 +81,10 @@ def _named(function: _Function, name: str) -> _Function:
     return function
 
 
-def _must_be_contiguous(input: Tensor, kind: str, axes: int) -> bool:
-    """PyTorch's 1-D max is contiguous in inference, and models call `view` on it."""
-    if axes != 1 or kind != "max" or not isinstance(input, Tensor):
-        return False
-    return not (input.requires_grad and torch.is_grad_enabled())
+def _extreme_values(input: Tensor, kind: str, axes: int, arguments: tuple[Any, ...]) -> Any:
+    y = run(input, kind, axes, arguments)
+    # PyTorch's 1-D max is contiguous in inference, and models call `view` on it.
+    return y.contiguous() if axes == 1 and isinstance(y, Tensor) and not y.requires_grad else y
 
 
 def _extreme(kind: str, axes: int, suffix: str = "") -> Callable[..., Any]:
@@ -102,8 +101,7 @@ def _extreme(kind: str, axes: int, suffix: str = "") -> Callable[..., Any]:
         arguments = (kernel_size, stride, padding, dilation, ceil_mode)
         if return_indices or suffix:
             return run(input, kind, axes, arguments, True)
-        y = run(input, kind, axes, arguments)
-        return y.contiguous() if _must_be_contiguous(input, kind, axes) else y
+        return _extreme_values(input, kind, axes, arguments)
 
     return _named(function, f"{kind}_pool{axes}d{suffix}")
 
@@ -138,7 +136,7 @@ def _norm(axes: int) -> Callable[..., Tensor]:
         """The root of each window's sum of powers."""
         if norm_type in (math.inf, -math.inf):
             kind = "max" if norm_type > 0 else "min"
-            return run(input.abs(), kind, axes, (kernel_size, stride, 0, 1, ceil_mode))
+            return _extreme_values(input.abs(), kind, axes, (kernel_size, stride, 0, 1, ceil_mode))
         return run(input, "lp", axes, (norm_type, kernel_size, stride, ceil_mode))
 
     return _named(function, f"lp_pool{axes}d")

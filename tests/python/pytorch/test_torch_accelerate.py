@@ -6,6 +6,7 @@ import gc
 import inspect
 import io
 import pickle
+import sys
 import weakref
 from pathlib import Path
 
@@ -53,7 +54,7 @@ class Spellings(nn.Module):
 class Holder(nn.Module):
     def __init__(self):
         super().__init__()
-        self.pool = functools.partial(F.max_pool2d, kernel_size=2)
+        self.pool = functools.partial(F.avg_pool2d, kernel_size=2)
 
     def forward(self, x):
         return self.pool(x)
@@ -177,7 +178,8 @@ def test_a_model_that_does_not_pool_is_left_alone():
 def test_no_reference_cycle_keeps_the_weights_alive():
     gc.disable()
     try:
-        assert weakref.ref(accelerate(Net()))() is None
+        model = weakref.ref(accelerate(Net()))
+        assert model() is None
     finally:
         gc.enable()
 
@@ -264,8 +266,9 @@ def test_only_a_module_can_be_accelerated():
         accelerate(helper)
 
 
-def test_pickles_of_the_first_release_still_load(x):
+def test_pickles_of_the_first_release_still_load(x, monkeypatch):
     """These bytes are never to be written again: each later release has to read them."""
+    monkeypatch.setitem(sys.modules, "test_torch_accelerate", sys.modules[__name__])
     stored = Path(__file__).with_name("modules-0.1.0.pickle").read_bytes()
     maximum, dilated, minimum, dialect, accelerated = pickle.loads(stored)
     functional = poolkit.torch.functional

@@ -277,7 +277,7 @@ def recorded_problems():
     yield pytest.param(problems, id="neutral")
 
 
-@pytest.mark.parametrize("problems", recorded_problems())
+@pytest.mark.parametrize("problems", list(recorded_problems()))
 def test_pytorchs_operators_give_what_the_kernels_give(problems):
     """Other devices and higher derivatives depend on this, in every dialect."""
     assert problems
