@@ -21,7 +21,10 @@ MODELS = {
         107,
     ),
     "densenet121": (torchvision.models.densenet121, 64),
-    "poolformer_s12": (lambda: timm.create_model("poolformer_s12", layer_scale_init_value=1), 64),
+    "poolformer_s12": (
+        lambda: timm.create_model("poolformer_s12", layer_scale_init_values=1.0),
+        64,
+    ),
 }
 
 
