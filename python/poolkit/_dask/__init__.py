@@ -13,8 +13,6 @@ import dask.array as da
 import numpy as np
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import Task
-from dask.typing import Key
 
 from poolkit import _core
 from poolkit._core import Error
