@@ -59,8 +59,8 @@ def observe(case: Case, draw: Draw) -> None:
         raise Refused(
             re.sub(r"Exception encountered.*|\x1b\[\d*m|\{\{.*?\}\}", "", str(error))
         ) from error
+    sizes = case.x.shape[1:-1] if layer.data_format == "channels_last" else case.x.shape[2:]
     if call.name.endswith("3D") and not is_global:
-        sizes = case.x.shape[1:4] if layer.data_format == "channels_last" else case.x.shape[2:]
         if layer.padding == "same" and min(same_padding(sizes, layer.pool_size, layer.strides)) < 0:
             raise LeftOut("3-D forward shifts its windows by a negative 'same' padding")
         if is_max and np.isnan(case.x).any():
@@ -74,6 +74,8 @@ def observe(case: Case, draw: Draw) -> None:
     # A half type's gradient is summed in that type. The max gradient searches by rules of its own.
     if case.is_half or case.y.size == 0:
         return
+    if not is_max and not is_global and np.greater(layer.pool_size, sizes).any():
+        return  # the gradient misplaces a window that is larger than the input
     if not is_max or not (np.isnan(case.x).any() or np.isinf(case.y).any()):
         case.dy = draw.gradient(case.y)
         case.dx = to_array(tape.gradient(y, x, tf.constant(case.dy)))

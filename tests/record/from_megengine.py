@@ -65,8 +65,9 @@ def observe(case: Case, draw: Draw) -> None:
     is_max = "Max" in case.call.name or given.get("mode") == "max"
     if is_max and np.isnan(case.x).any():
         raise LeftOut("NaN in max depends on its position and on the kernel")
-    if is_max and case.dtype == "float16" and len(set(window_of(case))) == 1:
-        raise LeftOut("the float16 max of some square windows is never written")
+    excludes_padding = case.call.name == "AvgPool2d" and "exclude" in given.get("mode", "exclude")
+    if case.dtype == "float16" and not excludes_padding and len(set(window_of(case))) == 1:
+        raise LeftOut("the float16 result of some square windows is never written")
     try:
         try:
             run(case, draw)

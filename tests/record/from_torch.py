@@ -20,10 +20,10 @@ def propose_call(draw: Draw, kind: str, axes: int) -> Call:
         indices = draw.optional(True) if kind == "AdaptiveMaxPool" else OMITTED
         return draw.call(name, output_size=bins, return_indices=indices)
     window = draw.sizes(axes, 1, 6 - axes)
-    stride = draw.one(draw.one(OMITTED, None), *[draw.sizes(axes, 1, 3)] * 3)
+    stride = draw.one(draw.one(OMITTED, None, (2,)), *[draw.sizes(axes, 1, 3)] * 3)
     ceil_mode = draw.optional(draw.chance(0.7))
     if kind == "LPPool":
-        order = draw.one(1, 2, 2, 2.0, 3, 4, 1.5, 0.5, -2, 0)
+        order = draw.one(1, 2, 2, 2.0, 3, 4, 1.5, 0.5, -2, 0, math.inf, -math.inf)
         window = window[0] if axes == 1 and isinstance(window, tuple) else window
         return draw.call(
             name, norm_type=order, kernel_size=window, stride=stride, ceil_mode=ceil_mode

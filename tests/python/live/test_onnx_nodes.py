@@ -11,6 +11,8 @@ import pytest
 from onnx.backend.test.case import node
 
 OPERATORS = re.compile("(Global)?(Max|Average|Lp)Pool", re.IGNORECASE)
+# Releases expect different values for this test, so no implementation can pass it in all of them.
+COUNTS_OVERHANG = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 
 
 def node_tests():
@@ -43,7 +45,10 @@ def test_all_six_operators_have_node_tests():
 
 
 @pytest.mark.parametrize("test", NODE_TESTS, ids=lambda test: test.name)
-def test_node(test):
+def test_node(test, request):
+    if test.name == COUNTS_OVERHANG and onnx.__version__ == "1.24.0":
+        reason = "onnx 1.24.0 counts the ceil overhang, unlike 1.23 and ONNX Runtime"
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
     layer = poolkit.Layer(layer_text(operator(test)))
     [([x], expected)] = test.data_sets
     results = layer.with_indices(x) if len(expected) == 2 else [layer(x)]

@@ -1,7 +1,7 @@
 """poolkit against the installed PyTorch: values, indices, gradients and refusals.
 
 The layers, inputs and known departures are those of tests/record/from_torch.py, with Hypothesis
-making the choices so that a failure shrinks. POOLKIT_LIVE_EXAMPLES sets the number of examples.
+making the choices so that a failure shrinks. POOLKIT_LIVE_EXAMPLES and POOLKIT_LIVE_SEED vary it.
 """
 
 import os
@@ -21,6 +21,7 @@ import from_torch
 from recording import Draw, LeftOut, Refused
 
 EXAMPLES = int(os.environ.get("POOLKIT_LIVE_EXAMPLES", "1000"))
+SEED = int(os.environ.get("POOLKIT_LIVE_SEED", "0"))
 # Relative, and absolute for sums that cancel. A half type may be one unit in the last place off.
 TOLERANCE = {"float64": 1e-12, "float32": 1e-5, "float16": 1e-3, "bfloat16": 8e-3}
 
@@ -61,7 +62,7 @@ def assert_matches(result, expected, dtype, tolerance):
     )
 
 
-@seed(1)
+@seed(SEED)
 @settings(
     max_examples=EXAMPLES, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
