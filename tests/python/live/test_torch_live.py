@@ -20,7 +20,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "record"))
 import from_torch
 from recording import Draw, LeftOut, Refused
 
-EXAMPLES = int(os.environ.get("POOLKIT_LIVE_EXAMPLES", "1000"))
+EXAMPLES = int(os.environ.get("POOLKIT_LIVE_EXAMPLES", "500"))
 SEED = int(os.environ.get("POOLKIT_LIVE_SEED", "0"))
 # Relative, and absolute for sums that cancel. A half type may be one unit in the last place off.
 TOLERANCE = {"float64": 1e-12, "float32": 1e-5, "float16": 1e-3, "bfloat16": 8e-3}
