@@ -38,7 +38,8 @@ def pool(x: Tensor, geometry: Geometry) -> Tensor:
 def indices(x: Tensor, geometry: Geometry) -> Tensor:
     x = x.dequantize() if x.is_quantized else x.detach()
     _, tap, won = _choose(_to_planes(x, geometry), geometry)
-    numbers = _windows(_to_planes(_numbering(x, geometry), geometry), geometry.axes)
+    numbers = _to_planes(_numbering(x, geometry), geometry)
+    numbers = _windows(*_with_padding_cells(numbers, geometry, -1))
     return _from_planes(torch.where(won, numbers.gather(-1, tap)[..., 0], -1), x, geometry)
 
 
@@ -188,16 +189,30 @@ def _is_ordinary_extreme(planes: Tensor, geometry: Geometry) -> bool:
     return ordinary and not special and _pads_cheaply(planes, geometry.axes)
 
 
+def _with_padding_cells(
+    planes: Tensor, geometry: Geometry, fill: int
+) -> tuple[Tensor, tuple[Axis, ...]]:
+    """Padding that holds true zeros can tie with real cells, so it has to become cells too."""
+    if not geometry.rules.zero_padding:
+        return planes, geometry.axes
+    sides = [max(side, 0) for axis in reversed(geometry.axes) for side in (axis.before, axis.after)]
+    planes = F.pad(planes, sides, value=fill)
+    return planes, tuple(
+        axis._replace(input=size, before=min(axis.before, 0), after=min(axis.after, 0))
+        for axis, size in zip(geometry.axes, planes.shape[-len(geometry.axes) :], strict=True)
+    )
+
+
 def _choose(planes: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor, Tensor]:
     """Each window's extreme, the tap that holds it, and whether any does."""
-    rules, axes, largest = geometry.rules, geometry.axes, geometry.rules.reduction == "max"
+    rules, largest = geometry.rules, geometry.rules.reduction == "max"
+    gaps = _gaps(planes, geometry)
+    planes, axes = _with_padding_cells(planes, geometry, 0)
     cells = _windows(planes, axes)
     values = cells.detach()
     real = _real_taps(axes, planes.device)
-    gaps = _gaps(values, geometry)
-    live = real if gaps is None else real & ~gaps
-    if rules.nan == "skip":
-        live = live & ~values.isnan()
+    known = real if gaps is None else real & ~_windows(*_with_padding_cells(gaps, geometry, 0))
+    live = known & ~values.isnan() if rules.nan == "skip" else known
 
     worst: float = not largest
     if planes.is_floating_point():
@@ -206,9 +221,6 @@ def _choose(planes: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor, Tensor]
         worst = torch.iinfo(planes.dtype).min if largest else torch.iinfo(planes.dtype).max
     contest = values.masked_fill(~live, worst)
     best = contest.amax(-1, keepdim=True) if largest else contest.amin(-1, keepdim=True)
-    filled = _count_taps(axes, planes.device, padded=rules.zero_padding)
-    has_zeros = (filled > real.sum(-1))[..., None]
-    best = best.masked_fill(has_zeros & (best < 0 if largest else best > 0), 0)
 
     tied = live & ((values == best) | values.isnan())
     if rules.infinity_never_wins:
@@ -224,9 +236,9 @@ def _choose(planes: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor, Tensor]
     else:
         y = torch.where(won, cells.gather(-1, tap)[..., 0], best[..., 0])
     if rules.empty == "zero":
-        y = y.masked_fill(filled == 0, 0)
+        y = y.masked_fill(~real.any(-1), 0)
     if gaps is not None:
-        y = _put_gaps(y, (filled > 0) & ((gaps & real).sum(-1) == filled), geometry)
+        y = _put_gaps(y, real.any(-1) & ~known.any(-1), geometry)
     return y, tap, won
 
 

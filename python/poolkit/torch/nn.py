@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from poolkit import Layer
 from poolkit.torch import functional
+from poolkit.torch._calls import is_even
 from poolkit.torch.functional import _Padding, _Size
 
 __all__ = [
@@ -78,7 +79,7 @@ class _Pooling(nn.Module):
         return _recast(self, namesake)
 
     def _is_extended(self) -> bool:
-        return False
+        return not is_even(getattr(self, "padding", 0), axes=2)
 
 
 class _Extreme(_Pooling):
@@ -131,10 +132,10 @@ class _Average(_Pooling):
         )
 
     def extra_repr(self) -> str:
-        return super().extra_repr() + (f", dilation={self.dilation}" if self._is_extended() else "")
+        return super().extra_repr() + (f", dilation={self.dilation}" if self.dilation != 1 else "")
 
     def _is_extended(self) -> bool:
-        return self.dilation != 1
+        return self.dilation != 1 or super()._is_extended()
 
 
 class _Norm(_Pooling):

@@ -261,6 +261,14 @@ def test_what_pytorch_lacks_is_exported_as_an_operator(x):
     assert_close(step(exported(model, x), other), step(model, other))
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit.*deprecated")
+def test_torchscript_refuses_what_pytorch_lacks():
+    modules = poolkit.torch.nn
+    for module in (modules.MinPool2d(2), modules.MaxPool2d(3, 1, "same")):
+        with pytest.raises(torch.jit.Error, match="trace or export it instead"):
+            torch.jit.script(module)
+
+
 def test_only_a_module_can_be_accelerated():
     with pytest.raises(TypeError, match="function"):
         accelerate(helper)
