@@ -112,7 +112,6 @@ static void describe_average(const pk_layer *layer, poolkit_pooling *pooling) {
 }
 
 static void describe_norm(const pk_layer *layer, poolkit_pooling *pooling) {
-  pooling->integer_average = POOLKIT_INTEGER_REFUSE;
   pooling->lp_order = pk_argument(layer, "norm_type")->reals[0];
   if (isinf(pooling->lp_order)) return;  // the largest or smallest magnitude
   pooling->lp_signed = pooling->lp_mean = pooling->times_window = true;

@@ -39,6 +39,12 @@ TEST(ranks_and_types_are_checked) {
   assert_input_refused("torch.MaxPool2d(2)", "1x1x-4x4", "1x1x-4x4");
 }
 
+TEST(some_layers_turn_integers_into_floats) {
+  assert_output("torch.LPPool1d(2, 2)", "1x4 uint8", "1x2 float32");
+  assert_output("torch.LPPool1d(inf, 2)", "1x4 int64", "1x2 float32");
+  assert_output("keras.GlobalAveragePooling1D()", "1x4x3 int32", "1x3 float32");
+}
+
 TEST(plain_gaps_are_lifted) {
   assert_output("tinytensor.MaxPool2d(2, 2, 0)", "1x1x4x6 bool", "1x1x2x3 bool");
   assert_output("megengine.MaxPool2d(2)", "3x4x6 uint16", "3x2x3 uint16");
@@ -112,6 +118,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(refusals_name_the_frameworks_own_argument),
       cmocka_unit_test(ranks_and_types_are_checked),
+      cmocka_unit_test(some_layers_turn_integers_into_floats),
       cmocka_unit_test(plain_gaps_are_lifted),
       cmocka_unit_test(shape_defects_are_not_copied),
       cmocka_unit_test(an_output_may_be_empty_where_the_framework_allows_it),
