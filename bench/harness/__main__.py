@@ -148,8 +148,8 @@ def _run_suite(suite: str, arguments: argparse.Namespace) -> None:
     if not results.rows and not results.readings:
         raise BenchError(f"the filters leave nothing of {suite} to measure")
     path = arguments.json or default_path(Path(suite).stem, results.complete)
-    print(*_sections(results), sep="\n\n")
     results.save(path)
+    print(*_sections(results), sep="\n\n")
     print(f"\nWrote {path}\n", flush=True)
 
 
@@ -161,6 +161,8 @@ def main() -> None:
                 report.write(ROOT / "docs" / "performance.md")
             else:
                 _run_suite(step, arguments)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        sys.stdout = None
     except (BenchError, OSError) as error:
         sys.exit(f"bench/run: {error}")
     except KeyboardInterrupt:
