@@ -119,6 +119,8 @@ def _parse_row(row: dict[str, str]) -> Case:
         raise ValueError("a shape has 3 to 5 positive sizes")
     if (case.window > 0) == (case.bins > 0) or case.stride < 1:
         raise ValueError("give either a positive window and stride, or output=N")
+    if any(axis.outputs < 1 for axis in case.axes):
+        raise ValueError("the window is larger than the padded input")
     return case
 
 
