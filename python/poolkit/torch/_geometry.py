@@ -124,11 +124,12 @@ class Geometry:
         kept, left = list(shape), list(shape[: self.pooled.start])
         for number, given in zip(self.pooled, self.rules.axes, strict=True):
             is_dropped = _SIZINGS[given.sizing] == "dropped"
+            output = 1 if is_dropped else next(outputs)
             size = shape[number] if layer.startswith(_SIZE_BLIND_DIALECTS) else int(shape[number])
             if not has_static_value(size) and self._keeps_size(number):
                 axes.append(Axis(size, size, 1))
             else:
-                axes.append(_resolve_axis(given, size, 1 if is_dropped else next(outputs)))
+                axes.append(_resolve_axis(given, size, output))
             kept[number] = axes[-1].output
             left += [] if is_dropped else [axes[-1].output]
         self.axes = tuple(axes)

@@ -26,9 +26,12 @@ def pytorch_pools():
 
 
 @pytest.fixture
-def compile_graph():
+def compile_graph(monkeypatch):
     """torch.compile through tracing, fakes and autograd, but without building C++."""
     torch.compiler.reset()
+    # Graphs cached on disk would hide a change in poolkit's operators.
+    monkeypatch.setattr("torch._inductor.config.fx_graph_cache", False)
+    monkeypatch.setattr("torch._functorch.config.enable_autograd_cache", False)
     return lambda function, **options: torch.compile(
         function, **{"fullgraph": True, "backend": "aot_eager", **options}
     )

@@ -11,6 +11,15 @@ from PIL import Image
 from poolkit.torch import accelerate
 from torch.testing import assert_close
 
+
+def poolformer():
+    model = timm.create_model("poolformer_s12")
+    for name, parameter in model.named_parameters():
+        if "layer_scale" in name:  # it starts so small that it would hide the pooling
+            torch.nn.init.ones_(parameter)
+    return model
+
+
 # Each with about the smallest image that it takes.
 MODELS = {
     "resnet18": (torchvision.models.resnet18, 64),
@@ -22,7 +31,7 @@ MODELS = {
     ),
     "densenet121": (torchvision.models.densenet121, 64),
     "poolformer_s12": (
-        lambda: timm.create_model("poolformer_s12", layer_scale_init_values=1.0),
+        poolformer,
         64,
     ),
 }

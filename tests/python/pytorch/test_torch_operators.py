@@ -205,6 +205,14 @@ def test_compile_with_a_window_taken_from_the_shape(compile_graph):
         assert_close(compiled(x), function(x))
 
 
+@each_layer
+def test_a_symbolic_output_has_the_real_shape_and_strides(layer):
+    function, x = functools.partial(P.pool, layer=layer), channels_last(sample(2, 3, 9, 6)).detach()
+    fake = list(make_fx(function, tracing_mode="symbolic")(x).graph.nodes)[-2].meta["val"]
+    y = function(x)
+    assert [int(n) for n in (*fake.shape, *fake.stride())] == [*y.shape, *y.stride()]
+
+
 @pytest.mark.parametrize("rounding", ["floor", "ceil", "ceil_inside", "round"])
 def test_symbolic_sizes_follow_the_librarys_rules(rounding):
     for window, stride, pad in [(3, 2, [1, 1]), (1, 3, [0, 0]), (2, 3, [0, 4]), (2, 4, [3, 2])]:
