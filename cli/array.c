@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "files/resident.h"
 #include "progress.h"
 
 // A piece of this many elements stays in the cache.
@@ -101,7 +102,14 @@ static void copy_box(const copying *job, unsigned char *to, const unsigned char 
            from + half * job->from_strides[cut] * job->size, box);
 }
 
+static void begin_replacing(const array *old, const array *new, const char *label) {
+  if (!old->storage.mapped && !new->storage.mapped) return;
+  progress_begin(label, poolkit_tensor_count(&new->tensor));
+  resident_watch();
+}
+
 static void replace(array *old, const array *new) {
+  if (old->storage.mapped || new->storage.mapped) resident_unwatch();
   progress_end();
   array_free(old);
   *old = *new;
@@ -115,7 +123,7 @@ bool array_rearrange(array *source, const poolkit_tensor *view, int64_t offset, 
                        (int64_t)poolkit_dtype_size(view->dtype), swap_bytes};
   const unsigned char *from = (const unsigned char *)source->data + offset;
   const int64_t count = poolkit_tensor_count(view);
-  if (result.storage.mapped) progress_begin("reordering", count);
+  begin_replacing(source, &result, "reordering");
   if (view->rank == 0) {
     copy_elements(result.data, from, 0, 1, (int)job.size, swap_bytes);
   } else if (count > 0) {
@@ -159,7 +167,7 @@ bool array_convert(array *source, poolkit_dtype to, const char *what) {
   array result;
   if (!array_allocate(&result, &tensor, source->is_image, what)) return false;
   const int64_t total = poolkit_tensor_count(&tensor);
-  if (result.storage.mapped) progress_begin("converting", total);
+  begin_replacing(source, &result, "converting");
   for (int64_t first = 0; first < total; first += PIECE) {
     const int64_t count = total - first < PIECE ? total - first : PIECE;
     if (to == POOLKIT_FLOAT64) {

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "files/resident.h"
 #include "files/storage.h"
 #include "progress.h"
 
@@ -18,14 +19,17 @@ static void run_in_bands(void *executor_data, int64_t count, int64_t grain, pool
 #pragma omp parallel for num_threads(work->threads) schedule(dynamic)
 #endif
   for (int64_t band = 0; band < count; band++) {
+    resident_watch();
     task(band, band + 1, task_data);
-    storage_trim();
+    resident_unwatch();
+    resident_trim();
     progress_add(1);
   }
 }
 
 poolkit_context bands_begin(const poolkit_plan *plan, bands *work) {
   if (work->bytes <= STORAGE_SMALL) return (poolkit_context){.threads = work->threads};
+  resident_watch();  // a lone task runs on this thread, without the executor
   // One huge window cannot be cut into bands, so until there are some the bar is an estimate.
   progress_begin_estimate(work->label, (int64_t)fmin(work->bytes, 0x1p62));
   // The library makes one task, with its own scratch, for each thread that it is offered. So it
@@ -36,4 +40,7 @@ poolkit_context bands_begin(const poolkit_plan *plan, bands *work) {
       .threads = (int)fmax(count, work->threads), .executor = run_in_bands, .executor_data = work};
 }
 
-void bands_end(void) { progress_end(); }
+void bands_end(const bands *work) {
+  if (work->bytes > STORAGE_SMALL) resident_unwatch();
+  progress_end();
+}

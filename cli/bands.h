@@ -11,4 +11,4 @@ typedef struct {
 
 // The context for one run; it points to `work`. A small run gets the library's own executor.
 poolkit_context bands_begin(const poolkit_plan *, bands *work);
-void bands_end(void);
+void bands_end(const bands *work);

@@ -36,7 +36,7 @@ static bool differentiate(const job *work, int threads, const array *dy, array *
   poolkit_error error;
   const poolkit_status status =
       poolkit_backward(work->plan, work->x.data, NULL, dy->data, dx->data, &context, &error);
-  bands_end();
+  bands_end(&banded);
   return succeeded(status, &error);
 }
 

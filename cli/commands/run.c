@@ -39,7 +39,7 @@ static bool pool(const job *work, int threads, result outputs[]) {
   const poolkit_status status =
       indices ? poolkit_forward_indices(work->plan, work->x.data, y, indices, &context, &error)
               : poolkit_forward(work->plan, work->x.data, y, &context, &error);
-  bands_end();
+  bands_end(&banded);
   return succeeded(status, &error);
 }
 

@@ -3,111 +3,24 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <signal.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/statvfs.h>
-#include <sys/time.h>
 #include <unistd.h>
 
+#include "files/resident.h"
 #include "message.h"
-#include "progress.h"
 #include "signals.h"
 
-enum {
-  MOST_MAPPINGS = 8,
-  MOST_RESIDENT = 96 << 20,
-  TRIM_MICROSECONDS = 2000,  // a thread maps some tens of megabytes in this time
-  CACHE_LINE = 64,
-  WRITE_PIECE = 8 << 20
-};
-
-static struct {
-  void *_Atomic data;
-  size_t size;
-} mappings[MOST_MAPPINGS];
-static atomic_flag mappings_busy = ATOMIC_FLAG_INIT;
-static int mapping_count, statistics_file = -1;
-static long page_size;
-
-// Linux counts a process's resident file pages in the third field of statm. Elsewhere this is -1.
-static int64_t resident_file_bytes(void) {
-  char text[128] = "";
-  if (pread(statistics_file, text, sizeof text - 1, 0) <= 0) return -1;
-  int64_t pages = 0;
-  int field = 0;
-  for (const char *c = text; *c && field <= 2; c++) {
-    if (*c == ' ') {
-      field++;
-    } else if (field == 2) {
-      pages = pages * 10 + (*c - '0');
-    }
-  }
-  return pages * page_size;
-}
-
-static void drop_pages(void) {
-  for (int i = 0; i < MOST_MAPPINGS; i++) {
-    if (mappings[i].data) madvise(mappings[i].data, mappings[i].size, MADV_DONTNEED);
-  }
-}
-
-void storage_trim(void) {
-  const int64_t resident = resident_file_bytes();
-  if (resident >= 0 && resident <= MOST_RESIDENT) return;
-  drop_pages();
-  progress_add_passed_bytes(resident - resident_file_bytes());
-}
-
-// The timer may interrupt any thread, even while another unmaps.
-static void on_timer(int number) {
-  (void)number;
-  if (atomic_flag_test_and_set(&mappings_busy)) return;
-  const int saved = errno;
-  storage_trim();
-  errno = saved;
-  atomic_flag_clear(&mappings_busy);
-}
-
-static void set_timer(int microseconds) {
-  const struct timeval period = {.tv_usec = microseconds};
-  setitimer(ITIMER_REAL, &(struct itimerval){.it_interval = period, .it_value = period}, NULL);
-}
-
-static void start_trimming(void) {
-  page_size = sysconf(_SC_PAGESIZE);
-  if (statistics_file < 0) statistics_file = open("/proc/self/statm", O_RDONLY);
-  struct sigaction action = {.sa_flags = SA_RESTART};
-  action.sa_handler = on_timer;
-  sigaction(SIGALRM, &action, NULL);
-  set_timer(TRIM_MICROSECONDS);
-}
-
-static void replace_mapping(const void *old, void *new, size_t size) {
-  while (atomic_flag_test_and_set(&mappings_busy)) {
-  }
-  for (int i = 0; i < MOST_MAPPINGS; i++) {
-    if (mappings[i].data != old) continue;
-    mappings[i].size = size;
-    mappings[i].data = new;
-    break;
-  }
-  atomic_flag_clear(&mappings_busy);
-}
+enum { CACHE_LINE = 64, WRITE_PIECE = 8 << 20 };
 
 static bool map(storage *bytes, int file, size_t size, int protection, const char *what) {
   void *data = mmap(NULL, size, protection, MAP_SHARED, file, 0);
   if (data == MAP_FAILED) return FAIL("cannot map %s into memory: %s", what, strerror(errno));
-#ifdef MADV_NOHUGEPAGE
-  // With huge pages, a few dozen rows of a wide array would be all that may stay resident.
-  madvise(data, size, MADV_NOHUGEPAGE);
-#endif
   *bytes = (storage){.data = data, .size = size, .mapped = true};
-  replace_mapping(NULL, data, size);
-  if (mapping_count++ == 0) start_trimming();
+  resident_track(data, size);
   return true;
 }
 
@@ -121,14 +34,11 @@ bool storage_map_new(storage *bytes, int file, size_t size, const char *what) {
   if (fstatvfs(file, &disk) == 0 && disk.f_blocks > 0) {
     const double free_bytes = (double)disk.f_bavail * (double)disk.f_frsize;
     if ((double)size > free_bytes) {
-      return FAIL("%s needs %.3g GB of disk space, but %.3g GB is free", what, (double)size / 1e9,
+      return FAIL("%s needs %.2f GB of disk space, but %.2f GB is free", what, (double)size / 1e9,
                   free_bytes / 1e9);
     }
   }
-  // The timer's signal would make some file systems start a long allocation again and again.
-  if (mapping_count > 0) set_timer(0);
   const int problem = posix_fallocate(file, 0, (off_t)size);
-  if (mapping_count > 0) set_timer(TRIM_MICROSECONDS);
   if (problem) return FAIL("cannot write %s: %s", what, strerror(problem));
   return map(bytes, file, size, PROT_READ | PROT_WRITE, what);
 }
@@ -136,7 +46,7 @@ bool storage_map_new(storage *bytes, int file, size_t size, const char *what) {
 bool storage_fits_memory(double bytes, const char *what) {
   const double memory = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
   return memory <= 0 || bytes <= memory ||
-         FAIL("%s needs %.3g GB of memory, but this computer has %.3g GB", what, bytes / 1e9,
+         FAIL("%s needs %.1f GB of memory, but this computer has %.1f GB", what, bytes / 1e9,
               memory / 1e9);
 }
 
@@ -181,8 +91,7 @@ bool storage_allocate(storage *bytes, size_t size, const char *what) {
 
 void storage_free(storage *bytes) {
   if (bytes->mapped) {
-    replace_mapping(bytes->data, NULL, 0);
-    if (--mapping_count == 0) set_timer(0);
+    resident_untrack(bytes->data);
     munmap(bytes->data, bytes->size);
   } else {
     free(bytes->data);
@@ -196,6 +105,7 @@ bool write_all(int file, const void *data, size_t size) {
     const ssize_t written = write(file, at, size < WRITE_PIECE ? size : WRITE_PIECE);
     if (written < 0 && errno == EINTR) continue;
     if (written < 0) return false;
+    resident_trim();
     at += written;
     size -= (size_t)written;
   }

@@ -24,10 +24,6 @@ bool storage_map_new(storage *, int file, size_t size, const char *what);
 // Accepts a zeroed storage, and leaves one.
 void storage_free(storage *);
 
-// Lets go of the mapped pages if many are resident; the files keep their content. A timer calls
-// this too, so work that cannot be cut into bands also stays small.
-void storage_trim(void);
-
 // Whether this many bytes could be in memory at once; if not, says so.
 bool storage_fits_memory(double bytes, const char *what);
 

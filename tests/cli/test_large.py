@@ -101,7 +101,9 @@ def test_a_terminal_gets_a_progress_bar(layer):
     assert shown.endswith(b"\r\033[K")
 
 
-@pytest.mark.parametrize("layer", ["torch.MaxPool2d(16)", "onnx.GlobalMaxPool()"])
+@pytest.mark.parametrize(
+    "layer", ["torch.MaxPool2d(16)", "torch.MaxPool2d(4096)", "onnx.GlobalMaxPool()"]
+)
 def test_memory_stays_below_the_file(layer):
     save_sparse_half_gigabyte()
     assert peak_memory("run", layer, "x.npy", "y.npy") < 256 * MEGABYTE
