@@ -73,6 +73,8 @@ def forward(call: Call, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | N
 
 
 def observe(case: Case, draw: Draw) -> None:
+    if case.call.arguments.get("norm_type") == 0.5 and np.isneginf(case.x).any():
+        raise LeftOut("-inf to the power 0.5 is NaN, where every other fraction gives inf")
     x = torch.from_numpy(case.x).to(getattr(torch, case.dtype)).requires_grad_(case.is_float)
     y, indices = forward(case.call, x)
     case.y = to_array(y)
