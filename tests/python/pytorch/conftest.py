@@ -26,12 +26,17 @@ def pytorch_pools():
 
 
 @pytest.fixture
-def compile_graph(monkeypatch):
+def compile_graph():
     """torch.compile through tracing, fakes and autograd, but without building C++."""
+    from torch._functorch import config as autograd_config
+    from torch._inductor import config as inductor_config
+
     torch.compiler.reset()
     # Graphs cached on disk would hide a change in poolkit's operators.
-    monkeypatch.setattr("torch._inductor.config.fx_graph_cache", False)
-    monkeypatch.setattr("torch._functorch.config.enable_autograd_cache", False)
-    return lambda function, **options: torch.compile(
-        function, **{"fullgraph": True, "backend": "aot_eager", **options}
-    )
+    with (
+        inductor_config.patch(fx_graph_cache=False),
+        autograd_config.patch(enable_autograd_cache=False),
+    ):
+        yield lambda function, **options: torch.compile(
+            function, **{"fullgraph": True, "backend": "aot_eager", **options}
+        )
