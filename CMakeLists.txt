@@ -25,6 +25,14 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ${top_level})
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wvla
                     $<$<BOOL:${POOLKIT_WERROR}>:-Werror>)
 
+# Instrumented builds keep one copy of each kernel, which compiles in a fraction of the time.
+set(POOLKIT_INSTRUMENT "" CACHE STRING "Compiler and linker flags, such as -fsanitize=address")
+if(POOLKIT_INSTRUMENT)
+  separate_arguments(flags UNIX_COMMAND "${POOLKIT_INSTRUMENT}")
+  add_compile_options(${flags} -DPK_UNSPECIALISED)
+  add_link_options(${flags})
+endif()
+
 include(GNUInstallDirs)
 add_subdirectory(src)
 if(POOLKIT_CLI)
@@ -35,5 +43,6 @@ if(POOLKIT_PYTHON)
 endif()
 if(POOLKIT_TESTS)
   enable_testing()
+  add_subdirectory(examples)
   add_subdirectory(tests)
 endif()

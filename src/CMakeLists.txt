@@ -17,8 +17,11 @@ if(POOLKIT_OPENMP)
 endif()
 if(POOLKIT_OPENMP AND OpenMP_C_FOUND)
   target_link_libraries(poolkit_objects PRIVATE OpenMP::OpenMP_C)
-  list(APPEND dependencies OpenMP::OpenMP_C Threads::Threads)
+  # By file, because a project in C++ alone has no OpenMP::OpenMP_C.
+  list(APPEND dependencies ${OpenMP_C_LIBRARIES} Threads::Threads)
+  set(uses_openmp TRUE)
 else()
+  set(uses_openmp FALSE)
   message(STATUS "poolkit: no OpenMP, so runs use one thread unless given an executor")
 endif()
 
@@ -78,3 +81,7 @@ set_target_properties(poolkit_shared PROPERTIES
 set_target_properties(poolkit_static PROPERTIES EXPORT_NAME static)
 add_library(poolkit::poolkit ALIAS poolkit_shared)
 add_library(poolkit::static ALIAS poolkit_static)
+
+if(top_level AND NOT SKBUILD)
+  include(${PROJECT_SOURCE_DIR}/cmake/install.cmake)
+endif()

@@ -18,3 +18,4 @@ foreach(name api memory threads giant)
 endforeach()
 target_link_options(engine_memory PRIVATE -Wl,--wrap=malloc)
 set_tests_properties(engine/giant PROPERTIES LABELS slow)
+set_tests_properties(engine/threads PROPERTIES LABELS heavy)  # too slow under emulation

@@ -8,10 +8,14 @@
 #include <string.h>
 
 // Kernels are written over constant parameters, and these two turn each call into its own loop.
+#if defined(PK_UNSPECIALISED) || !defined(__OPTIMIZE__)
+#define INLINE static inline
+#define UNROLLED
+#elif defined(__clang__)
 #define INLINE static inline __attribute__((always_inline))
-#ifdef __clang__
 #define UNROLLED _Pragma("unroll")
 #else
+#define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
 #endif
 

@@ -1,0 +1,149 @@
+# Everyday commands. Each installs the packages that it lacks; plain CMake installs nothing.
+.DEFAULT_GOAL := build
+.NOTPARALLEL:
+.PHONY: build demo test bench record lint format test-integrations test-install test-sanitized \
+        test-threads test-arm test-old-x86 test-clang test-slow fuzz coverage check check-all clean
+
+JOBS := $(shell nproc 2>/dev/null || echo 2)
+RELEASE := build/release
+SITE := $(CURDIR)/$(RELEASE)/python/site
+WERROR ?= OFF
+FUZZ_SECONDS ?= 10
+
+require = @scripts/require
+environment = $$(scripts/environment $(1))/bin
+BUILD_PACKAGES := cmake ninja-build libpng-dev libjpeg-dev
+TEST_PACKAGES := $(BUILD_PACKAGES) pkg-config libcmocka-dev libcjson-dev python3-dev python3-venv
+CLANG_PACKAGES := clang libclang-rt-dev libomp-dev
+C_FILES = $(shell git ls-files '*.c' '*.h')
+
+# Idle OpenMP threads would otherwise spin on the cores that parallel tests need.
+CTEST := OMP_WAIT_POLICY=passive ctest -j$(JOBS) --output-on-failure --no-tests=error --test-dir
+CONFIGURE := cmake -G Ninja --log-level=WARNING -DPOOLKIT_WERROR=$(WERROR) -B
+TESTED = -DPOOLKIT_TESTS=ON -DPOOLKIT_TEST_PYTHON=$(call environment,test)/python
+INSTRUMENTED = -DCMAKE_BUILD_TYPE=None -DPOOLKIT_ISAS="$(INSTRUMENTED_ISAS)" -DCMAKE_C_FLAGS="-O1 -g1"
+INSTRUMENTED_ISAS := portable512;$(if $(filter x86_64,$(shell uname -m)),sse2;avx2,portable)
+HAS_PYTHON_3_11 := $(shell python3 -c 'import sys; print("ON" if sys.version_info >= (3, 11) else "OFF")')
+
+build:
+	$(require) $(BUILD_PACKAGES)
+	$(CONFIGURE) $(RELEASE)
+	cmake --build $(RELEASE)
+
+demo: build
+	python3 examples/demo.py $(RELEASE)/poolkit build/demo $(if $(IMAGE),"$(IMAGE)")
+
+.PHONY: build-tests
+build-tests:
+	$(require) $(TEST_PACKAGES)
+	@scripts/environment test >/dev/null
+	$(CONFIGURE) $(RELEASE) $(TESTED) -DPOOLKIT_PYTHON=$(HAS_PYTHON_3_11) \
+	  -DPython_EXECUTABLE=$(call environment,test)/python
+	cmake --build $(RELEASE)
+ifeq ($(HAS_PYTHON_3_11),ON)
+	@rm -rf $(SITE) && mkdir $(SITE) && cp -r python/poolkit $(SITE)
+	@cp $(RELEASE)/python/_core.abi3.so $(SITE)/poolkit
+endif
+
+test: build-tests
+	$(CTEST) $(RELEASE) -LE slow
+ifeq ($(HAS_PYTHON_3_11),ON)
+	PYTHONPATH=$(SITE) $(call environment,test)/python -m pytest -q tests/python/test_*.py -m 'not slow'
+else
+	@echo "Skipped the Python package's tests: it needs Python 3.11."
+endif
+
+# The Python tests again, with PyTorch, Dask and ONNX installed.
+test-integrations: build-tests
+	PYTHONPATH=$(SITE) $(call environment,torch)/python -m pytest -q -m 'not slow'
+
+test-install: build-tests
+	$(require) g++ git
+	tests/install/check $(RELEASE)
+	tests/install/check-python
+
+test-sanitized:
+	$(require) $(TEST_PACKAGES) $(CLANG_PACKAGES)
+	$(CONFIGURE) build/sanitized $(TESTED) $(INSTRUMENTED) -DCMAKE_C_COMPILER=clang -DPOOLKIT_OPENMP=OFF \
+	  -DPOOLKIT_INSTRUMENT="-fsanitize=address,undefined -fno-sanitize-recover=all" -DPOOLKIT_TRIALS=2000
+	cmake --build build/sanitized
+	ASAN_OPTIONS=allocator_may_return_null=1 $(CTEST) build/sanitized -LE slow
+
+test-threads:
+	$(require) $(TEST_PACKAGES)
+	$(CONFIGURE) build/threads $(TESTED) $(INSTRUMENTED) -DPOOLKIT_ISAS=portable -DPOOLKIT_OPENMP=OFF \
+	  -DPOOLKIT_INSTRUMENT=-fsanitize=thread
+	cmake --build build/threads --target engine_threads
+	$(CTEST) build/threads -R engine/threads
+
+fuzz:
+	$(require) $(TEST_PACKAGES) $(CLANG_PACKAGES)
+	$(CONFIGURE) build/fuzz $(TESTED) $(INSTRUMENTED) -DCMAKE_C_COMPILER=clang -DPOOLKIT_OPENMP=OFF \
+	  -DPOOLKIT_ISAS=portable -DPOOLKIT_FUZZ_SECONDS=$(FUZZ_SECONDS) \
+	  -DPOOLKIT_INSTRUMENT="-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all"
+	cmake --build build/fuzz --target fuzz_layer fuzz_npy fuzz_engine
+	$(CTEST) build/fuzz -L fuzz
+
+ARM_LIBRARIES := $(CURDIR)/build/arm-libraries
+test-arm:
+	$(require) $(TEST_PACKAGES) gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+	scripts/arm-libraries $(ARM_LIBRARIES)
+	PKG_CONFIG_SYSROOT_DIR=$(ARM_LIBRARIES) PKG_CONFIG_LIBDIR=$(ARM_LIBRARIES)/usr/lib/aarch64-linux-gnu/pkgconfig \
+	  $(CONFIGURE) build/arm -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake -DPOOLKIT_TESTS=ON -DPOOLKIT_CLI=OFF \
+	  -DPOOLKIT_ISAS=neon -DPOOLKIT_TRIALS=500
+	cmake --build build/arm
+	$(CTEST) build/arm -LE 'slow|heavy'
+
+# A processor without AVX must fall back, and meet no instruction that it lacks.
+OLD_X86 := qemu-x86_64 -cpu core2duo
+test-old-x86: build-tests
+	$(require) qemu-user
+	$(OLD_X86) $(RELEASE)/poolkit bench 'torch.MaxPool2d(2)' --input 8x32x32 | grep 'sse2 float32'
+	$(OLD_X86) $(RELEASE)/tests/engine/engine_property 200
+
+# Clang with OpenMP, and the kernels as they ship at the width of AVX-512.
+test-clang:
+	$(require) $(TEST_PACKAGES) $(CLANG_PACKAGES)
+	$(CONFIGURE) build/clang $(TESTED) -DCMAKE_C_COMPILER=clang -DPOOLKIT_ISAS="$(INSTRUMENTED_ISAS)"
+	cmake --build build/clang
+	$(CTEST) build/clang -LE slow
+
+test-slow: build-tests
+	POOLKIT_SLOW_TESTS=1 $(CTEST) $(RELEASE) -R 'giant|cli_large'
+	PYTHONPATH=$(SITE) $(call environment,torch)/python -m pytest -q -m slow
+
+coverage:
+	$(require) $(TEST_PACKAGES) gcovr
+	$(CONFIGURE) build/coverage $(TESTED) $(INSTRUMENTED) -DCMAKE_C_FLAGS=-Og -DPOOLKIT_ISAS=portable \
+	  -DPOOLKIT_INSTRUMENT=--coverage -DPOOLKIT_TRIALS=3000
+	cmake --build build/coverage
+	find build/coverage -name '*.gcda' -delete
+	OMP_NUM_THREADS=1 $(CTEST) build/coverage -LE 'slow|heavy'
+	gcovr --root . --filter src/ --fail-under-line 95 build/coverage/src
+
+lint: build-tests
+	$(require) clang-format clang-tidy libomp-dev git
+	clang-format --dry-run -Werror $(C_FILES)
+	scripts/tidy $(RELEASE)
+	$(call environment,torch)/ruff check .
+	$(call environment,torch)/ruff format --check .
+	$(call environment,torch)/mypy
+
+format:
+	$(require) clang-format git
+	clang-format -i $(C_FILES)
+	$(call environment,torch)/ruff format .
+
+bench:
+	$(require) $(BUILD_PACKAGES)
+	bench/run $(ARGS)
+
+record:
+	python3 tests/record/record.py $(ARGS)
+
+check: test lint test-sanitized test-threads fuzz test-arm test-old-x86 test-integrations test-install
+
+check-all: check test-clang test-slow coverage
+
+clean:
+	rm -rf build

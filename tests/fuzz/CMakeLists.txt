@@ -1,0 +1,30 @@
+# The targets are always compiled, and become programs in a build instrumented for libFuzzer.
+set(POOLKIT_FUZZ_SECONDS 10 CACHE STRING "How long each fuzzer runs as a test")
+
+foreach(name layer npy engine)
+  add_library(fuzz_${name}_code OBJECT fuzz_${name}.c)
+  target_include_directories(fuzz_${name}_code PRIVATE ${PROJECT_SOURCE_DIR}/cli)
+  target_link_libraries(fuzz_${name}_code PUBLIC engine_checker)
+  if(NOT POOLKIT_INSTRUMENT MATCHES fuzzer)
+    continue()
+  endif()
+  add_executable(fuzz_${name})
+  target_link_libraries(fuzz_${name} PRIVATE fuzz_${name}_code)
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${name})
+  add_test(NAME fuzz/${name} COMMAND fuzz_${name} -seed=1 -timeout=20 -max_len=400
+           -max_total_time=${POOLKIT_FUZZ_SECONDS} ${CMAKE_CURRENT_BINARY_DIR}/${name})
+  set_tests_properties(fuzz/${name} PROPERTIES LABELS fuzz)
+endforeach()
+if(NOT POOLKIT_INSTRUMENT MATCHES fuzzer)
+  return()
+endif()
+target_sources(fuzz_npy PRIVATE ${PROJECT_SOURCE_DIR}/cli/files/npy_header.c ${PROJECT_SOURCE_DIR}/cli/message.c)
+target_include_directories(fuzz_npy PRIVATE ${PROJECT_SOURCE_DIR}/cli)
+
+# The layer fuzzer starts from each dialect's layers, and from arguments at the limits.
+file(STRINGS layer_seeds.txt seeds)
+foreach(seed ${seeds})
+  string(MD5 name "${seed}")
+  file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/layer/${name} "${seed}")
+endforeach()
