@@ -5,7 +5,7 @@
 #include "cpu/route.h"
 
 enum {
-  STREAMED_BYTES = 256 << 10,  // small enough to share out evenly, large enough to amortise set-up
+  STREAMED_BYTES = 128 << 10,  // small enough to share out evenly, large enough to amortise set-up
   CACHED_BYTES = 32 << 10,     // of each buffer that a tile passes through
   LONGEST_TABLE = 4096,
   SHORTEST_RUN_BYTES = 1024,  // of contiguous memory, for the sake of hardware prefetch
@@ -117,7 +117,7 @@ void pk_shape_tiles(const pk_cpu_plan *plan, pk_route *route, bool recomputes) {
     for (;;) {
       pk_set_tile(problem, route, tile);
       const double excess = fmax(tile_bytes(route, folded) / budget,
-                                 d < PK_CHANNEL ? tile_bytes(route, -1) / (2 * STREAMED_BYTES) : 0);
+                                 d < PK_CHANNEL ? tile_bytes(route, -1) / (4 * STREAMED_BYTES) : 0);
       if (excess <= 1 || tile[d] <= least[d]) break;
       tile[d] = pk_max(least[d], pk_min(tile[d] - 1, (int64_t)((double)tile[d] / excess)));
     }

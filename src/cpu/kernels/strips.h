@@ -192,7 +192,9 @@ INLINE bool strip_sweep(fold_op op, strip_form form, strip_band *band) {
   for (int64_t next = 0; next < row; next += LANES) {
     const int64_t column = pk_max(0, pk_min(next, row - LANES));
     const int64_t first = width->start * tile->channels + column * form.stride;
-    if (first >= 0 && first + reach < width->source * tile->channels && row >= LANES) {
+    // Only the commonest loops earn a second copy without masks.
+    const bool common = !form.deep && (op == FOLD_MAX || op == FOLD_SUM || IS_BYTE);
+    if (common && first >= 0 && first + reach < width->source * tile->channels && row >= LANES) {
       strip_walk(op, form, false, &state, band, column);
     } else {
       strip_walk(op, form, true, &state, band, column);
@@ -242,8 +244,12 @@ static int64_t strip_margin(const pk_tile *tile) {
 
 static size_t strips_source_bytes(const pk_tile *tile) {
   const pk_tile_axis *axes = tile->axes;
-  const int64_t cells = axes[0].most_taps * axes[1].source * axes[2].source * tile->channels;
-  return whole_vectors(tile->planes * cells * axes[0].step + 2 * strip_margin(tile));
+  const int64_t row = axes[0].most_taps * axes[2].source * tile->channels;
+  // A band is under twice its aim, and its windows add their overlap to each of its planes.
+  const int64_t band = STRIP_MOST_TAPS * STRIP_BAND_BYTES / ELEMENT_BYTES +
+                       (2 * STRIP_LEAST_ROWS * axes[1].stride + axes[1].window) * row;
+  const int64_t cells = pk_min(tile->planes * axes[1].source * row, band);
+  return whole_vectors(cells * axes[0].step + 2 * strip_margin(tile));
 }
 
 // Rows shorter than a vector are gathered in scratch, where a store may run into the next row.
