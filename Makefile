@@ -13,7 +13,7 @@ FUZZ_SECONDS ?= 10
 require = @scripts/require
 environment = $$(scripts/environment $(1))/bin
 BUILD_PACKAGES := cmake ninja-build libpng-dev libjpeg-dev
-TEST_PACKAGES := $(BUILD_PACKAGES) pkg-config libcmocka-dev libcjson-dev python3-dev python3-venv
+TEST_PACKAGES := $(BUILD_PACKAGES) pkg-config libcmocka-dev libcjson-dev locales python3-dev python3-venv
 CLANG_PACKAGES := clang libclang-rt-dev libomp-dev
 C_FILES = $(shell git ls-files '*.c' '*.h')
 

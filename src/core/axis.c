@@ -20,7 +20,7 @@ static void find_reader_step(pk_axis *axis) {
     factor = next_factor;
     next_factor = new_factor;
   }
-  axis->reader_step = axis->dilation / remainder;
+  axis->reader_step = pk_max(1, axis->dilation / pk_max(1, remainder));
   axis->inverse = (factor % axis->reader_step + axis->reader_step) % axis->reader_step;
 }
 

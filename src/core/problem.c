@@ -130,7 +130,7 @@ poolkit_status pk_problem_init(pk_problem *problem, const poolkit_pooling *pooli
                           .has_empty_windows = resolved.has_empty_windows,
                           .x_dense = pk_tensor_is_dense(&resolved.input),
                           .y_dense = pk_tensor_is_dense(&resolved.output)};
-  pk_dim dims[POOLKIT_MAX_RANK];
+  pk_dim dims[POOLKIT_MAX_RANK] = {{0}};
   list_dims(&resolved, dims);
 
   // An outermost or innermost axis that the pooling leaves alone is just more planes or channels.

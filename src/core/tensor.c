@@ -116,8 +116,8 @@ poolkit_status pk_tensor_check(const poolkit_tensor *given, const char *role,
 void pk_memory_order(const poolkit_tensor *tensor, int order[POOLKIT_MAX_RANK]) {
   // The stride of a single or repeated cell says nothing, so such an axis keeps its place.
   int places[POOLKIT_MAX_RANK], count = 0;
+  for (int i = 0; i < POOLKIT_MAX_RANK; i++) order[i] = i;
   for (int i = 0; i < tensor->rank; i++) {
-    order[i] = i;
     if (tensor->shape[i] > 1 && tensor->strides[i] != 0) places[count++] = i;
   }
   for (int i = 1; i < count; i++) {

@@ -157,7 +157,7 @@ static void place_axis(pk_worker *worker, pk_route_id id, int a, pk_placed_tile 
   }
   if (slot == filled) {
     moved = 0;
-    slot = cache->made[a] % slots;
+    slot = cache->made[a] < slots ? cache->made[a] : cache->made[a] - slots;
     cache->made[a] = cache->made[a] == 2 * slots - 1 ? slots : cache->made[a] + 1;
     cache->keys[a][slot] = (pk_table_key){.begin = begin, .size = size, .interior = interior};
     fill_table(worker->plan->problem, route, a, table_in_slot(worker, route, a, slot),

@@ -106,7 +106,8 @@ void draw_strides(dice *d, poolkit_tensor *tensor) {
   }
   const bool cropped = one_in(d, 6), strange = cropped && one_in(d, 3);
   int64_t stride = strange ? roll(d, 1, 2) : 1;
-  for (int i = tensor->rank - 1; i >= 0; i--) {
+  for (int i = POOLKIT_MAX_RANK - 1; i >= 0; i--) {
+    if (i >= tensor->rank) continue;
     tensor->strides[order[i]] = strange && one_in(d, 3) ? -stride : stride;
     stride *=
         tensor->shape[order[i]] + (tensor->shape[order[i]] == 0) + (cropped ? roll(d, 0, 2) : 0);
