@@ -72,9 +72,12 @@ poolkit_status pk_choose_isa(const pk_isa **isa, poolkit_error *error) {
   for (int i = 0; i < PK_COUNT(KNOWN) && !named; i++) {
     named = capped && is_named(KNOWN[i].name, cap);
     if ((KNOWN[i].by_default || named) && usable(i)) *isa = usable(i);
-    }
+  }
   if (named || !capped) {
-    return *isa ? POOLKIT_OK : PK_REFUSE(error, "this build has no instruction set that both the processor and POOLKIT_ISA allow");
+    return *isa ? POOLKIT_OK
+                : PK_REFUSE(error,
+                            "this build has no instruction set that both the processor and "
+                            "POOLKIT_ISA allow");
   }
   return PK_REFUSE(error, "POOLKIT_ISA is '%s'; it must be portable, sse2, avx2, avx512 or neon",
                    pk_escaped_text(cap, strlen(cap)).text);

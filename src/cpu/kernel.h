@@ -20,6 +20,7 @@ typedef struct {
   int64_t step;          // between the taps of a span
   int64_t period;        // spans this many targets apart lie on the same lattice, in order
   int64_t most_taps;
+  int64_t cycle;    // spans this many targets apart are likely to be equally long
   bool broadcasts;  // every target is the one source, over the same divisor
   // If regular, the taps of target t are those of start + t * stride + j * step, j < window, that
   // fall inside the source.

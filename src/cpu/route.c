@@ -100,7 +100,9 @@ static void reserve_for_kernels(pk_cpu_plan *plan, pk_route *route) {
     if (!kernels[i] || !kernels[i]->scratch_bytes) continue;
     double cells = 1;  // a bound that keeps the kernel's own arithmetic from overflowing
     for (int d = 0; d < PK_DIMS; d++) cells *= (double)pk_max(route->tile[d], route->reach[d]);
-    bytes = fmax(bytes, cells > 0x1p48 ? 0x1p53 : (double)kernels[i]->scratch_bytes(&route->shape));
+    pk_tile shape = route->shape;
+    if (i > 0) shape.op = PK_SUM;
+    bytes = fmax(bytes, cells > 0x1p48 ? 0x1p53 : (double)kernels[i]->scratch_bytes(&shape));
   }
   route->kernel_scratch = reserve(plan, bytes, 1);
 }

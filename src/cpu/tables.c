@@ -25,6 +25,7 @@ pk_tile_axis pk_describe_axis(const pk_problem *problem, int a, bool transposed)
                         .step = transposed ? axis->reader_step : axis->dilation,
                         .period = transposed ? axis->dilation : axis->reader_step,
                         .most_taps = transposed ? pk_most_readers(axis) : pk_most_taps(axis),
+                        .cycle = 1,
                         .stride = axis->stride,
                         .window = axis->window,
                         .weight = problem->offsets.weight[a],
@@ -32,6 +33,7 @@ pk_tile_axis pk_describe_axis(const pk_problem *problem, int a, bool transposed)
   if (transposed) {
     // At stride 1, the readers of a cell are themselves a window, of the same size.
     shape.regular = axis->stride == 1 && covers_input(axis);
+    if (axis->window % axis->stride != 0 && axis->stride <= 4) shape.cycle = axis->stride;
     shape.broadcasts = axis->output == 1 && axis->dilation == 1 && covers_input(axis);
   } else {
     shape.regular = !axis->adaptive && !problem->has_empty_windows;

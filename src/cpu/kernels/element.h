@@ -79,11 +79,17 @@ static __attribute__((noinline)) vec load_part(const element *from, int64_t coun
   return load(part);
 }
 
+// For count < LANES.
 INLINE void store_part(element *to, vec values, int64_t count) {
   element part[LANES];
   store(part, values);
-  for (int i = 0; i < LANES; i++) {
-    if (i < count) to[i] = part[i];
+  // Pieces of constant size: a masked store is several times slower on some processors.
+  int at = 0;
+  UNROLLED
+  for (int piece = LANES / 2; piece > 0; piece /= 2) {
+    if (!(count & piece)) continue;
+    memcpy(to + at, part + at, (size_t)piece * sizeof(element));
+    at += piece;
   }
 }
 

@@ -32,3 +32,11 @@ INLINE line_place line_source(const pk_tile *tile, line_place line) {
 INLINE lane line_divisor(const pk_tile *tile, line_place line) {
   return divisors_of(&tile->axes[0])[line.depth] * divisors_of(&tile->axes[1])[line.row];
 }
+
+// Where the stretch of columns ends that are a cycle apart, and have as many taps as `column`.
+INLINE int64_t line_stretch_end(const pk_tile_axis *width, int64_t column) {
+  int64_t end = column + width->cycle;
+  while (end < width->target && width->spans[end].count == width->spans[column].count)
+    end += width->cycle;
+  return end;
+}

@@ -31,6 +31,11 @@ typedef struct {
   int64_t count, source_pitch, target_pitch;
 } pass_loop;
 
+#define ONCE                          \
+  {                                   \
+    {1, 0, 0}, {1, 0, 0}, { 1, 0, 0 } \
+  }
+
 typedef struct {
   const pk_tile_axis *axis;
   bool from_input;  // the source holds elements; otherwise it holds an earlier pass's lanes

@@ -5,8 +5,8 @@
 #if defined(PK_ELEMENT_int64)
 const pk_kernel_set PK_SET_NAME = {LANES, {&SEPARABLE}};
 #else
-#include "cpu/kernels/pixels.h"
 #include "cpu/kernels/runs.h"
+#include "cpu/kernels/sliding.h"
 #include "cpu/kernels/strips.h"
 
 #if defined(PK_ELEMENT_bytes)
