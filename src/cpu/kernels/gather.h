@@ -8,55 +8,65 @@
 // Beyond this many readers a cell, scattering the gradient is less work.
 enum { GATHER_MOST_READERS = 9 };
 
-// The part of a winner's offset that says, along one axis, that `source` chose `target`.
-INLINE int64_t gather_offset(const pk_tile_axis *axis, int64_t source, int64_t target) {
-  return pk_floor_div(target - axis->window_shift - axis->windows[source].first, axis->dilation) *
-         axis->weight;
+// Which tap of the window of `source` the target is, along one axis.
+INLINE int64_t gather_tap(const pk_tile_axis *axis, int64_t source, int64_t target) {
+  return pk_floor_div(target - axis->window_shift - axis->windows[source].first, axis->dilation);
 }
 
 // One row of sources that a line of targets draws on.
 typedef struct {
   int64_t source;
   const uint8_t *offsets;
-  int64_t offset;
+  ilane offset;  // the part that depth and height add to the offset of a winner in the line
 } gather_row;
 
 typedef struct {
+  const pk_tile *tile;
   const gather_row *rows;
-  int64_t row_count, column, target;
-} gather_pixel;
+  int64_t row_count, target;
+} gather_line;
 
-INLINE void gather_block(pk_op op, int vectors, const pk_tile *tile, const gather_pixel *pixel,
-                         int64_t channel) {
+// The columns all have the same number of readers.
+INLINE void gather_block(int op, void *given_line, vector_block block) {
+  const gather_line *line = given_line;
+  const pk_tile *tile = line->tile;
   const pk_tile_axis *width = &tile->axes[2];
-  const pk_span span = width->spans[pixel->column];
-  const int64_t target = pixel->target + channel;
   vec totals[GROUP], keys[GROUP];
+  int64_t targets[GROUP];
   UNROLLED
-  for (int v = 0; v < vectors; v++) {
+  for (int v = 0; v < block.vectors; v++) {
+    targets[v] = line->target + block_column(block, v) * tile->target.pitch[PK_WIDTH] +
+                 block_channel(block, v);
     totals[v] = splat(0);
-    if (op == PK_MATCH) keys[v] = load((const element *)tile->target_keys + target + v * LANES);
+    if (op == PK_MATCH) keys[v] = load((const element *)tile->target_keys + targets[v]);
   }
-  for (int64_t t = 0, w = span.first; t < span.count; t++, w += width->step) {
-    const int64_t offset = op == PK_ROUTE ? gather_offset(width, w, pixel->column) : 0;
-    const int64_t in_source = w * tile->source.pitch[PK_WIDTH] + channel;
-    const int64_t in_offsets = w * tile->offsets.pitch[PK_WIDTH] + channel;
-    for (int64_t r = 0; r < pixel->row_count; r++) {
-      const gather_row *row = &pixel->rows[r];
+  for (int64_t t = 0; t < width->spans[block.column].count; t++) {
+    int64_t in_source[GROUP], in_offsets[GROUP];
+    ivec wanted[GROUP];
+    UNROLLED
+    for (int v = 0; v < block.vectors; v++) {
+      const int64_t column = block_column(block, v),
+                    w = width->spans[column].first + t * width->step;
+      in_source[v] = w * tile->source.pitch[PK_WIDTH] + block_channel(block, v);
+      in_offsets[v] = w * tile->offsets.pitch[PK_WIDTH] + block_channel(block, v);
+      wanted[v] = isplat(op == PK_ROUTE ? gather_tap(width, w, column) : 0);
+    }
+    for (const gather_row *row = line->rows; row < line->rows + line->row_count; row++) {
+      const element *sources = (const element *)tile->source.data + row->source;
       UNROLLED
-      for (int v = 0; v < vectors; v++) {
-        const int64_t at = row->source + in_source + v * LANES;
+      for (int v = 0; v < block.vectors; v++) {
         const ivec claims = op == PK_MATCH
-                                ? (ivec)(load((const element *)tile->source_keys + at) == keys[v])
-                                : (ivec)(load_byte_offsets(row->offsets + in_offsets + v * LANES) ==
-                                         isplat(row->offset + offset));
-        totals[v] += keep(claims, load((const element *)tile->source.data + at));
+                                ? (ivec)(load((const element *)tile->source_keys + row->source +
+                                              in_source[v]) == keys[v])
+                                : (ivec)(load_byte_offsets(row->offsets + in_offsets[v]) ==
+                                         wanted[v] + row->offset);
+        totals[v] += keep(claims, load(sources + in_source[v]));
       }
     }
   }
   UNROLLED
-  for (int v = 0; v < vectors; v++)
-    store((element *)tile->target.data + target + v * LANES, totals[v]);
+  for (int v = 0; v < block.vectors; v++)
+    store((element *)tile->target.data + targets[v], totals[v]);
 }
 
 INLINE int64_t gather_list_rows(pk_op op, const pk_tile *tile, line_place line, gather_row *rows) {
@@ -72,8 +82,8 @@ INLINE int64_t gather_list_rows(pk_op op, const pk_tile *tile, line_place line, 
           from.plane * pitch[PK_PLANE] + from.depth * pitch[PK_DEPTH] + from.row * pitch[PK_HEIGHT];
       if (op == PK_MATCH) continue;
       rows[count].offsets = line_in(&tile->offsets, 1, from);
-      rows[count].offset =
-          gather_offset(depth, from.depth, line.depth) + gather_offset(height, from.row, line.row);
+      rows[count].offset = (ilane)(gather_tap(depth, from.depth, line.depth) * depth->weight +
+                                   gather_tap(height, from.row, line.row) * height->weight);
     }
   }
   return count;
@@ -81,19 +91,20 @@ INLINE int64_t gather_list_rows(pk_op op, const pk_tile *tile, line_place line, 
 
 INLINE void gather_lines(pk_op op, const pk_tile *given) {
   const pk_tile copy = *given, *tile = &copy;  // which the compiler knows that no store can change
-  const int64_t channels = tile->channels, *pitch = tile->target.pitch;
+  const pk_tile_axis *width = &tile->axes[2];
+  const int64_t *pitch = tile->target.pitch;
   gather_row *rows = (gather_row *)tile->scratch;
-  line_place line = {0};
-  for (int64_t i = 0; i < line_count(tile); i++, line_advance(tile, &line)) {
-    gather_pixel pixel = {
-        rows, gather_list_rows(op, tile, line, rows), 0,
-        line.plane * pitch[PK_PLANE] + line.depth * pitch[PK_DEPTH] + line.row * pitch[PK_HEIGHT]};
-    for (; pixel.column < tile->axes[2].target; pixel.column++, pixel.target += pitch[PK_WIDTH]) {
-      int64_t c = 0;
-      for (; c + GROUP * LANES <= channels; c += GROUP * LANES)
-        gather_block(op, GROUP, tile, &pixel, c);
-      for (; c < channels; c += LANES)
-        gather_block(op, 1, tile, &pixel, pk_min(c, channels - LANES));
+  line_place place = {0};
+  for (int64_t i = 0; i < line_count(tile); i++, line_advance(tile, &place)) {
+    gather_line line = {tile, rows, gather_list_rows(op, tile, place, rows),
+                        place.plane * pitch[PK_PLANE] + place.depth * pitch[PK_DEPTH] +
+                            place.row * pitch[PK_HEIGHT]};
+    for (int64_t phase = 0; phase < width->cycle; phase++) {
+      for (int64_t w = phase, end; w < width->target; w = end) {
+        end = line_stretch_end(width, w);
+        line_visit_blocks(gather_block, op, &line, tile->channels, w, pk_min(end, width->target),
+                          width->cycle);
+      }
     }
   }
 }

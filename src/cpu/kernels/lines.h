@@ -40,3 +40,38 @@ INLINE int64_t line_stretch_end(const pk_tile_axis *width, int64_t column) {
     end += width->cycle;
   return end;
 }
+
+// Several vectors of a line, each some columns and channels after the last.
+typedef struct {
+  int vectors;
+  int64_t column, column_step, channel, channel_step;
+} vector_block;
+
+INLINE int64_t block_column(vector_block block, int v) {
+  return block.column + v * block.column_step;
+}
+INLINE int64_t block_channel(vector_block block, int v) {
+  return block.channel + v * block.channel_step;
+}
+
+// Covers a stretch of columns with blocks. Channels that are too few for a group of vectors make
+// one with those of the next columns. `visit` is constant, so it is inlined for each kind of block.
+INLINE void line_visit_blocks(void (*visit)(int op, void *line, vector_block), int op, void *line,
+                              int64_t channels, int64_t column, int64_t end, int64_t step) {
+  const int64_t grouped = channels - channels % (GROUP * LANES);
+  for (; column < end; column += GROUP * step) {
+    const int64_t stop = pk_min(end, column + GROUP * step);
+    for (int64_t w = column; w < stop && grouped > 0; w += step) {
+      for (int64_t c = 0; c < grouped; c += GROUP * LANES)
+        visit(op, line, (vector_block){GROUP, w, 0, c, LANES});
+    }
+    for (int64_t next = grouped; next < channels; next += LANES) {
+      const int64_t c = pk_min(next, channels - LANES);
+      if (column + (GROUP - 1) * step < end) {
+        visit(op, line, (vector_block){GROUP, column, step, c, 0});
+      } else {
+        for (int64_t w = column; w < end; w += step) visit(op, line, (vector_block){1, w, 0, c, 0});
+      }
+    }
+  }
+}

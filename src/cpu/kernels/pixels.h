@@ -69,6 +69,8 @@ INLINE void pixel_reduce(fold_op op, int vectors, fold_state *state, const tap_l
 
 // One line of outputs.
 typedef struct {
+  fold_state state;
+  const tap_list *list;
   const element *source;
   element *target;
   uint8_t *offsets;
@@ -78,80 +80,59 @@ typedef struct {
   lane divisor;
 } pixel_line;
 
-// Does several vectors, each `column_step` columns and `channel_step` channels after the last.
-INLINE void pixel_block(fold_op op, int vectors, fold_state *state, const tap_list *list,
-                        const pixel_line *line, int64_t column, int64_t column_step,
-                        int64_t channel, int64_t channel_step) {
+// The columns all have the list's taps.
+INLINE void pixel_block(int given_op, void *given_line, vector_block block) {
+  const fold_op op = (fold_op)given_op;
+  pixel_line *line = given_line;
   const element *from[GROUP];
   cell totals[GROUP];
   UNROLLED
-  for (int v = 0; v < vectors; v++) {
-    from[v] = line->source + line->spans[column + v * column_step].first * line->source_pitch +
-              channel + v * channel_step;
+  for (int v = 0; v < block.vectors; v++) {
+    from[v] = line->source + line->spans[block_column(block, v)].first * line->source_pitch +
+              block_channel(block, v);
   }
-  pixel_reduce(op, vectors, state, list, list->count, from, totals);
+  pixel_reduce(op, block.vectors, &line->state, line->list, line->list->count, from, totals);
   UNROLLED
-  for (int v = 0; v < vectors; v++) {
-    const int64_t w = column + v * column_step, c = channel + v * channel_step;
+  for (int v = 0; v < block.vectors; v++) {
+    const int64_t w = block_column(block, v), c = block_channel(block, v);
     fold_store(op, line->target + w * line->target_pitch + c,
-               fold_result(op, state, totals[v], splat(line->divisor * line->divisors[w])));
+               fold_result(op, &line->state, totals[v], splat(line->divisor * line->divisors[w])));
     if (op == FOLD_WINNER) {
-      fold_store_winner(state, line->offsets + w * line->offset_pitch + c, totals[v], isplat(-1));
-    }
-  }
-}
-
-// Does the columns from `column` to `end` that are `step` apart, which all have the list's taps.
-// Channels that are too few for a group of vectors make one with those of the next columns.
-INLINE void pixel_columns(fold_op op, fold_state *state, const tap_list *list,
-                          const pixel_line *line, int64_t channels, int64_t column, int64_t end,
-                          int64_t step) {
-  const int64_t grouped = channels - channels % (GROUP * LANES);
-  for (; column < end; column += GROUP * step) {
-    const int64_t stop = pk_min(end, column + GROUP * step);
-    for (int64_t w = column; w < stop && grouped > 0; w += step) {
-      for (int64_t c = 0; c < grouped; c += GROUP * LANES)
-        pixel_block(op, GROUP, state, list, line, w, 0, c, LANES);
-    }
-    for (int64_t next = grouped; next < channels; next += LANES) {
-      const int64_t c = pk_min(next, channels - LANES);
-      if (column + (GROUP - 1) * step < end) {
-        pixel_block(op, GROUP, state, list, line, column, step, c, 0);
-      } else {
-        for (int64_t w = column; w < end; w += step)
-          pixel_block(op, 1, state, list, line, w, 0, c, 0);
-      }
+      fold_store_winner(&line->state, line->offsets + w * line->offset_pitch + c, totals[v],
+                        isplat(-1));
     }
   }
 }
 
 INLINE bool pixels_fold(fold_op op, const pk_tile *tile) {
   const pk_tile_axis *width = &tile->axes[2];
-  const int64_t lines = line_count(tile), columns = width->target, cycle = width->cycle;
-  fold_state state = fold_start(tile);
+  const int64_t lines = line_count(tile), columns = width->target, cycle = width->cycle,
+                channels = tile->channels;
   tap_list list;
   list_taps(tile, &list, 0, 0, 0);
+  pixel_line line = {.state = fold_start(tile),
+                     .list = &list,
+                     .source_pitch = tile->source.pitch[PK_WIDTH],
+                     .target_pitch = tile->target.pitch[PK_WIDTH],
+                     .offset_pitch = tile->offsets.pitch[PK_WIDTH],
+                     .spans = width->spans,
+                     .divisors = divisors_of(width)};
   line_place place = {0};
-  for (int64_t i = 0; i < lines && !any(state.alarm); i++, line_advance(tile, &place)) {
-    const pixel_line line = {line_in(&tile->source, ELEMENT_BYTES, line_source(tile, place)),
-                             line_in(&tile->target, ELEMENT_BYTES, place),
-                             op == FOLD_WINNER ? line_in(&tile->offsets, 1, place) : NULL,
-                             tile->source.pitch[PK_WIDTH],
-                             tile->target.pitch[PK_WIDTH],
-                             tile->offsets.pitch[PK_WIDTH],
-                             width->spans,
-                             divisors_of(width),
-                             line_divisor(tile, place)};
+  for (int64_t i = 0; i < lines && !any(line.state.alarm); i++, line_advance(tile, &place)) {
+    line.source = line_in(&tile->source, ELEMENT_BYTES, line_source(tile, place));
+    line.target = line_in(&tile->target, ELEMENT_BYTES, place);
+    if (op == FOLD_WINNER) line.offsets = line_in(&tile->offsets, 1, place);
+    line.divisor = line_divisor(tile, place);
     for (int64_t phase = 0; phase < cycle; phase++) {
       for (int64_t w = phase, end; w < columns; w = end) {
         end = line_stretch_end(width, w);
         update_taps(tile, &list, tile->axes[0].spans[place.depth].count,
                     tile->axes[1].spans[place.row].count, line.spans[w].count);
-        pixel_columns(op, &state, &list, &line, tile->channels, w, pk_min(end, columns), cycle);
+        line_visit_blocks(pixel_block, op, &line, channels, w, pk_min(end, columns), cycle);
       }
     }
   }
-  return !any(state.alarm);
+  return !any(line.state.alarm);
 }
 
 static bool pixels_attempt(fold_op op, const pk_tile *tile) {
