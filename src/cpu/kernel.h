@@ -20,12 +20,17 @@ typedef struct {
   int64_t step;          // between the taps of a span
   int64_t period;        // spans this many targets apart lie on the same lattice, in order
   int64_t most_taps;
-  int64_t cycle;    // spans this many targets apart are likely to be equally long
+  int64_t cycle;  // spans this many targets apart are likely to be equally long
+  // Backward: whether source s has the window of adjacent targets that starts at first_window +
+  // s * stride, and every window has a real cell.
+  bool spreads;
+  int64_t first_window;
   bool broadcasts;  // every target is the one source, over the same divisor
   // If regular, the taps of target t are those of start + t * stride + j * step, j < window, that
   // fall inside the source.
   bool regular;
   int64_t start, stride, window;
+  bool centred;                 // every span has its tap number (window - 1) / 2
   const double *divisors;       // this axis's factor of each target's divisor
   const float *float_divisors;  // the same; both may be read a vector past their end
   int64_t weight;               // of this axis's tap number in an offset
@@ -71,6 +76,8 @@ typedef struct {
   const char *readable_begin, *readable_end;
   // Whether the last tile held a NaN, so that the next may skip the hopeful attempt.
   bool *expect_nan;
+  // The last tile of this kernel had the same tables, and its scratch is as it was left.
+  bool repeats;
   char *scratch;  // aligned to the widest vector
 } pk_tile;
 
@@ -93,7 +100,7 @@ typedef struct {
 // The kernels for one element type, best first, ending with NULL.
 typedef struct {
   int lanes;
-  const pk_kernel *kernels[12];
+  const pk_kernel *kernels[16];
 } pk_kernel_set;
 
 // Converts `count` contiguous cells. To an integer type it truncates, and the values must fit.

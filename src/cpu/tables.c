@@ -34,9 +34,17 @@ pk_tile_axis pk_describe_axis(const pk_problem *problem, int a, bool transposed)
     // At stride 1, the readers of a cell are themselves a window, of the same size.
     shape.regular = axis->stride == 1 && covers_input(axis);
     if (axis->window % axis->stride != 0 && axis->stride <= 4) shape.cycle = axis->stride;
+    const int64_t middle = axis->pad_before - axis->window / 2 * axis->dilation;
+    shape.centred = middle >= 0 && middle + axis->input <= axis->output;
+    shape.first_window = -axis->pad_before;
+    shape.spreads = !axis->adaptive && axis->dilation == 1 && axis->pad_before >= 0 &&
+                    axis->pad_after >= 0 && !problem->has_empty_windows;
     shape.broadcasts = axis->output == 1 && axis->dilation == 1 && covers_input(axis);
   } else {
     shape.regular = !axis->adaptive && !problem->has_empty_windows;
+    const int64_t middle = (axis->window - 1) / 2 * axis->dilation;
+    shape.centred = middle >= axis->pad_before &&
+                    pk_window_start(axis, axis->output - 1) + middle < pk_axis_end(axis);
   }
   return shape;
 }
@@ -157,6 +165,7 @@ static void place_axis(pk_worker *worker, pk_route_id id, int a, pk_placed_tile 
     if (moved == 0) break;
     if (interior && key->interior && (!route->transposed || moved % axis->stride == 0)) break;
   }
+  placed->tile.repeats &= slot < filled && slot == cache->last_slot[a];
   if (slot == filled) {
     moved = 0;
     slot = cache->made[a] < slots ? cache->made[a] : cache->made[a] - slots;
@@ -165,6 +174,7 @@ static void place_axis(pk_worker *worker, pk_route_id id, int a, pk_placed_tile 
     fill_table(worker->plan->problem, route, a, table_in_slot(worker, route, a, slot),
                &cache->keys[a][slot]);
   }
+  cache->last_slot[a] = slot;
   const pk_table_key *key = &cache->keys[a][slot];
   const table t = table_in_slot(worker, route, a, slot);
   const int64_t source_begin =
@@ -177,6 +187,7 @@ static void place_axis(pk_worker *worker, pk_route_id id, int a, pk_placed_tile 
   shape->source = key->sources;
   shape->target = size;
   shape->spans = t.spans;
+  if (route->transposed) shape->first_window = pk_window_start(axis, source_begin) - begin;
   shape->divisors = t.divisors;
   shape->float_divisors = t.float_divisors;
   shape->start = -source_begin + (route->transposed ? begin + axis->pad_before - pk_extent(axis) + 1
@@ -190,6 +201,7 @@ void pk_place_tile(pk_worker *worker, pk_route_id id, const pk_box *target,
   placed->target = placed->source = *target;
   placed->tile.planes = target->size[PK_PLANE];
   placed->tile.channels = target->size[PK_CHANNEL];
+  placed->tile.repeats = true;
   placed->tile.expect_nan = &worker->expect_nan[id];
   placed->tile.scratch = worker->scratch + placed->route->kernel_scratch;
   for (int a = 0; a < PK_AXES; a++) place_axis(worker, id, a, placed);

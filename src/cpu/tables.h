@@ -10,7 +10,7 @@ typedef struct {
 } pk_table_key;
 
 typedef struct {
-  int made[PK_AXES];
+  int made[PK_AXES], last_slot[PK_AXES];
   pk_table_key keys[PK_AXES][PK_TABLE_SLOTS];
 } pk_table_cache;
 

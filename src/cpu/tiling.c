@@ -6,9 +6,9 @@
 
 enum {
   STREAMED_BYTES = 128 << 10,  // small enough to share out evenly, large enough to amortise set-up
-  CACHED_BYTES = 32 << 10,     // of each buffer that a tile passes through
+  CACHED_BYTES = 64 << 10,     // of each buffer that a tile passes through
   LONGEST_TABLE = 4096,
-  SHORTEST_RUN_BYTES = 1024,  // of contiguous memory, for the sake of hardware prefetch
+  SHORTEST_RUN_BYTES = 4096,  // of contiguous memory, for the sake of hardware prefetch
   LINES_PER_LANE = 4          // the width pass turns up to this many vectors of lines at once
 };
 
@@ -70,6 +70,7 @@ void pk_shape_tiles(const pk_cpu_plan *plan, pk_route *route, bool recomputes) {
   const int64_t lanes = plan->isa->sets[route->type]->lanes;
   const int64_t cell_bytes = (int64_t)poolkit_dtype_size(route->type);
   const bool buffered = route->stages || route->finishes;
+  const bool streams = style != PK_GENERAL && !buffered;
   int64_t whole[PK_DIMS], tile[PK_DIMS], least[PK_DIMS], grain[PK_DIMS];
   for (int d = 0; d < PK_DIMS; d++) whole[d] = tile[d] = route->tile[d];
 
@@ -81,7 +82,7 @@ void pk_shape_tiles(const pk_cpu_plan *plan, pk_route *route, bool recomputes) {
   for (int a = PK_AXES - 1; a >= 0; a--) {
     const int d = PK_DEPTH + a;
     const pk_axis *axis = &problem->axes[a];
-    const double shares = style != PK_GENERAL && !buffered ? 6 : d == PK_WIDTH ? 4 : 2;
+    const double shares = streams ? (whole[PK_CHANNEL] < lanes ? 6 : 1) : d == PK_WIDTH ? 4 : 2;
     double worthwhile = shares * halo_of(axis, route->transposed);
     if (recomputes) worthwhile = fmax(worthwhile, 3 * (double)pk_extent(axis));
     if (d == PK_WIDTH) {
@@ -99,7 +100,7 @@ void pk_shape_tiles(const pk_cpu_plan *plan, pk_route *route, bool recomputes) {
     }
   }
 
-  const double budget = style == PK_GENERAL || buffered ? CACHED_BYTES : STREAMED_BYTES;
+  const double budget = streams ? STREAMED_BYTES : CACHED_BYTES;
   const bool turns = whole[PK_CHANNEL] < lanes && !route->piece_taps[0] &&
                      (style == PK_GENERAL || route->shape.op == PK_MATCH);
   for (int d = 0; d < PK_DIMS; d++) {
@@ -116,13 +117,17 @@ void pk_shape_tiles(const pk_cpu_plan *plan, pk_route *route, bool recomputes) {
     // A large window has a small folded tile, and a long way to read: that must be shared out too.
     for (;;) {
       pk_set_tile(problem, route, tile);
-      const double excess = fmax(tile_bytes(route, folded) / budget,
-                                 d < PK_CHANNEL ? tile_bytes(route, -1) / (4 * STREAMED_BYTES) : 0);
+      const double excess =
+          fmax(tile_bytes(route, folded) /
+                   (streams && d >= PK_WIDTH && route->shape.axes[1].active ? 8 * budget : budget),
+               d < PK_CHANNEL ? tile_bytes(route, -1) / (4 * STREAMED_BYTES) : 0);
       if (excess <= 1 || tile[d] <= least[d]) break;
       tile[d] = pk_max(least[d], pk_min(tile[d] - 1, (int64_t)((double)tile[d] / excess)));
     }
-    const int64_t even = pk_ceil_div(whole[d], pk_ceil_div(whole[d], tile[d]));
-    tile[d] = pk_min(whole[d], pk_round_up(even, grain[d]));
+    // An even number of equal tiles shares out best.
+    const int64_t count = pk_ceil_div(whole[d], tile[d]);
+    tile[d] = pk_min(
+        whole[d], pk_round_up(pk_ceil_div(whole[d], count > 1 ? count + count % 2 : 1), grain[d]));
   }
   pk_set_tile(problem, route, tile);
 }

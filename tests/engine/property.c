@@ -9,8 +9,8 @@
 // One trial in this many is large enough to span several tiles and threads.
 enum { LARGE_ODDS = 25, SMALL_WORK = 200000, LARGE_WORK = 6000000, THOROUGH_TRIALS = 2000 };
 
-static const char *const KERNELS[] = {"strips",    "sliding", "pixels", "runs",
-                                      "separable", "fill",    "gather", "scatter"};
+static const char *const KERNELS[] = {"strips", "sliding", "pixels",  "runs",   "separable",
+                                      "fill",   "gather",  "scatter", "spread", "strides"};
 enum { KERNEL_COUNT = sizeof KERNELS / sizeof *KERNELS };
 static long kernel_uses[KERNEL_COUNT];
 

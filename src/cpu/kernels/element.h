@@ -72,6 +72,16 @@ INLINE void store_lanes(lane *to, vec values) { *(unaligned_vec *)to = values; }
 #define store_exact store_lanes
 #endif
 
+// Loads once. On x86, compilers otherwise repeat a load in each instruction that uses its value,
+// and loads that cross a cache line are the scarcest resource of the small-window kernels.
+INLINE vec load_once(const element *from) {
+  vec values = load(from);
+#ifdef VECTOR_REGISTER
+  __asm__("" : "+" VECTOR_REGISTER(values));
+#endif
+  return values;
+}
+
 // The first `count` lanes, the rest being zero.
 static __attribute__((noinline)) vec load_part(const element *from, int64_t count) {
   element part[LANES] = {0};
@@ -91,6 +101,13 @@ INLINE void store_part(element *to, vec values, int64_t count) {
     memcpy(to + at, part + at, (size_t)piece * sizeof(element));
     at += piece;
   }
+}
+
+// Fetches the next `count` elements of a stream into the cache. It may point anywhere.
+INLINE void prefetch_next(const char **stream, int count) {
+  UNROLLED
+  for (int b = 0; b < count * ELEMENT_BYTES; b += 64) __builtin_prefetch(*stream + b);
+  *stream += count * ELEMENT_BYTES;
 }
 
 INLINE ivec iselect(ivec mask, ivec yes, ivec no) {

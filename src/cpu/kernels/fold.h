@@ -32,7 +32,7 @@ INLINE cell fold_identity(fold_op op) {
 }
 
 INLINE vec fold_load(fold_op op, const fold_state *state, const element *from) {
-  return op == FOLD_MAX || op == FOLD_SUM ? load(from) : flipped(load(from), state->flip);
+  return op == FOLD_MAX || op == FOLD_SUM ? load_once(from) : flipped(load(from), state->flip);
 }
 
 // Raises the alarm if a tap is NaN. Adding taps first moves work off the comparing units; if two

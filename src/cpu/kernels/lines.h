@@ -11,6 +11,11 @@ static inline int64_t line_count(const pk_tile *tile) {
   return tile->planes * tile->axes[0].target * tile->axes[1].target;
 }
 
+// Whether each plane is one contiguous row.
+static inline bool line_is_whole_plane(const pk_tile *tile) {
+  return tile->channels == 1 && !tile->axes[0].active && !tile->axes[1].active;
+}
+
 INLINE void line_advance(const pk_tile *tile, line_place *line) {
   if (++line->row < tile->axes[1].target) return;
   line->row = 0;

@@ -47,13 +47,20 @@ typedef struct {
   int64_t twin;
   cell *carry;  // one for each vector of the run
   const char *readable_end;
+  int64_t prefetch_bytes;
 } pass;
 
 typedef struct {
   pass_op op;
   bool from_input;
   int vectors;
+  bool ragged;   // vectors stop at the run's end, and so may overlap
+  int64_t last;  // if so, the greatest distance of one from the first
 } pass_form;
+
+INLINE int64_t pass_place(pass_form form, int v) {
+  return form.ragged ? pk_min(v * LANES, form.last) : v * LANES;
+}
 
 static pass_rules pass_rules_for(const pk_contest *contest) {
   const lane nodata = IS_FLOAT ? (lane)contest->nodata : (lane)pk_saturated_int64(contest->nodata);
@@ -129,12 +136,13 @@ INLINE void pass_load(pass_form form, pass_rules *rules, const pass *p, int64_t 
   UNROLLED
   for (int v = 0; v < form.vectors; v++) {
     if (!form.from_input) {
-      cells[v] = pass_load_lanes(form.op, (const lane *)p->source + at + v * LANES, p->twin);
+      cells[v] =
+          pass_load_lanes(form.op, (const lane *)p->source + at + pass_place(form, v), p->twin);
     } else {
-      const element *from = (const element *)p->source + at + v * LANES;
+      const element *from = (const element *)p->source + at + pass_place(form, v);
       const bool overhangs = form.vectors == 1 && p->run < LANES &&
                              (uintptr_t)from + LANES * ELEMENT_BYTES > (uintptr_t)p->readable_end;
-      taps[v] = __builtin_expect(overhangs, 0) ? load_part(from, p->run) : load(from);
+      taps[v] = __builtin_expect(overhangs, 0) ? load_part(from, p->run) : load_once(from);
       cells[v] = form.op == PASS_WINNER ? pass_contender(rules, taps[v])
                  : form.op >= PASS_SUM  ? (cell){taps[v], isplat(0)}
                                         : (cell){flipped(taps[v], rules->flip), isplat(0)};
@@ -146,11 +154,9 @@ INLINE void pass_load(pass_form form, pass_rules *rules, const pass *p, int64_t 
     fold_watch(FOLD_MAX, &watcher, taps, form.vectors);
     rules->alarm = watcher.alarm;
   }
-  if (form.from_input && form.vectors == GROUP) {
-    // Hardware follows few streams, and a pass has one for each tap.
-    const char *ahead = (const char *)((const element *)p->source + at + 2 * GROUP * LANES);
-    UNROLLED
-    for (int b = 0; b < GROUP * LANES * ELEMENT_BYTES; b += 64) __builtin_prefetch(ahead + b);
+  if (form.from_input) {
+    const char *ahead = (const char *)((const element *)p->source + at) + p->prefetch_bytes;
+    prefetch_next(&ahead, form.vectors * LANES);
   }
 }
 
@@ -182,13 +188,23 @@ INLINE void pass_reduce(pass_form form, pass_rules *rules, const pass *p, int64_
     if (chunk.end < chunk.count) return;
   }
   UNROLLED
-  for (int v = 0; v < form.vectors; v++) pass_store(form.op, to + v * LANES, p->twin, totals[v]);
+  for (int v = 0; v < form.vectors; v++)
+    pass_store(form.op, to + pass_place(form, v), p->twin, totals[v]);
+}
+
+// Only the commonest passes earn a copy for whole groups, and the rest take those as ragged.
+INLINE bool pass_has_whole_groups(pass_form form) {
+  return form.op == PASS_MAX || form.op == PASS_SUM || form.op == PASS_WIDE_SUM;
+}
+
+// The form for what is left of a run: a ragged group, or a last vector that overlaps the others.
+INLINE pass_form pass_rest(pass_form form, int vectors, int64_t left) {
+  return (pass_form){form.op, form.from_input, vectors, vectors > 1, left - LANES};
 }
 
 INLINE void pass_one_by_one(pass_form form, pass_rules *rules, const pass *p, int64_t source,
                             lane *target) {
   const int64_t most = form.op == PASS_WIDE_SUM ? 8 : 16, run = p->run;
-  const pass_form single = {form.op, form.from_input, 1};
   for (int64_t t = 0; t < p->axis->target; t++, target += p->target_pitch) {
     const pk_span span = p->axis->spans[t];
     const int64_t from = source + span.first * p->source_pitch;
@@ -197,12 +213,17 @@ INLINE void pass_one_by_one(pass_form form, pass_rules *rules, const pass *p, in
       chunk = (pass_chunk){chunk.end, pk_min(chunk.end + most, span.count), span.count};
       cell *carry = p->carry;
       int64_t at = 0;
-      for (; at + GROUP * LANES <= run; at += GROUP * LANES, carry += GROUP) {
+      for (; pass_has_whole_groups(form) && at + GROUP * LANES <= run;
+           at += GROUP * LANES, carry += GROUP) {
         pass_reduce(form, rules, p, from + at, target + at, carry, chunk);
       }
-      for (; at < run; at += LANES, carry++) {
-        const int64_t place = pk_max(0, pk_min(at, run - LANES));
-        pass_reduce(single, rules, p, from + place, target + place, carry, chunk);
+      for (; at + LANES < run; at += GROUP * LANES, carry += GROUP) {
+        pass_reduce(pass_rest(form, GROUP, run - at), rules, p, from + at, target + at, carry,
+                    chunk);
+      }
+      if (at < run) {
+        at = pk_max(0, run - LANES);
+        pass_reduce(pass_rest(form, 1, 0), rules, p, from + at, target + at, carry, chunk);
       }
     } while (chunk.end < span.count);
   }
@@ -211,29 +232,43 @@ INLINE void pass_one_by_one(pass_form form, pass_rules *rules, const pass *p, in
 // One direction of a group. `tap` counts from the pivot, and `next` is the cell it names.
 typedef struct {
   cell totals[GROUP];
-  int64_t next, tap;
+  int64_t next, at, tap;
+  // For PASS_WIDE_SUM, a total's value holds just the latest taps. Every few taps these move into
+  // `earlier`, which the tag then holds as float32.
+  cell earlier[GROUP];
 } pass_runner;
 
-INLINE pass_runner pass_runner_at(pass_form form, const pass_rules *rules, int64_t next,
-                                  int64_t tap) {
-  pass_runner runner;
-  runner.next = next;
-  runner.tap = tap;
+INLINE void pass_start(pass_form form, const pass_rules *rules, pass_runner *runner, int64_t next,
+                       int64_t at, int64_t tap) {
+  runner->next = next;
+  runner->at = at;
+  runner->tap = tap;
   UNROLLED
-  for (int v = 0; v < form.vectors; v++) runner.totals[v] = pass_identity(form.op, rules);
-  return runner;
+  for (int v = 0; v < form.vectors; v++)
+    runner->totals[v] = runner->earlier[v] = pass_identity(form.op, rules);
 }
 
-INLINE void pass_take(pass_form form, pass_rules *rules, const pass *p, int64_t source,
-                      pass_runner *runner, int direction) {
+INLINE void pass_take(pass_form form, pass_rules *rules, const pass *p, pass_runner *runner,
+                      int direction) {
   cell taps[GROUP];
-  pass_load(form, rules, p, source + runner->next * p->source_pitch, runner->tap, taps);
+  pass_load(form, rules, p, runner->at, runner->tap, taps);
+  UNROLLED
+  for (int v = 0; v < form.vectors; v++)
+    runner->totals[v] = pass_join(form.op, rules, runner->totals[v], taps[v]);
+  runner->next += direction * p->axis->step;
+  runner->at += direction * p->axis->step * p->source_pitch;
+  runner->tap += direction;
+  if (form.op != PASS_WIDE_SUM || __builtin_expect((runner->tap & 7) != 0, 1)) return;
   UNROLLED
   for (int v = 0; v < form.vectors; v++) {
-    runner->totals[v] = pass_accumulate(form.op, rules, runner->totals[v], taps[v]);
+    runner->earlier[v] = pass_accumulate(form.op, rules, runner->earlier[v], runner->totals[v]);
+    runner->totals[v] = (cell){splat(0), (ivec)pass_settle(form.op, runner->earlier[v]).value};
   }
-  runner->next += direction * p->axis->step;
-  runner->tap += direction;
+}
+
+INLINE cell pass_running_total(pass_op op, cell total) {
+  if (op == PASS_WIDE_SUM) total.value += (vec)total.tag;
+  return total;
 }
 
 // Does the group of spans that starts with `first`, and returns the next group's first.
@@ -241,33 +276,41 @@ INLINE int64_t pass_group(pass_form form, pass_rules *rules, const pass *p, int6
                           lane *target, int64_t first) {
   const pk_span *spans = p->axis->spans;
   const int64_t step = p->axis->step, period = p->axis->period, targets = p->axis->target;
-  const int64_t pivot = spans[first].first + spans[first].count * step;
+  const int64_t pivot = spans[first].first + spans[first].count * step,
+                pitch = period * p->target_pitch;
   int64_t end = first + period;
   while (end < targets && spans[first].count > 0 && spans[end].count > 0 &&
-         spans[end].first <= pivot) {
+         spans[end].first <= pivot)
     end += period;
-  }
-  pass_runner back = pass_runner_at(form, rules, pivot - step, -1);
-  for (int64_t t = end - period; t >= first; t -= period) {
-    while (back.next >= spans[t].first) pass_take(form, rules, p, source, &back, -1);
+  pass_runner runner;
+  pass_start(form, rules, &runner, pivot - step, source + (pivot - step) * p->source_pitch, -1);
+  lane *to = target + end * p->target_pitch;
+  for (const pk_span *span = spans + end; span != spans + first;) {
+    span -= period;
+    to -= pitch;
+    while (runner.next >= span->first) pass_take(form, rules, p, &runner, -1);
     UNROLLED
     for (int v = 0; v < form.vectors; v++) {
-      pass_store(form.op, target + t * p->target_pitch + v * LANES, p->twin,
-                 pass_settle(form.op, back.totals[v]));
+      pass_store(form.op, to + pass_place(form, v), p->twin,
+                 pass_running_total(form.op, runner.totals[v]));
     }
   }
-  pass_runner forth = pass_runner_at(form, rules, pivot, 0);
-  for (int64_t t = first; t < end; t += period) {
-    const int64_t span_end = spans[t].first + spans[t].count * step;
-    while (forth.next < span_end) pass_take(form, rules, p, source, &forth, 1);
+  pass_start(form, rules, &runner, pivot, source + pivot * p->source_pitch, 0);
+  for (const pk_span *span = spans + first; span != spans + end; span += period, to += pitch) {
+    const int64_t span_end = span->first + span->count * step;
+    while (runner.next < span_end) pass_take(form, rules, p, &runner, 1);
+    // All are read before any is written, as they may overlap.
+    cell results[GROUP];
     UNROLLED
     for (int v = 0; v < form.vectors; v++) {
-      lane *to = target + t * p->target_pitch + v * LANES;
-      cell result = pass_join(form.op, rules, pass_load_lanes(form.op, to, p->twin),
-                              pass_settle(form.op, forth.totals[v]));
-      result.tag += isplat((spans[t].count - forth.tap) * p->axis->weight);
-      pass_store(form.op, to, p->twin, result);
+      results[v] =
+          pass_join(form.op, rules, pass_load_lanes(form.op, to + pass_place(form, v), p->twin),
+                    pass_running_total(form.op, runner.totals[v]));
+      results[v].tag += isplat((span->count - runner.tap) * p->axis->weight);
     }
+    UNROLLED
+    for (int v = 0; v < form.vectors; v++)
+      pass_store(form.op, to + pass_place(form, v), p->twin, results[v]);
   }
   return end;
 }
@@ -282,12 +325,15 @@ INLINE void pass_groups(pass_form form, pass_rules *rules, const pass *p, int64_
 INLINE void pass_sweep(pass_form form, pass_rules *rules, const pass *p, int64_t source,
                        lane *target) {
   int64_t at = 0;
-  for (; at + form.vectors * LANES <= p->run; at += form.vectors * LANES) {
+  for (; pass_has_whole_groups(form) && at + GROUP * LANES <= p->run; at += GROUP * LANES) {
     pass_groups(form, rules, p, source + at, target + at);
   }
-  for (; at < p->run; at += LANES) {
-    const int64_t place = pk_max(0, pk_min(at, p->run - LANES));
-    pass_groups((pass_form){form.op, form.from_input, 1}, rules, p, source + place, target + place);
+  for (; at + LANES < p->run; at += GROUP * LANES) {
+    pass_groups(pass_rest(form, GROUP, p->run - at), rules, p, source + at, target + at);
+  }
+  if (at < p->run) {
+    at = pk_max(0, p->run - LANES);
+    pass_groups(pass_rest(form, 1, 0), rules, p, source + at, target + at);
   }
 }
 
@@ -297,7 +343,10 @@ INLINE void pass_loops(pass_op op, bool from_input, pass_rules *shared_rules, co
   pass p = *given;
   p.axis = &axis;
   pass_rules rules = *shared_rules;
-  const pass_form form = {op, from_input, GROUP};
+  const pass_form form = {op, from_input, GROUP, false, 0};
+  // Hardware follows few streams, and a pass has one for each tap. Short runs usually lie end to
+  // end, so there the way ahead leads through many of them.
+  p.prefetch_bytes = p.run * ELEMENT_BYTES >= 1024 ? 384 : 8192;
   const bool sweeps = pk_axis_sweeps(&axis);
   const pass_loop *loops = given->loops;
   for (int64_t i = 0; i < loops[0].count; i++) {

@@ -21,7 +21,7 @@ static void list_taps(const pk_tile *tile, tap_list *list, int64_t depths, int64
   list->counts[0] = depths;
   list->counts[1] = rows;
   list->counts[2] = columns;
-  list->count = 0;
+  list->count = list->places[0] = 0;
   for (int64_t d = 0; d < depths; d++) {
     for (int64_t h = 0; h < rows; h++) {
       for (int64_t w = 0; w < columns; w++) {

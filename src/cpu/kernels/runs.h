@@ -115,15 +115,11 @@ static bool runs_attempt(fold_op op, const pk_tile *tile) {
 
 static bool runs_run(const pk_tile *tile) { return fold_run(tile, runs_attempt); }
 
-static bool is_one_row(const pk_tile *tile) {
-  return tile->flat && tile->channels == 1 && !tile->axes[0].active && !tile->axes[1].active;
-}
-
 static bool runs_suit(const pk_tile *tile) {
   pk_tile any_offsets = *tile;
   any_offsets.offset_format.bytes = 1;
   const pk_tile_axis *width = &tile->axes[2];
-  return fold_supports(&any_offsets) && is_one_row(tile) && width->step == 1 &&
+  return fold_supports(&any_offsets) && line_is_whole_plane(tile) && width->step == 1 &&
          width->most_taps >= (width->target == 1 ? 1 : 3) * LANES && !pk_axis_sweeps(width);
 }
 

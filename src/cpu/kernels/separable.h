@@ -24,7 +24,7 @@ static separable_layout separable_lay_out(const pk_tile *tile) {
   at.carry = at.divisors + (by_line ? target_line : 0);
   const int64_t longest_run =
       pk_max(width_first ? 0 : source_line, at.group_lines * tile->channels + LANES);
-  at.end = at.carry + 2 * (shifts && axes[2].window > 8 ? group : longest_run);
+  at.end = at.carry + 2 * ((shifts && axes[2].window > 8 ? group : longest_run) + GROUP * LANES);
   return at;
 }
 
@@ -67,7 +67,8 @@ INLINE void separable_emit(pk_op op, bool lane_divisors, const separable *s, con
   const int64_t twin = s->at.twin, last = pk_max(0, run - LANES);
   const lane *row_divisors = s->row_divisors;
   const ivec flip = s->rules.flip;
-  for (int64_t at = 0;; at = pk_min(at + LANES, last)) {
+  for (int64_t next = 0; next < run; next += LANES) {
+    const int64_t at = pk_min(next, last);
     vec value = load_lanes(from + at);
     if (op == PK_WINNER) {
       const ivec tag = (ivec)load_lanes(from + at + twin);
@@ -85,7 +86,6 @@ INLINE void separable_emit(pk_op op, bool lane_divisors, const separable *s, con
     } else {
       fold_store(op == PK_SUM ? FOLD_SUM : FOLD_MAX, to + at, value);
     }
-    if (at == last) break;
   }
 }
 

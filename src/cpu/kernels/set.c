@@ -13,18 +13,20 @@ const pk_kernel_set PK_SET_NAME = {LANES, {&SEPARABLE}};
 const pk_kernel_set PK_SET_NAME = {LANES, {&STRIPS, &SLIDING, &PIXELS, &RUNS, &SEPARABLE}};
 #elif defined(PK_ELEMENT_float16) || defined(PK_ELEMENT_bfloat16)
 #include "cpu/kernels/fill.h"
-#include "cpu/kernels/gather.h"
+#include "cpu/kernels/spread.h"
 
 // The kernels that add into memory, or leave partial results there, would round more than once.
-const pk_kernel_set PK_SET_NAME = {LANES,
-                                   {&FILL, &STRIPS, &SLIDING, &PIXELS, &RUNS, &GATHER, &SEPARABLE}};
+const pk_kernel_set PK_SET_NAME = {
+    LANES, {&FILL, &STRIPS, &SLIDING, &PIXELS, &RUNS, &SPREAD, &GATHER, &SEPARABLE}};
 #else
 #include "cpu/kernels/divide.h"
 #include "cpu/kernels/fill.h"
-#include "cpu/kernels/gather.h"
 #include "cpu/kernels/scatter.h"
+#include "cpu/kernels/spread.h"
+#include "cpu/kernels/strides.h"
 
-const pk_kernel_set PK_SET_NAME = {
-    LANES, {&FILL, &STRIPS, &SLIDING, &PIXELS, &RUNS, &GATHER, &SCATTER, &DIVIDE, &SEPARABLE}};
+const pk_kernel_set PK_SET_NAME = {LANES,
+                                   {&FILL, &STRIPS, &SLIDING, &PIXELS, &STRIDES, &RUNS, &SPREAD,
+                                    &GATHER, &SCATTER, &DIVIDE, &SEPARABLE}};
 #endif
 #endif

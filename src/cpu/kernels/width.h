@@ -133,7 +133,7 @@ typedef struct {
 static window_factors width_factors(const pk_tile *tile) {
   const int64_t window = tile->axes[2].window;
   window_factors best = {window, 1, 0};
-  for (int64_t outer = 2; outer * outer <= window && window > 7; outer++) {
+  for (int64_t outer = 2; outer * outer <= window && window > 5; outer++) {
     const int64_t spacing = window / outer, inner = window - (outer - 1) * spacing;
     if ((inner == spacing || tile->op != PK_SUM) && inner + outer < best.inner + best.outer) {
       best = (window_factors){inner, outer, spacing};
@@ -160,9 +160,36 @@ static width_method width_choose(const pk_tile *tile) {
   return shifted < turned ? WIDTH_SHIFTED : WIDTH_TURNED;
 }
 
+INLINE void width_shift_few(pass_op op, int taps, const lane *from, lane *to, int64_t run,
+                            int64_t pitch) {
+  for (int64_t at = 0; at < run; at += LANES) {
+    cell total = pass_load_lanes(op, from + at, 0);
+    UNROLLED
+    for (int t = 1; t < taps; t++)
+      total = pass_join(op, NULL, total, pass_load_lanes(op, from + at + t * pitch, 0));
+    store_lanes(to + at, total.value);
+  }
+}
+
+// Unrolls the commonest counts. False for any other.
+INLINE bool width_shift_unrolled(pass_op op, int64_t taps, const lane *from, lane *to, int64_t run,
+                                 int64_t pitch) {
+  switch (taps) {
+    case 2: width_shift_few(op, 2, from, to, run, pitch); return true;
+    case 3: width_shift_few(op, 3, from, to, run, pitch); return true;
+    case 4: width_shift_few(op, 4, from, to, run, pitch); return true;
+    case 5: width_shift_few(op, 5, from, to, run, pitch); return true;
+    default: return false;
+  }
+}
+
 // Reduces `taps` shifted copies of a run.
 static void width_shift(separable *s, const lane *from, lane *to, int64_t run, int64_t taps,
                         int64_t spacing) {
+  const int64_t pitch = spacing * s->tile->axes[2].step * s->tile->channels;
+  if (s->op == PASS_MAX && width_shift_unrolled(PASS_MAX, taps, from, to, run, pitch)) return;
+  if (IS_FLOAT && s->op == PASS_SUM && width_shift_unrolled(PASS_SUM, taps, from, to, run, pitch))
+    return;
   const pk_span span = {0, taps};
   const pk_tile_axis axis = {.target = 1,
                              .spans = &span,

@@ -7,6 +7,7 @@
 #include <immintrin.h>
 
 #define VECTOR_BYTES 32
+#define VECTOR_REGISTER "x"
 #include "cpu/simd/types.h"
 
 INLINE i32v blend(i32v mask, i32v yes, i32v no) {

@@ -7,6 +7,7 @@
 #include <immintrin.h>
 
 #define VECTOR_BYTES 64
+#define VECTOR_REGISTER "v"
 #include "cpu/simd/types.h"
 
 // The compiler makes one ternary logic instruction of this.

@@ -1,0 +1,319 @@
+// The inner loops of the strips kernel.
+//
+// A strip is one vector of adjacent outputs, followed down the plane. Each input row is reduced
+// across once, and the last few such rows stay in registers, so a 3x3 window costs three loads.
+// The taps that fall outside a row are the same all the way down, so their masks stay in registers
+// too, and a narrow plane costs no more for each vector than a wide one.
+#pragma once
+
+#include "cpu/kernels/fold.h"
+
+enum { STRIP_MOST_TAPS = 5, STRIP_MOST_ABREAST = 2 };
+
+typedef struct {
+  int taps, stride;
+  bool deep;  // has a depth axis, whose taps are counted at run time
+  bool edge;  // has taps outside the row
+  fold_op op;
+} strip_form;
+
+// Some planes, one output depth and some output rows, all small enough to stay in L1.
+typedef struct {
+  const pk_tile *tile;
+  pk_view source, target, offsets;  // at the band's first plane, depth tap and row
+  int64_t planes, depth_taps, source_rows, target_rows;
+  int64_t first_row;  // where the first window starts, among the source rows
+  const lane *row_divisors, *column_divisors;
+  lane depth_divisor;
+  const char *source_ahead, *target_ahead;  // the next band, fetched during this one
+  // Set by the walk, if rows are shorter than a vector and it does the planes in two halves.
+  int64_t split;
+} strip_band;
+
+// Such rows spill into the next, so the second half is stored this much further on.
+static inline int64_t strip_gap(const strip_band *band) {
+  return band->split ? band->target.pitch[PK_PLANE] + LANES : 0;
+}
+
+// Strips that are walked side by side: each starts at its own element of the target's rows, and
+// the second lies `plane_step` planes on. The walk is repeated in each plane, or along the row.
+typedef struct {
+  int64_t columns[STRIP_MOST_ABREAST], plane_step, repeats;
+  bool along_row;
+} strip_pair;
+
+typedef struct {
+  ivec masks[STRIP_MOST_TAPS];  // of the lanes whose tap lies inside the row; see strip_masked
+  ivec skipped_taps, outputs;
+  vec divisors;
+  int64_t source, target;  // from those of the first strip
+} strip;
+
+typedef struct {
+  fold_state state;
+  strip strips[STRIP_MOST_ABREAST];
+  int64_t tap_pitch, depth_pitch, depth_taps;
+  ivec depth_weight;
+} strip_walker;
+
+INLINE bool strip_is_bare_max(strip_form form) {
+  return form.op == FOLD_MAX || form.op == FOLD_FLIPPED;
+}
+
+// Light loops would be bound by their own bookkeeping, so they walk two strips at once.
+INLINE int strips_abreast(strip_form form) {
+  const bool light =
+      form.op != FOLD_CAREFUL && form.op != FOLD_WINNER && form.taps + form.stride <= 4;
+  return light ? STRIP_MOST_ABREAST : 1;
+}
+
+// At stride 1 the middle tap is always real, and the middle taps cover the row but for its ends.
+INLINE int strip_middle(strip_form form) { return (form.taps - 1) / 2; }
+
+// A bare max passes over a NaN that comes first, so setting a lane's bits hides it.
+INLINE bool strip_hides_as_nan(strip_form form) {
+  return IS_FLOAT && strip_is_bare_max(form) && form.stride == 1;
+}
+
+INLINE vec strip_masked(strip_form form, const strip *s, int tap, vec values) {
+  if (!form.edge || (form.stride == 1 && tap == strip_middle(form))) return values;
+  if (strip_hides_as_nan(form)) return (vec)((ivec)values | s->masks[tap]);
+  if (form.op == FOLD_SUM || IS_BYTE) return keep(s->masks[tap], values);
+  return vselect(s->masks[tap], values, splat(LOWEST));
+}
+
+// At stride 2, evens and odds are picked within blocks, which is cheap but leaves the outputs in
+// this order. One shuffle for each finished vector puts them right.
+INLINE ivec strip_lane_order(strip_form form) {
+  const ivec lanes = lane_numbers();
+  const ilane half = BLOCK_LANES / 2;
+  if (form.stride == 1) return lanes;
+  return lanes % half + lanes / (ilane)BLOCK_LANES * half + lanes / half % 2 * (ilane)(LANES / 2);
+}
+
+INLINE vec strip_in_order(strip_form form, vec values) {
+  const ivec lanes = lane_numbers();
+  const ilane half = BLOCK_LANES / 2, middle = LANES / 2;
+  if (form.stride == 1) return values;
+  return shuffle(values, values,
+                 lanes % half + lanes % middle / half * (ilane)BLOCK_LANES + lanes / middle * half);
+}
+
+INLINE vec strip_deal(strip_form form, vec lower, vec upper, int odd) {
+  const ivec evens = strip_lane_order(form) * 2;
+  const ivec block_start = lane_numbers() / (ilane)BLOCK_LANES * (ilane)BLOCK_LANES;
+  return shuffle(
+      lower, upper,
+      block_start + evens % (ilane)BLOCK_LANES + evens / (ilane)LANES * (ilane)LANES + (ilane)odd);
+}
+
+// Reduces one row of a strip. `middle` gets what the caller must still watch for NaN.
+INLINE cell strip_across(strip_form form, strip_walker *w, const strip *s, const element *row,
+                         vec *middle) {
+  const fold_op op = form.op;
+  vec taps[STRIP_MOST_TAPS];
+  if (form.stride == 1) {
+    UNROLLED
+    for (int t = 0; t < form.taps; t++) {
+      const element *from = row + t * w->tap_pitch;
+      taps[t] = op == FOLD_SUM || (op == FOLD_MAX && t != strip_middle(form))
+                    ? load(from)
+                    : fold_load(op, &w->state, from);
+    }
+    *middle = taps[strip_middle(form)];
+  } else {
+    const vec lower = fold_load(op, &w->state, row), upper = fold_load(op, &w->state, row + LANES);
+    taps[0] = strip_deal(form, lower, upper, 0);
+    taps[1] = strip_deal(form, lower, upper, 1);
+    // The odd lanes of one cell on, so that nothing past the last tap is read.
+    if (form.taps > 2) {
+      taps[2] = strip_deal(form, fold_load(op, &w->state, row + 1),
+                           fold_load(op, &w->state, row + 1 + LANES), 1);
+    }
+    *middle = lower + upper;
+  }
+  const int first = form.stride == 1 && op != FOLD_WINNER ? strip_middle(form) : 0;
+  cell total = fold_tap(op, strip_masked(form, s, first, taps[first]));
+  UNROLLED
+  for (int t = 0; t < form.taps; t++) {
+    if (t != first) total = fold_add(op, total, strip_masked(form, s, t, taps[t]), isplat(t));
+  }
+  return total;
+}
+
+// Reduces one row, through the depth, of each strip abreast.
+INLINE void strip_row(strip_form form, strip_walker *w, const element *row, bool real,
+                      cell *totals) {
+  const int abreast = strips_abreast(form);
+  if (__builtin_expect(!real, 0)) {
+    UNROLLED
+    for (int i = 0; i < abreast; i++) totals[i] = fold_identity(form.op);
+    return;
+  }
+  vec middles[STRIP_MOST_ABREAST];
+  UNROLLED
+  for (int i = 0; i < abreast; i++)
+    totals[i] = strip_across(form, w, &w->strips[i], row + w->strips[i].source, &middles[i]);
+  fold_watch(form.op, &w->state, middles, abreast);
+  ivec offset = w->depth_weight;
+  for (int64_t d = 1; form.deep && d < w->depth_taps; d++, offset += w->depth_weight) {
+    row += w->depth_pitch;
+    UNROLLED
+    for (int i = 0; i < abreast; i++) {
+      const cell next =
+          strip_across(form, w, &w->strips[i], row + w->strips[i].source, &middles[i]);
+      totals[i] = fold_join(form.op, totals[i], next, offset);
+    }
+    fold_watch(form.op, &w->state, middles, abreast);
+  }
+}
+
+INLINE ivec strip_lanes_before(strip_form form, int64_t cells) {
+  const int64_t lanes =
+      (pk_max(0, pk_min(cells, form.stride * LANES)) + form.stride - 1) / form.stride;
+  return (ivec)(strip_lane_order(form) < isplat(lanes));
+}
+
+INLINE strip strip_prepare(strip_form form, const strip_band *band, strip_pair pair, int i,
+                           int64_t tap_pitch) {
+  const pk_tile *tile = band->tile;
+  const int64_t moved = pair.columns[i] - pair.columns[0];
+  strip s = {
+      .source = moved * form.stride + i * pair.plane_step * band->source.pitch[PK_PLANE],
+      .target = moved + i * (pair.plane_step * band->target.pitch[PK_PLANE] + strip_gap(band))};
+  ivec none_yet = isplat(form.edge ? -1 : 0);
+  UNROLLED
+  for (int t = 0; t < form.taps; t++) {
+    if (!form.edge) break;
+    const int64_t tap =
+        tile->axes[2].start * tile->channels + pair.columns[i] * form.stride + t * tap_pitch;
+    const ivec real = ~strip_lanes_before(form, -tap) &
+                      strip_lanes_before(form, tile->axes[2].source * tile->channels - tap);
+    s.masks[t] = strip_hides_as_nan(form) ? ~real : real;
+    none_yet &= ~real;
+    s.skipped_taps -= none_yet;
+  }
+  s.outputs = (ivec)(lane_numbers() < isplat(pk_min(tile->axes[2].target * tile->channels, LANES)));
+  if (form.op == FOLD_SUM)
+    s.divisors = load_lanes(band->column_divisors + pair.columns[i]) * band->depth_divisor;
+  return s;
+}
+
+INLINE bool strip_walk(strip_form form, strip_band *band, strip_pair pair) {
+  const pk_tile *tile = band->tile;
+  const fold_op op = form.op;
+  const int kept = form.taps - form.stride, abreast = strips_abreast(form);
+  const int64_t source_pitch = band->source.pitch[PK_HEIGHT],
+                target_pitch = band->target.pitch[PK_HEIGHT];
+  const int64_t first_row = band->first_row,
+                end_row = first_row + kept + band->target_rows * form.stride;
+  const int64_t row_weight = tile->axes[1].weight, offset_pitch = band->offsets.pitch[PK_HEIGHT];
+  const uint64_t source_rows = (uint64_t)band->source_rows;
+  strip_walker w = {.state = fold_start(tile),
+                    .tap_pitch = tile->axes[2].step * tile->channels,
+                    .depth_pitch = band->source.pitch[PK_DEPTH] * tile->axes[0].step,
+                    .depth_taps = band->depth_taps,
+                    .depth_weight = isplat(tile->axes[0].weight)};
+  UNROLLED
+  for (int i = 0; i < abreast; i++) w.strips[i] = strip_prepare(form, band, pair, i, w.tap_pitch);
+  const char *source_ahead = band->source_ahead, *target_ahead = band->target_ahead;
+  const element *from = (const element *)band->source.data + first_row * source_pitch +
+                        tile->axes[2].start * tile->channels + pair.columns[0] * form.stride;
+  element *to = (element *)band->target.data + pair.columns[0];
+  uint8_t *offsets = op == FOLD_WINNER ? (uint8_t *)band->offsets.data + pair.columns[0] : NULL;
+  const int64_t step = abreast * LANES;
+  const int64_t source_skip = (pair.along_row ? step * form.stride : band->source.pitch[PK_PLANE]) -
+                              (end_row - first_row) * source_pitch;
+  const int64_t target_skip =
+      (pair.along_row ? step : band->target.pitch[PK_PLANE]) - band->target_rows * target_pitch;
+  const int64_t offset_skip =
+      (pair.along_row ? step : band->offsets.pitch[PK_PLANE]) - band->target_rows * offset_pitch;
+
+  for (int64_t left = pair.repeats; left > 0; left--, from += source_skip, to += target_skip) {
+    const lane *row_divisor = band->row_divisors;
+    int64_t row = first_row;
+    cell rows[STRIP_MOST_TAPS][STRIP_MOST_ABREAST];
+    UNROLLED
+    for (int r = 0; r < kept; r++, row++, from += source_pitch) {
+      strip_row(form, &w, from, (uint64_t)row < source_rows, rows[r + form.stride]);
+    }
+    do {
+      UNROLLED
+      for (int r = 0; r < kept * abreast; r++)
+        rows[r / abreast][r % abreast] = rows[r / abreast + form.stride][r % abreast];
+      UNROLLED
+      for (int r = kept; r < form.taps; r++, row++, from += source_pitch) {
+        strip_row(form, &w, from, (uint64_t)row < source_rows, rows[r]);
+      }
+      prefetch_next(&source_ahead, form.stride * form.stride * abreast * LANES);
+      prefetch_next(&target_ahead, abreast * LANES);
+      UNROLLED
+      for (int i = 0; i < abreast; i++) {
+        const strip *s = &w.strips[i];
+        cell total = rows[0][i];
+        UNROLLED
+        for (int r = 1; r < form.taps; r++) {
+          total = form.deep ? fold_interleave(op, total, rows[r][i], isplat(r * row_weight))
+                            : fold_join(op, total, rows[r][i], isplat(r * row_weight));
+        }
+        if (op == FOLD_WINNER) {
+          total.tag -= s->skipped_taps;
+          if (__builtin_expect(row < form.taps, 0))
+            total.tag -= isplat((form.taps - row) * row_weight);
+        }
+        total =
+            (cell){strip_in_order(form, total.value), (ivec)strip_in_order(form, (vec)total.tag)};
+        fold_store(op, to + s->target,
+                   fold_result(op, &w.state, total, s->divisors * *row_divisor));
+        if (op == FOLD_WINNER) fold_store_winner(&w.state, offsets, total, s->outputs);
+      }
+      to += target_pitch;
+      row_divisor++;
+      if (op == FOLD_WINNER) offsets += offset_pitch;
+    } while (row != end_row);
+    if (op == FOLD_WINNER) offsets += offset_skip;
+  }
+  band->source_ahead = source_ahead;
+  band->target_ahead = target_ahead;
+  return !any(w.state.alarm);
+}
+
+// Walks every strip of a band, and says whether the alarm stayed silent.
+INLINE bool strip_sweep(fold_op op, strip_form form, strip_band *band) {
+  form.op = op;
+  const pk_tile *tile = band->tile;
+  const pk_tile_axis *width = &tile->axes[2];
+  const int64_t row = width->target * tile->channels, last = pk_max(0, row - LANES);
+  const int64_t reach = (LANES - 1) * form.stride + (form.taps - 1) * width->step * tile->channels;
+  // Only the commonest loops earn a second copy without masks.
+  const bool has_interior = !form.deep && (op == FOLD_MAX || op == FOLD_SUM || IS_BYTE);
+  const int64_t start = width->start * tile->channels, step = strips_abreast(form) * LANES;
+  // The last column at which a strip lies wholly inside both rows.
+  const int64_t last_inside = pk_min(
+      row - LANES, pk_floor_div(width->source * tile->channels - 1 - reach - start, form.stride));
+  bool silent = true;
+  for (int64_t next = 0; next < row; next += step) {
+    strip_pair pair = {
+        {pk_min(next, last), pk_min(next + step - LANES, last)}, 0, band->planes, false};
+    const bool inside =
+        start + pair.columns[0] * form.stride >= 0 && pair.columns[1] <= last_inside;
+    if (inside && band->planes == 1) {
+      pair.along_row = true;
+      pair.repeats = (last_inside - pair.columns[1]) / step + 1;
+      next += (pair.repeats - 1) * step;
+    } else if (step > LANES && pair.columns[0] == pair.columns[1]) {
+      // A last odd strip pairs with itself in other planes.
+      pair.plane_step = band->planes / 2;
+      if (row < LANES) band->split = pair.plane_step;
+      pair.repeats -= pair.plane_step;
+    }
+    strip_form chosen = form;
+    if (has_interior && inside) {
+      silent &= strip_walk(chosen, band, pair);
+    } else {
+      chosen.edge = true;
+      silent &= strip_walk(chosen, band, pair);
+    }
+  }
+  return silent;
+}
