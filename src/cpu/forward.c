@@ -42,6 +42,7 @@ static const double *sum_marks(pk_worker *worker, const pk_placed_tile *placed,
   const pk_route *route = placed->route;
   pk_placed_tile summing = *placed;
   summing.tile.op = PK_SUM;
+
   pk_run_kernel(
       kernel, &summing,
       pk_scratch_source(worker, &summing.tile, route->staged_marks, POOLKIT_FLOAT64,
@@ -178,6 +179,7 @@ static void forward_tile(pk_worker *worker, pk_route_id id, const pk_source *x, 
   placed->tile.readable_begin = x->begin;
   placed->tile.readable_end = x->end;
   placed->tile.offsets = sinks->offsets.view;
+  placed->tile.repeats &= !placed->route->counter && !placed->route->piece_taps[0];
   const bool done = placed->route->finishes ? reduce_and_finish(worker, placed, x, sinks)
                                             : reduce(worker, placed, x, sinks->y);
   if (!done) pk_forward_box(worker, PK_GENERAL_WINNERS, x, box, sinks);

@@ -20,7 +20,7 @@ typedef struct {
   int64_t step;          // between the taps of a span
   int64_t period;        // spans this many targets apart lie on the same lattice, in order
   int64_t most_taps;
-  int64_t cycle;  // spans this many targets apart are likely to be equally long
+  int64_t cycle;  // spans this many targets apart are likely to be alike
   // Backward: whether source s has the window of adjacent targets that starts at first_window +
   // s * stride, and every window has a real cell.
   bool spreads;

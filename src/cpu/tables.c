@@ -33,7 +33,7 @@ pk_tile_axis pk_describe_axis(const pk_problem *problem, int a, bool transposed)
   if (transposed) {
     // At stride 1, the readers of a cell are themselves a window, of the same size.
     shape.regular = axis->stride == 1 && covers_input(axis);
-    if (axis->window % axis->stride != 0 && axis->stride <= 4) shape.cycle = axis->stride;
+    shape.cycle = axis->adaptive || axis->output == 1 ? 1 : axis->stride;
     const int64_t middle = axis->pad_before - axis->window / 2 * axis->dilation;
     shape.centred = middle >= 0 && middle + axis->input <= axis->output;
     shape.first_window = -axis->pad_before;

@@ -10,7 +10,12 @@ static void fill_plane(const element *from, element *to, int64_t count, lane div
     store_part(to, value, count);
     return;
   }
-  for (int64_t at = 0; at < count - LANES; at += LANES) store(to + at, value);
+  int64_t at = 0;
+  for (; at + GROUP * LANES < count; at += GROUP * LANES) {
+    UNROLLED
+    for (int v = 0; v < GROUP; v++) store(to + at + v * LANES, value);
+  }
+  for (; at < count - LANES; at += LANES) store(to + at, value);
   store(to + count - LANES, value);
 }
 

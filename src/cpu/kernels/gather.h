@@ -3,9 +3,9 @@
 // written once, and in a fixed order of additions.
 #pragma once
 
-#include "cpu/kernels/lines.h"
+#include "cpu/kernels/stretches.h"
 
-// Beyond this many readers a cell, scattering the gradient is less work.
+// Beyond about this many readers a cell, or cells a window, scattering the gradient is less work.
 enum { GATHER_MOST_READERS = 27 };
 
 // Which tap of the window of `source` the target is, along one axis.
@@ -43,7 +43,7 @@ static int64_t gather_list_rows(const pk_tile *tile, line_place line, gather_row
   return count;
 }
 
-// One source of a target, from the first in its row.
+// One source of the first target of a stretch.
 typedef struct {
   const element *source;
   const void *key;  // or offset
@@ -52,49 +52,39 @@ typedef struct {
 
 typedef struct {
   const gather_term *terms, *terms_end;
-  const pk_span *spans;
   element *target;
   const element *target_keys;
   int64_t source_pitch, key_pitch, target_pitch;
-} gather_line;
+  const char *target_ahead;  // the next line, fetched during this one
+} gather_stretch;
 
-// The columns all have the line's terms.
-INLINE void gather_block(int op, void *given_line, vector_block block) {
-  const gather_line *line = given_line;
+INLINE void gather_group(int op, void *given_stretch, vector_group group) {
+  gather_stretch *s = given_stretch;
+  prefetch_next(&s->target_ahead, GROUP * LANES);
   vec totals[GROUP], keys[GROUP];
-  int64_t sources[GROUP], source_keys[GROUP], targets[GROUP];
   UNROLLED
-  for (int v = 0; v < block.vectors; v++) {
-    const int64_t column = block_column(block, v), channel = block_channel(block, v);
-    sources[v] = line->spans[column].first * line->source_pitch + channel;
-    source_keys[v] = line->spans[column].first * line->key_pitch + channel;
-    targets[v] = column * line->target_pitch + channel;
+  for (int v = 0; v < GROUP; v++) {
     totals[v] = splat(0);
-    if (op == PK_MATCH) keys[v] = load(line->target_keys + targets[v]);
+    if (op == PK_MATCH) keys[v] = load(s->target_keys + group_place(group, v, s->target_pitch));
   }
-  for (const gather_term *term = line->terms; term < line->terms_end; term++) {
-    // Adjacent vectors are reached from one address.
-    const element *source = term->source + sources[0];
-    const char *key =
-        (const char *)term->key + source_keys[0] * (op == PK_MATCH ? ELEMENT_BYTES : 1);
+  for (const gather_term *term = s->terms; term < s->terms_end; term++) {
     UNROLLED
-    for (int v = 0; v < block.vectors; v++) {
-      const int64_t to_source = block.channel_step ? v * LANES : sources[v] - sources[0];
-      const int64_t to_key = block.channel_step ? v * LANES : source_keys[v] - source_keys[0];
+    for (int v = 0; v < GROUP; v++) {
+      const int64_t key = group_place(group, v, s->key_pitch);
       const ivec claims =
           op == PK_MATCH
-              ? (ivec)(load((const element *)key + to_key) == keys[v])
-              : (ivec)(load_byte_offsets((const uint8_t *)key + to_key) == isplat(term->offset));
-      totals[v] += keep(claims, load(source + to_source));
+              ? (ivec)(load((const element *)term->key + key) == keys[v])
+              : (ivec)(load_byte_offsets((const uint8_t *)term->key + key) == isplat(term->offset));
+      totals[v] += keep(claims, load(term->source + group_place(group, v, s->source_pitch)));
     }
   }
   UNROLLED
-  for (int v = 0; v < block.vectors; v++) store(line->target + targets[v], totals[v]);
+  for (int v = 0; v < GROUP; v++)
+    store(s->target + group_place(group, v, s->target_pitch), totals[v]);
 }
 
 static bool gather_alike(const pk_tile *tile, int64_t a, int64_t b) {
   const pk_tile_axis *width = &tile->axes[2];
-  if (width->spans[a].count != width->spans[b].count) return false;
   for (int64_t t = 0; tile->op == PK_ROUTE && t < width->spans[a].count; t++) {
     if (gather_tap(width, width->spans[a].first + t * width->step, a) !=
         gather_tap(width, width->spans[b].first + t * width->step, b)) {
@@ -104,24 +94,19 @@ static bool gather_alike(const pk_tile *tile, int64_t a, int64_t b) {
   return true;
 }
 
-// Columns this far apart are likely to be alike.
-static int64_t gather_cycle(const pk_tile *tile) {
-  return tile->op == PK_ROUTE ? tile->axes[2].stride : tile->axes[2].cycle;
-}
-
 static gather_term *gather_list_terms(const pk_tile *tile, const gather_row *rows,
                                       int64_t row_count, int64_t column, gather_term *term) {
   const pk_tile_axis *width = &tile->axes[2];
   const pk_span span = width->spans[column];
   for (int64_t t = 0; t < span.count; t++) {
-    const int64_t in_source = t * width->step * tile->source.pitch[PK_WIDTH];
-    const int64_t tap =
-        tile->op == PK_ROUTE ? gather_tap(width, span.first + t * width->step, column) : 0;
+    const int64_t w = span.first + t * width->step;
+    const int64_t in_source = w * tile->source.pitch[PK_WIDTH];
+    const int64_t tap = tile->op == PK_ROUTE ? gather_tap(width, w, column) : 0;
     for (const gather_row *row = rows; row < rows + row_count; row++, term++) {
       term->source = (const element *)tile->source.data + row->source + in_source;
       term->key =
           tile->op == PK_ROUTE
-              ? (const void *)(row->offsets + t * width->step * tile->offsets.pitch[PK_WIDTH])
+              ? (const void *)(row->offsets + w * tile->offsets.pitch[PK_WIDTH])
               : (const void *)((const element *)tile->source_keys + row->source + in_source);
       term->offset = (ilane)(row->offset + tap);
     }
@@ -130,35 +115,25 @@ static gather_term *gather_list_terms(const pk_tile *tile, const gather_row *row
 }
 
 INLINE void gather_lines(pk_op op, const pk_tile *tile) {
-  const pk_tile_axis *width = &tile->axes[2];
-  const int64_t *pitch = tile->target.pitch, columns = width->target, cycle = gather_cycle(tile),
-                channels = tile->channels;
-  int64_t *stretch_ends = (int64_t *)tile->scratch;
-  gather_row *rows = (gather_row *)(stretch_ends + columns);
+  const int64_t target_pitch = tile->target.pitch[PK_WIDTH], channels = tile->channels;
+  const stretch *stretches = list_stretches(tile, gather_alike);
+  gather_row *rows = (gather_row *)(tile->scratch + stretch_list_bytes(tile));
   gather_term *terms = (gather_term *)(rows + tile->axes[0].most_taps * tile->axes[1].most_taps);
-  for (int64_t w = columns - 1; w >= 0 && !tile->repeats; w--) {
-    stretch_ends[w] = w + cycle < columns && gather_alike(tile, w, w + cycle)
-                          ? stretch_ends[w + cycle]
-                          : w + cycle;
-  }
-  gather_line line = {
-      .terms = terms,
-      .spans = width->spans,
-      .source_pitch = tile->source.pitch[PK_WIDTH],
-      .key_pitch = (op == PK_ROUTE ? &tile->offsets : &tile->source)->pitch[PK_WIDTH],
-      .target_pitch = pitch[PK_WIDTH]};
-  for (line_place place = {0}; place.plane < tile->planes; line_advance(tile, &place)) {
-    const int64_t row_count = gather_list_rows(tile, place, rows);
-    line.target = line_in(&tile->target, ELEMENT_BYTES, place);
-    if (op == PK_MATCH)
-      line.target_keys =
-          (const element *)(tile->target_keys + ((char *)line.target - tile->target.data));
-    for (int64_t phase = 0; phase < pk_min(cycle, columns); phase++) {
-      for (int64_t w = phase; w < columns; w = stretch_ends[w]) {
-        line.terms_end = gather_list_terms(tile, rows, row_count, w, terms);
-        line_visit_blocks(gather_block, op, &line, channels, w, pk_min(stretch_ends[w], columns),
-                          cycle);
-      }
+  gather_stretch s = {.terms = terms, .target_pitch = tile->axes[2].cycle * target_pitch};
+  for (line_place line = {0}; line.plane < tile->planes; line_advance(tile, &line)) {
+    const int64_t row_count = gather_list_rows(tile, line, rows);
+    element *target = line_in(&tile->target, ELEMENT_BYTES, line);
+    s.target_ahead = (const char *)(target + tile->target.pitch[PK_HEIGHT]);
+    for (const stretch *next = stretches; next->count > 0; next++) {
+      s.terms_end = gather_list_terms(tile, rows, row_count, next->column, terms);
+      s.source_pitch = next->source_step * tile->source.pitch[PK_WIDTH];
+      s.key_pitch =
+          op == PK_ROUTE ? next->source_step * tile->offsets.pitch[PK_WIDTH] : s.source_pitch;
+      s.target = target + next->column * target_pitch;
+      if (op == PK_MATCH)
+        s.target_keys =
+            (const element *)(tile->target_keys + ((char *)s.target - tile->target.data));
+      visit_groups(gather_group, op, &s, channels, next->count);
     }
   }
 }
@@ -175,11 +150,15 @@ static bool gather_run(const pk_tile *tile) {
 static bool gather_suits(const pk_tile *tile) {
   return tile->op == PK_MATCH ||
          (tile->op == PK_ROUTE && tile->channels >= LANES && tile->offset_format.bytes == 1 &&
-          pk_tile_taps(tile) <= GATHER_MOST_READERS);
+          pk_tile_taps(tile) <= GATHER_MOST_READERS &&
+          2 * GATHER_MOST_READERS * tile->axes[0].source * tile->axes[1].source *
+                  tile->axes[2].source >
+              pk_tile_taps(tile) * tile->axes[0].target * tile->axes[1].target *
+                  tile->axes[2].target);
 }
 
 static size_t gather_scratch_bytes(const pk_tile *tile) {
-  return (size_t)tile->axes[2].target * sizeof(int64_t) +
+  return stretch_list_bytes(tile) +
          (size_t)(tile->axes[0].most_taps * tile->axes[1].most_taps) * sizeof(gather_row) +
          (size_t)pk_tile_taps(tile) * sizeof(gather_term);
 }

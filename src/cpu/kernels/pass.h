@@ -25,6 +25,7 @@ typedef struct {
   ivec flip, alarm;
   ivec skips_nan, skips_lowest, skips_nodata, last_wins, no_winner;
   vec nodata;
+  bool plain;  // the first of equal cells wins, and none is a gap
 } pass_rules;
 
 typedef struct {
@@ -70,7 +71,8 @@ static pass_rules pass_rules_for(const pk_contest *contest) {
                       .skips_nodata = isplat(-contest->has_nodata),
                       .last_wins = isplat(-contest->last_wins),
                       .no_winner = isplat(contest->last_wins ? -NO_WINNER : NO_WINNER),
-                      .nodata = splat(nodata)};
+                      .nodata = splat(nodata),
+                      .plain = !contest->last_wins && !contest->has_nodata};
 }
 
 // Between a float's bits and an integer that sorts as it does.
@@ -166,17 +168,48 @@ typedef struct {
   int64_t begin, end, count;
 } pass_chunk;
 
+// Finds the winners of a chunk of the input as the register kernels do, which is far less work.
+// False if that met what only the total order can settle.
+INLINE bool pass_find_plain_winners(pass_form form, const pass_rules *rules, const pass *p,
+                                    int64_t from, pass_chunk chunk, cell *totals) {
+  if (!IS_FLOAT || form.op != PASS_WINNER || !form.from_input || !rules->plain || p->run < LANES)
+    return false;
+  fold_state state = {.flip = rules->flip};
+  vec taps[GROUP];
+  UNROLLED
+  for (int v = 0; v < form.vectors; v++) totals[v] = fold_identity(FOLD_WINNER);
+  for (int64_t t = chunk.begin; t < chunk.end; t++) {
+    const element *tap = (const element *)p->source + from + t * p->source_pitch * p->axis->step;
+    UNROLLED
+    for (int v = 0; v < form.vectors; v++) {
+      taps[v] = fold_load(FOLD_WINNER, &state, tap + pass_place(form, v));
+      totals[v] = fold_add(FOLD_WINNER, totals[v], taps[v], isplat(t * p->axis->weight));
+    }
+    fold_watch(FOLD_WINNER, &state, taps, form.vectors);
+    const char *ahead = (const char *)tap + p->prefetch_bytes;
+    prefetch_next(&ahead, form.vectors * LANES);
+  }
+  UNROLLED
+  for (int v = 0; v < form.vectors; v++) {
+    state.alarm |= (ivec)(totals[v].value == splat(LOWEST));
+    totals[v].value = (vec)sortable((ivec)(totals[v].value + 0));
+  }
+  return !any(state.alarm);
+}
+
 INLINE void pass_reduce(pass_form form, pass_rules *rules, const pass *p, int64_t from, lane *to,
                         cell *carry, pass_chunk chunk) {
   const int64_t tap_pitch = p->source_pitch * p->axis->step;
   cell totals[GROUP], taps[GROUP];
-  UNROLLED
-  for (int v = 0; v < form.vectors; v++) totals[v] = pass_identity(form.op, rules);
-  for (int64_t t = chunk.begin; t < chunk.end; t++) {
-    pass_load(form, rules, p, from + t * tap_pitch, t, taps);
+  if (!pass_find_plain_winners(form, rules, p, from, chunk, totals)) {
     UNROLLED
-    for (int v = 0; v < form.vectors; v++)
-      totals[v] = pass_join(form.op, rules, totals[v], taps[v]);
+    for (int v = 0; v < form.vectors; v++) totals[v] = pass_identity(form.op, rules);
+    for (int64_t t = chunk.begin; t < chunk.end; t++) {
+      pass_load(form, rules, p, from + t * tap_pitch, t, taps);
+      UNROLLED
+      for (int v = 0; v < form.vectors; v++)
+        totals[v] = pass_join(form.op, rules, totals[v], taps[v]);
+    }
   }
   if (chunk.end - chunk.begin < chunk.count) {
     UNROLLED
@@ -346,7 +379,10 @@ INLINE void pass_loops(pass_op op, bool from_input, pass_rules *shared_rules, co
   const pass_form form = {op, from_input, GROUP, false, 0};
   // Hardware follows few streams, and a pass has one for each tap. Short runs usually lie end to
   // end, so there the way ahead leads through many of them.
-  p.prefetch_bytes = p.run * ELEMENT_BYTES >= 1024 ? 384 : 8192;
+  const int64_t run_bytes = p.run * ELEMENT_BYTES;
+  p.prefetch_bytes = run_bytes > 1024 || (run_bytes > 256 && p.source_pitch != p.run)
+                         ? 256
+                         : pk_max(8192, 16 * run_bytes);
   const bool sweeps = pk_axis_sweeps(&axis);
   const pass_loop *loops = given->loops;
   for (int64_t i = 0; i < loops[0].count; i++) {

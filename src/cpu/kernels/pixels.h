@@ -2,10 +2,14 @@
 #pragma once
 
 #include "cpu/kernels/fold.h"
-#include "cpu/kernels/lines.h"
+#include "cpu/kernels/stretches.h"
 
-// A float32 sum of this many taps, one after another, still meets the error bound.
-enum { PIXEL_MOST_TAPS = 30 };
+enum {
+  PIXEL_MOST_TAPS = 128,
+  PIXEL_MOST_SUMMED = 30,      // one after another in float32, within the error bound
+  PIXEL_MOST_OVERLAPPED = 12,  // beyond this, sharing work between windows is faster
+  PIXEL_LISTS = 4              // are kept, for windows at borders and between them
+};
 
 typedef struct {
   int64_t counts[PK_AXES];
@@ -57,6 +61,7 @@ INLINE void pixel_reduce(fold_op op, int vectors, fold_state *state, const tap_l
     totals[v] = fold_tap(op, taps[v]);
   }
   fold_watch(op, state, taps, vectors);
+
   for (int64_t t = 1; t < count; t++) {
     UNROLLED
     for (int v = 0; v < vectors; v++) {
@@ -67,7 +72,7 @@ INLINE void pixel_reduce(fold_op op, int vectors, fold_state *state, const tap_l
   }
 }
 
-// One line of outputs.
+// One stretch of a line of outputs.
 typedef struct {
   fold_state state;
   const tap_list *list;
@@ -75,75 +80,109 @@ typedef struct {
   element *target;
   uint8_t *offsets;
   int64_t source_pitch, target_pitch, offset_pitch;
-  const pk_span *spans;
-  const lane *divisors;
-  lane divisor;
-} pixel_line;
+  vec divisor;
+  bool multiplies;  // `divisor` is the reciprocal of a power of two, which is exact and far cheaper
+  const char *target_ahead;  // the next line, if this one is written in phases; else NULL
+} pixel_stretch;
 
-// The columns all have the list's taps.
-INLINE void pixel_block(int given_op, void *given_line, vector_block block) {
+INLINE void pixel_group(int given_op, void *given_stretch, vector_group group) {
   const fold_op op = (fold_op)given_op;
-  pixel_line *line = given_line;
+  pixel_stretch *s = given_stretch;
+  const int64_t count = s->list->count;
   const element *from[GROUP];
   cell totals[GROUP];
   UNROLLED
-  for (int v = 0; v < block.vectors; v++) {
-    from[v] = line->source + line->spans[block_column(block, v)].first * line->source_pitch +
-              block_channel(block, v);
+  for (int v = 0; v < GROUP; v++) from[v] = s->source + group_place(group, v, s->source_pitch);
+  pixel_reduce(op, GROUP, &s->state, s->list, count, from, totals);
+  if (op == FOLD_SUM && s->target_ahead) prefetch_next(&s->target_ahead, GROUP * LANES);
+  if (op == FOLD_SUM && s->multiplies) {
+    UNROLLED
+    for (int v = 0; v < GROUP; v++)
+      store(s->target + group_place(group, v, s->target_pitch), totals[v].value * s->divisor);
+    return;
   }
-  pixel_reduce(op, block.vectors, &line->state, line->list, line->list->count, from, totals);
   UNROLLED
-  for (int v = 0; v < block.vectors; v++) {
-    const int64_t w = block_column(block, v), c = block_channel(block, v);
-    fold_store(op, line->target + w * line->target_pitch + c,
-               fold_result(op, &line->state, totals[v], splat(line->divisor * line->divisors[w])));
-    if (op == FOLD_WINNER) {
-      fold_store_winner(&line->state, line->offsets + w * line->offset_pitch + c, totals[v],
-                        isplat(-1));
+  for (int v = 0; v < GROUP; v++) {
+    fold_store(op, s->target + group_place(group, v, s->target_pitch),
+               fold_result(op, &s->state, totals[v], s->divisor));
+    if (op != FOLD_WINNER) continue;
+    uint8_t *offsets = s->offsets + group_place(group, v, s->offset_pitch);
+    if (__builtin_expect(count == 0, 0)) {
+      store_offsets(offsets, 1, isplat(-1), LANES);
+    } else {
+      fold_store_winner(&s->state, offsets, totals[v], isplat(-1));
     }
   }
 }
 
-INLINE bool pixels_fold(fold_op op, const pk_tile *tile) {
+INLINE bool is_power_of_two(double value) {
+  uint64_t bits;
+  memcpy(&bits, &value, sizeof bits);
+  return value >= 1 && bits << 12 == 0;
+}
+
+static bool pixels_alike(const pk_tile *tile, int64_t a, int64_t b) {
+  return divisors_of(&tile->axes[2])[a] == divisors_of(&tile->axes[2])[b];
+}
+
+INLINE bool pixels_fold(fold_op op, const pk_tile *tile, const stretch *stretches,
+                        tap_list *lists) {
   const pk_tile_axis *width = &tile->axes[2];
-  const int64_t lines = line_count(tile), columns = width->target, cycle = width->cycle,
-                channels = tile->channels;
-  tap_list list;
-  list_taps(tile, &list, 0, 0, 0);
-  pixel_line line = {.state = fold_start(tile),
-                     .list = &list,
-                     .source_pitch = tile->source.pitch[PK_WIDTH],
-                     .target_pitch = tile->target.pitch[PK_WIDTH],
-                     .offset_pitch = tile->offsets.pitch[PK_WIDTH],
-                     .spans = width->spans,
-                     .divisors = divisors_of(width)};
-  line_place place = {0};
-  for (int64_t i = 0; i < lines && !any(line.state.alarm); i++, line_advance(tile, &place)) {
-    line.source = line_in(&tile->source, ELEMENT_BYTES, line_source(tile, place));
-    line.target = line_in(&tile->target, ELEMENT_BYTES, place);
-    if (op == FOLD_WINNER) line.offsets = line_in(&tile->offsets, 1, place);
-    line.divisor = line_divisor(tile, place);
-    for (int64_t phase = 0; phase < cycle; phase++) {
-      for (int64_t w = phase, end; w < columns; w = end) {
-        end = line_stretch_end(width, w);
-        update_taps(tile, &list, tile->axes[0].spans[place.depth].count,
-                    tile->axes[1].spans[place.row].count, line.spans[w].count);
-        line_visit_blocks(pixel_block, op, &line, channels, w, pk_min(end, columns), cycle);
-      }
+  const int64_t source_pitch = tile->source.pitch[PK_WIDTH],
+                target_pitch = tile->target.pitch[PK_WIDTH];
+  const int64_t offset_pitch = tile->offsets.pitch[PK_WIDTH], channels = tile->channels;
+
+  pixel_stretch s = {.state = fold_start(tile),
+                     .target_pitch = width->cycle * target_pitch,
+                     .offset_pitch = width->cycle * offset_pitch};
+  for (line_place line = {0}; line.plane < tile->planes && !any(s.state.alarm);
+       line_advance(tile, &line)) {
+    const element *source = line_in(&tile->source, ELEMENT_BYTES, line_source(tile, line));
+    element *target = line_in(&tile->target, ELEMENT_BYTES, line);
+    uint8_t *offsets = op == FOLD_WINNER ? line_in(&tile->offsets, 1, line) : NULL;
+    const int64_t depths = tile->axes[0].spans[line.depth].count,
+                  rows = tile->axes[1].spans[line.row].count;
+    const lane divisor = line_divisor(tile, line);
+    if (width->cycle > 1) s.target_ahead = (const char *)(target + tile->target.pitch[PK_HEIGHT]);
+    for (const stretch *next = stretches; next->count > 0; next++) {
+      const pk_span span = width->spans[next->column];
+      tap_list *list = &lists[(span.count + PIXEL_LISTS / 2 * rows) & (PIXEL_LISTS - 1)];
+      update_taps(tile, list, depths, rows, span.count);
+      s.list = list;
+      s.source = source + span.first * source_pitch;
+      s.source_pitch = next->source_step * source_pitch;
+
+      s.target = target + next->column * target_pitch;
+      if (op == FOLD_WINNER) s.offsets = offsets + next->column * offset_pitch;
+      s.divisor = splat(divisor * divisors_of(width)[next->column]);
+      s.multiplies = op == FOLD_SUM && is_power_of_two((double)s.divisor[0]);
+      if (s.multiplies) s.divisor = 1 / s.divisor;
+      visit_groups(pixel_group, op, &s, channels, next->count);
     }
   }
-  return !any(line.state.alarm);
+  return !any(s.state.alarm);
 }
 
 static bool pixels_attempt(fold_op op, const pk_tile *tile) {
-  return WITH_CONSTANT_FOLD(op, pixels_fold, tile);
+  tap_list *lists = (tap_list *)(tile->scratch + stretch_list_bytes(tile));
+  for (int i = 0; i < PIXEL_LISTS; i++) list_taps(tile, &lists[i], 0, 0, 0);
+  return WITH_CONSTANT_FOLD(op, pixels_fold, tile, list_stretches(tile, pixels_alike), lists);
 }
 
 static bool pixels_run(const pk_tile *tile) { return fold_run(tile, pixels_attempt); }
 
-static bool pixels_suit(const pk_tile *tile) {
-  return fold_supports(tile) && tile->channels >= LANES && pk_tile_taps(tile) <= PIXEL_MOST_TAPS &&
-         !pk_axis_sweeps(&tile->axes[2]) && !pk_axis_sweeps(&tile->axes[1]);
+static size_t pixels_scratch_bytes(const pk_tile *tile) {
+  return stretch_list_bytes(tile) + PIXEL_LISTS * sizeof(tap_list);
 }
 
-static const pk_kernel PIXELS = {"pixels", pixels_suit, NULL, pixels_run, PK_STREAMING};
+static bool pixels_suit(const pk_tile *tile) {
+  const int64_t taps = pk_tile_taps(tile);
+  const bool overlaps = pk_axis_sweeps(&tile->axes[2]) || pk_axis_sweeps(&tile->axes[1]);
+  return fold_supports(tile) && tile->channels >= LANES &&
+         taps <= (tile->op == PK_WINNER ? (overlaps ? PIXEL_MOST_SUMMED : PIXEL_MOST_TAPS)
+                  : overlaps            ? PIXEL_MOST_OVERLAPPED
+                                        : PIXEL_MOST_SUMMED);
+}
+
+static const pk_kernel PIXELS = {"pixels", pixels_suit, pixels_scratch_bytes, pixels_run,
+                                 PK_STREAMING};

@@ -43,6 +43,8 @@ INLINE cell run_reduce(fold_op op, fold_state *state, const element *from, int64
       totals[v] = fold_add(op, totals[v], taps[v], isplat(0));
     }
     fold_watch(op, state, taps, GROUP);
+    const char *ahead = (const char *)(from + at) + 2048;
+    prefetch_next(&ahead, GROUP * LANES);
   }
   UNROLLED
   for (int v = 1; v < GROUP; v++, at += LANES) {

@@ -1,0 +1,84 @@
+// For the kernels with vectors along the channels: cuts a line into stretches of columns that are
+// all reduced alike, and a stretch into groups of vectors.
+#pragma once
+
+#include "cpu/kernels/lines.h"
+
+// `count` columns, a cycle apart, whose spans are `source_step` apart.
+typedef struct {
+  int64_t column, count, source_step;
+} stretch;
+
+static inline size_t stretch_list_bytes(const pk_tile *tile) {
+  return (size_t)(tile->axes[2].target + 1) * sizeof(stretch);
+}
+
+// Lists the stretches at the start of scratch, ending with an empty one.
+static const stretch *list_stretches(const pk_tile *tile,
+                                     bool (*alike)(const pk_tile *, int64_t, int64_t)) {
+  const pk_tile_axis *width = &tile->axes[2];
+  const pk_span *spans = width->spans;
+  const int64_t cycle = width->cycle;
+  stretch *next = (stretch *)tile->scratch;
+  if (tile->repeats) return next;
+  for (int64_t phase = 0; phase < pk_min(cycle, width->target); phase++) {
+    for (int64_t w = phase; w < width->target; next++) {
+      const int64_t first = w;
+      *next = (stretch){first, 1,
+                        w + cycle < width->target ? spans[w + cycle].first - spans[w].first : 0};
+      for (w += cycle;
+           w < width->target && spans[w].count == spans[first].count &&
+           spans[w].first - spans[w - cycle].first == next->source_step && alike(tile, first, w);
+           w += cycle) {
+        next->count++;
+      }
+    }
+  }
+  next->count = 0;
+  return (stretch *)tile->scratch;
+}
+
+typedef enum {
+  GROUP_OF_CHANNELS,
+  GROUP_OF_COLUMNS,       // the same channels of neighbouring columns
+  GROUP_OF_LAST_CHANNELS  // stops at the last channel, so its vectors may overlap
+} group_kind;
+
+typedef struct {
+  group_kind kind;
+  int64_t column, channel, last_channel;  // the column counts within the stretch
+} vector_group;
+
+// Where a group's vector lies, in an array whose columns of the stretch are `pitch` apart.
+INLINE int64_t group_place(vector_group group, int v, int64_t pitch) {
+  const int64_t first = group.column * pitch + group.channel;
+  if (group.kind == GROUP_OF_COLUMNS) return first + v * pitch;
+  return first + (group.kind == GROUP_OF_CHANNELS
+                      ? v * LANES
+                      : pk_min(v * LANES, group.last_channel - group.channel));
+}
+
+// Covers a stretch with groups, some of which overlap. `visit` is constant, and so is inlined for
+// each kind.
+INLINE void visit_groups(void (*visit)(int op, void *line, vector_group), int op, void *line,
+                         int64_t channels, int64_t columns) {
+  const int64_t grouped = channels - channels % (GROUP * LANES), last = channels - LANES;
+  for (int64_t column = 0; column < columns && grouped > 0; column++) {
+    for (int64_t c = 0; c < grouped; c += GROUP * LANES)
+      visit(op, line, (vector_group){GROUP_OF_CHANNELS, column, c, last});
+  }
+  if (grouped == channels) return;
+  if (columns < GROUP || channels - grouped > (GROUP - 1) * LANES) {
+    for (int64_t column = 0; column < columns; column++) {
+      visit(op, line, (vector_group){GROUP_OF_LAST_CHANNELS, column, pk_min(grouped, last), last});
+    }
+    return;
+  }
+  for (int64_t column = 0; column < columns; column += GROUP) {
+    for (int64_t c = grouped; c < channels; c += LANES) {
+      visit(
+          op, line,
+          (vector_group){GROUP_OF_COLUMNS, pk_min(column, columns - GROUP), pk_min(c, last), last});
+    }
+  }
+}
