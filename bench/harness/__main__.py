@@ -16,7 +16,7 @@ from .selection import Selection
 from .sweep import sweep_cases
 
 SUITES = ("workloads", "more-models", "sweep", "targets")
-ROUNDS, SWEEP_ROUNDS = 10, 3
+ROUNDS, FEW_ROUNDS = 6, 3
 SWEEP_SEED, SWEEP_CASES, SWEEP_ROWS_SHOWN = 1, 200, 40
 STEPS = """steps:
   workloads    layers of well-known models, from bench/workloads.tsv (the default)
@@ -61,7 +61,7 @@ def _parse_arguments() -> argparse.Namespace:
     add("--layout", choices=("first", "last"), help="only channels first, or last")
     add("--mode", choices=[mode.name for mode in Mode], help="backward is for targets alone")
     add("--threads", type=_threads, metavar="N|all", help="default: 1 and all (sweep, targets: 1)")
-    add("--rounds", type=_positive, metavar="N", help=f"default: {ROUNDS} (sweep: {SWEEP_ROUNDS})")
+    add("--rounds", type=_positive, metavar="N", help=f"default: {ROUNDS} (sweep, targets: {FEW_ROUNDS})")
     add("--seed", type=int, metavar="N", help=f"of the sweep; default: {SWEEP_SEED}")
     add("--count", type=_positive, metavar="N", help=f"of the sweep; default: {SWEEP_CASES}")
     add("--no-peers", action="store_true", help="time only poolkit and the floor")
@@ -136,7 +136,7 @@ def _sections(results: Results) -> Iterator[str]:
 
 
 def _run_suite(suite: str, arguments: argparse.Namespace) -> None:
-    rounds = arguments.rounds or (SWEEP_ROUNDS if suite == "sweep" else ROUNDS)
+    rounds = arguments.rounds or (FEW_ROUNDS if suite in ("sweep", "targets") else ROUNDS)
     selection = Selection(arguments.only, arguments.layout, arguments.mode, rounds)
     narrowing = ("only", "layout", "mode", "threads", "seed", "count")
     narrowed = arguments.no_peers or any(getattr(arguments, name) is not None for name in narrowing)

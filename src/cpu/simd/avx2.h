@@ -42,6 +42,21 @@ INLINE void store_u16(uint16_t *to, i32v values) {
                                                 _mm256_extracti128_si256(low_halves, 1)));
 }
 
+#define HAS_UPPER_HALVES
+
+INLINE f32v load_bf16(const uint16_t *from) {
+  const __m256i to_upper_halves = _mm256_setr_epi32(0x01008080, 0x03028080, 0x05048080, 0x07068080,
+                                                    0x09088080, 0x0b0a8080, 0x0d0c8080, 0x0f0e8080);
+  return (f32v)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)from)),
+                                   to_upper_halves);
+}
+
+INLINE void store_exact_bf16(uint16_t *to, f32v values) {
+  const __m256i halves =
+      _mm256_shuffle_epi8((__m256i)values, _mm256_set1_epi64x(0x0f0e0b0a07060302));
+  _mm_storeu_si128((void *)to, _mm256_castsi256_si128(_mm256_permute4x64_epi64(halves, 0x08)));
+}
+
 INLINE f32v load_f16(const uint16_t *from) {
   return _mm256_cvtph_ps(_mm_loadu_si128((const void *)from));
 }

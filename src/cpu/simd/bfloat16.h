@@ -1,14 +1,18 @@
-// bfloat16 is the upper half of a float32, so it needs nothing of an instruction set.
+// bfloat16 is the upper half of a float32, so it needs nothing of an instruction set. One that can
+// move those halves faster says so with HAS_UPPER_HALVES.
 #pragma once
 
 #include PK_SIMD_HEADER
 
+#ifndef HAS_UPPER_HALVES
 INLINE f32v load_bf16(const uint16_t *from) { return (f32v)((u32v)load_u16(from) << 16); }
 
 // For values that bfloat16 already holds.
 INLINE void store_exact_bf16(uint16_t *to, f32v values) {
   store_u16(to, (i32v)((u32v)values >> 16));
 }
+
+#endif
 
 // Rounds to nearest, ties to even.
 INLINE void store_bf16(uint16_t *to, f32v values) {
