@@ -34,7 +34,7 @@ set(isa_avx512 avx512.h -mavx512f -mavx512bw -mavx512dq -mavx512vl -mf16c)
 set(isa_neon neon.h)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
-  set(default_isas portable avx2)
+  set(default_isas portable sse2 avx2 avx512)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   set(default_isas portable neon)
 else()

@@ -68,6 +68,7 @@ static void find_winners(backward *b) {
   b->placed.tile.offsets = offsets.view;
   pk_placed_tile readers;
   pk_place_tile(b->worker, PK_READERS, box, &readers);
+  b->placed.tile.repeats &= readers.tile.repeats;
   for (int a = 0; a < PK_AXES; a++) {
     pk_tile_axis *axis = &b->placed.tile.axes[a];
     axis->windows = readers.tile.axes[a].spans;

@@ -6,7 +6,7 @@
 #include "cpu/tables.h"
 
 // A window with more cells than this is staged in pieces.
-enum { PIECE_CELLS = 1 << 15 };
+enum { PIECE_CELLS = (1 << 15) / PK_TILE_SHRINK };
 
 void pk_side_sizes(const pk_problem *problem, bool of_x, int64_t size[PK_DIMS]) {
   for (int d = 0; d < PK_DIMS; d++)

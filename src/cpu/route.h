@@ -12,6 +12,11 @@ typedef enum {
   PK_ROUTE_COUNT
 } pk_route_id;
 
+// The tests also run with far smaller tiles, so that small tensors have many seams.
+#ifndef PK_TILE_SHRINK
+#define PK_TILE_SHRINK 1
+#endif
+
 // Tables of this many different stretches of an axis are kept: its two ends and its middle.
 enum { PK_TABLE_SLOTS = 4 };
 

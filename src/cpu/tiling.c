@@ -5,11 +5,12 @@
 #include "cpu/route.h"
 
 enum {
-  STREAMED_BYTES = 128 << 10,  // small enough to share out evenly, large enough to amortise set-up
-  CACHED_BYTES = 64 << 10,     // of each buffer that a tile passes through
-  LONGEST_TABLE = 4096,
-  SHORTEST_RUN_BYTES = 4096,  // of contiguous memory, for the sake of hardware prefetch
-  LINES_PER_LANE = 4          // the width pass turns up to this many vectors of lines at once
+  // Small enough to share out evenly, large enough to amortise set-up.
+  STREAMED_BYTES = (128 << 10) / PK_TILE_SHRINK,
+  CACHED_BYTES = (64 << 10) / PK_TILE_SHRINK,  // of each buffer that a tile passes through
+  LONGEST_TABLE = 4096 / PK_TILE_SHRINK,
+  SHORTEST_RUN_BYTES = 4096 / PK_TILE_SHRINK,  // of contiguous memory, for hardware prefetch
+  LINES_PER_LANE = 4  // the width pass turns up to this many vectors of lines at once
 };
 
 // The most source cells that `targets` adjacent targets can draw on.

@@ -2,14 +2,19 @@ add_library(engine_checker STATIC reference.c guarded.c draw.c check.c)
 target_include_directories(engine_checker PUBLIC .)
 target_link_libraries(engine_checker PUBLIC poolkit::static m)
 
-set(POOLKIT_TRIALS 8000 CACHE STRING "How many random poolings the property test tries")
+set(POOLKIT_TRIALS 5000 CACHE STRING "How many random poolings the property test tries")
 add_executable(engine_property property.c)
 target_link_libraries(engine_property PRIVATE engine_checker)
 add_test(NAME engine/property COMMAND engine_property ${POOLKIT_TRIALS})
 
-if(NOT TARGET PkgConfig::CMOCKA)
-  return()
-endif()
+# The same with tiny tiles. These two files take the place of the library's own.
+add_executable(engine_seams property.c ${PROJECT_SOURCE_DIR}/src/cpu/tiling.c
+                                       ${PROJECT_SOURCE_DIR}/src/cpu/route.c)
+target_include_directories(engine_seams PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(engine_seams PRIVATE PK_TILE_SHRINK=256)
+target_link_libraries(engine_seams PRIVATE engine_checker)
+add_test(NAME engine/seams COMMAND engine_seams ${POOLKIT_TRIALS} 1000000)
+
 find_package(Threads REQUIRED)
 foreach(name api memory threads giant)
   add_executable(engine_${name} ${name}.c)

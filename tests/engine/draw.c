@@ -41,17 +41,18 @@ static poolkit_axis draw_axis(dice *d, int64_t size) {
 }
 
 static void draw_axes(dice *d, poolkit_pooling *p, const int64_t *sizes) {
-  // The windows that networks use have kernels of their own, and get a third of the trials.
+  // The windows that networks use have kernels of their own, and get many of the trials.
   static const int64_t COMMON[][2] = {{2, 2}, {3, 2}, {3, 1}, {2, 1},
                                       {5, 1}, {4, 4}, {3, 3}, {7, 1}};
   const int64_t kind = roll(d, 0, 9), *common = COMMON[roll(d, 0, 7)];
+  const int64_t most_pad = kind == 0 ? common[0] - 1 : common[0] / 2;
   for (int a = 0; a < p->axis_count; a++) {
     if (kind < 4) {
       p->axes[a] =
           (poolkit_axis){.window = common[0],
                          .stride = common[1],
-                         .pad_before = roll(d, 0, common[0] / 2),
-                         .pad_after = roll(d, 0, common[0] / 2),
+                         .pad_before = roll(d, 0, most_pad),
+                         .pad_after = roll(d, 0, most_pad),
                          .sizing = one_in(d, 4) ? POOLKIT_SIZE_CEIL_INSIDE : POOLKIT_SIZE_FLOOR};
     } else if (kind == 4) {
       p->axes[a] =
