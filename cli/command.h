@@ -30,7 +30,8 @@ typedef struct {
   int failure_status;             // if stdout cannot be written; default: STATUS_FAILED
 } command;
 
-extern const command run_command, grad_command, bench_command, layers_command, info_command;
+extern const command run_command, grad_command, explain_command, translate_command, diff_command,
+    bench_command, layers_command, info_command;
 
 struct arguments {
   const command *command;

@@ -8,7 +8,9 @@
 #include "signals.h"
 
 static const command *const COMMANDS[] = {
-    &run_command, &grad_command, &bench_command, &layers_command, &info_command, NULL,
+    &run_command,       &grad_command, &explain_command,
+    &translate_command, &diff_command, &bench_command,
+    &layers_command,    &info_command, NULL,
 };
 
 static void print_overview(FILE *to) {

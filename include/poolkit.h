@@ -218,6 +218,30 @@ poolkit_status poolkit_layer_pooling(const poolkit_layer *layer, const poolkit_t
  * padding)". Writes like snprintf and returns the full length: 0 once `index` is past the last. */
 size_t poolkit_layer_signature(size_t index, char *buffer, size_t capacity);
 
+/* ---- Porting: why two frameworks disagree, and what to write instead ---- */
+
+/* Owned by the caller. Later releases append fields. */
+typedef struct poolkit_report {
+  const char *text; /* lines for people */
+  const char *json; /* the same as one object */
+  bool exact;       /* translate: each target has an equal layer; diff: the outputs are equal */
+} poolkit_report;
+
+/* Where the layer's windows lie, its rules, and the defects that its framework would hit. */
+poolkit_status poolkit_explain(const poolkit_layer *layer, const poolkit_tensor *input,
+                               poolkit_report **report, poolkit_error *error);
+
+/* The equal layer in a dialect such as "torch", or in "all"; failing that, a recipe. */
+poolkit_status poolkit_translate(const poolkit_layer *layer, const char *dialect,
+                                 const poolkit_tensor *input, poolkit_report **report,
+                                 poolkit_error *error);
+
+/* Which outputs of two layers differ, and why. `input` is in the first layer's axis order. */
+poolkit_status poolkit_diff(const poolkit_layer *first, const poolkit_layer *second,
+                            const poolkit_tensor *input, poolkit_report **report,
+                            poolkit_error *error);
+void poolkit_report_free(poolkit_report *report);
+
 /* ---- Plans ---- */
 
 typedef struct poolkit_plan poolkit_plan;

@@ -1,6 +1,7 @@
 include_directories(. ${PROJECT_SOURCE_DIR}/include)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c core/*.c layer/*.c dialects/*.c porting/*.c cpu/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c core/*.c layer/*.c dialects/*.c porting/*.c
+     porting/frameworks/*.c cpu/*.c)
 add_library(poolkit_objects OBJECT ${sources})
 set(objects $<TARGET_OBJECTS:poolkit_objects>)
 

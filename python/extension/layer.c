@@ -65,6 +65,38 @@ static PyObject *layer_pooling_fields(PyObject *self, PyObject *args) {
   return fields_of_pooling(&pooling);
 }
 
+// Frees the report.
+static PyObject *report_strings(poolkit_status status, poolkit_report *report,
+                                const poolkit_error *error) {
+  if (!succeeded(status, error)) return NULL;
+  PyObject *strings = Py_BuildValue("ss", report->text, report->json);
+  poolkit_report_free(report);
+  return strings;
+}
+
+// The subject is None to explain, a dialect's name to translate, or a layer to compare with.
+static PyObject *layer_report(PyObject *self, PyObject *args) {
+  PyObject *shape, *subject;
+  poolkit_tensor input;
+  if (!PyArg_ParseTuple(args, "OO", &shape, &subject) || !read_tensor("float32", shape, &input)) {
+    return NULL;
+  }
+  poolkit_report *report;
+  poolkit_error error;
+  poolkit_status status;
+  const char *dialect;
+  if (subject == Py_None) {
+    status = poolkit_explain(layer_of(self), &input, &report, &error);
+  } else if (PyObject_TypeCheck(subject, (PyTypeObject *)layer_type)) {
+    status = poolkit_diff(layer_of(self), layer_of(subject), &input, &report, &error);
+  } else if (PyArg_Parse(subject, "y", &dialect)) {
+    status = poolkit_translate(layer_of(self), dialect, &input, &report, &error);
+  } else {
+    return NULL;
+  }
+  return report_strings(status, report, &error);
+}
+
 static PyObject *layer_compare(PyObject *self, PyObject *other, int operation) {
   if ((operation != Py_EQ && operation != Py_NE) ||
       !PyObject_TypeCheck(other, (PyTypeObject *)layer_type)) {
@@ -88,6 +120,7 @@ static PyObject *get_text(PyObject *self, void *Py_UNUSED(closure)) {
 
 static PyMethodDef methods[] = {
     {"_add_shortcut", layer_add_shortcut, METH_VARARGS, NULL},
+    {"_report", layer_report, METH_VARARGS, NULL},
     {"_pooling_fields", layer_pooling_fields, METH_VARARGS, NULL},
     {0},
 };

@@ -29,6 +29,7 @@ from poolkit._functions import (
 )
 from poolkit._layer import Layer
 from poolkit._layer import _load_layer as _load_layer
+from poolkit._report import Report
 from poolkit._threads import get_num_threads, set_num_threads
 
 __version__: str = _core.version
@@ -36,6 +37,7 @@ __version__: str = _core.version
 __all__ = [
     "Error",
     "Layer",
+    "Report",
     "adaptive_avg_pool",
     "adaptive_lp_pool",
     "adaptive_max_pool",

@@ -10,6 +10,7 @@ from poolkit._core import Error
 from poolkit._inputs import Array, as_array, as_dask_array, is_masked
 from poolkit._layout import name_of
 from poolkit._pooling import Axis, Pooling
+from poolkit._report import Report
 
 _PICKLE_VERSION = 1
 
@@ -69,6 +70,21 @@ class Layer(_core.Layer):
         pooling = self._require_indices(_pooling(self, name_of(values.dtype), sizes))
         return _run.unpool(pooling, values, as_array(indices, "indices"), sizes)
 
+    def explain(self, shape: Iterable[SupportsIndex | None]) -> Report:
+        """Where the windows lie, the layer's rules, and the defects its framework would hit."""
+        return Report._read(*self._report(_as_example_shape(shape), None))
+
+    def translate(self, to: str, shape: Iterable[SupportsIndex | None]) -> Report:
+        """The equal layer in the dialect `to`, or in "all"; failing that, an exact recipe."""
+        if not isinstance(to, str) or not to.isprintable():
+            raise Error(f"the dialect is {to!r}; it must be a name such as 'torch', or 'all'")
+        return Report._read(*self._report(_as_example_shape(shape), to.encode()))
+
+    def diff(self, other: "Layer | str", shape: Iterable[SupportsIndex | None]) -> Report:
+        """Which outputs differ from `other`'s, and why. `shape` is in this layer's axis order."""
+        second = other if isinstance(other, Layer) else Layer(other)
+        return Report._read(*self._report(_as_example_shape(shape), second))
+
     def __str__(self) -> str:
         return self.text
 
@@ -117,6 +133,13 @@ def _as_shape(shape: Iterable[SupportsIndex]) -> tuple[int, ...]:
         return tuple(map(operator.index, shape))
     except TypeError:
         raise Error(f"the shape is {shape!r}; it must be a sequence of integers") from None
+
+
+def _as_example_shape(shape: Iterable[Any]) -> tuple[int, ...]:
+    """An unknown batch size counts as 1."""
+    if isinstance(shape, Iterable) and not isinstance(shape, str):
+        shape = [1 if i == 0 and size is None else size for i, size in enumerate(shape)]
+    return _as_shape(shape)
 
 
 def _load_layer(version: int, text: str) -> Layer:

@@ -1,0 +1,98 @@
+#include "porting/framework.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+extern const pk_framework pk_torch_framework, pk_keras_framework, pk_onnx_framework,
+    pk_tflite_framework, pk_tfjs_framework, pk_megengine_framework, pk_bigdl_framework,
+    pk_tinytensor_framework, pk_loco_framework, pk_neutral_framework;
+
+const pk_framework *const pk_frameworks[] = {&pk_torch_framework,
+                                             &pk_keras_framework,
+                                             &pk_onnx_framework,
+                                             &pk_tflite_framework,
+                                             &pk_tfjs_framework,
+                                             &pk_megengine_framework,
+                                             &pk_bigdl_framework,
+                                             &pk_tinytensor_framework,
+                                             &pk_loco_framework,
+                                             &pk_neutral_framework,
+                                             NULL};
+
+const pk_framework *pk_framework_of(const pk_dialect *dialect) {
+  const pk_framework *const *framework = pk_frameworks;
+  while (*framework && strcmp((*framework)->dialect, dialect->name) != 0) framework++;
+  return *framework;
+}
+
+pk_defects pk_defects_of(const pk_view *view) {
+  pk_defects defects = {0};
+  const pk_framework *framework = pk_framework_of(view->layer->dialect);
+  if (framework && framework->find_defects) framework->find_defects(view, &defects);
+  return defects;
+}
+
+const char *pk_blocking_defect(const pk_defects *defects) {
+  for (int i = 0; i < defects->count; i++) {
+    if (defects->items[i].kind <= PK_WRONG_OUTPUT) return defects->items[i].text;
+  }
+  return NULL;
+}
+
+void pk_add_defect(pk_defects *defects, bool applies, pk_defect_kind kind, const char *text) {
+  for (int i = 0; i < defects->count; i++) applies &= defects->items[i].text != text;
+  if (!applies || defects->count == PK_MOST_DEFECTS) return;
+  defects->items[defects->count].kind = kind;
+  defects->items[defects->count++].text = text;
+}
+
+void pk_add_finite_start_defect(pk_defects *defects, const pk_view *view) {
+  pk_add_defect(defects, view->settled.has_empty_windows && pk_is_extreme(&view->pooling),
+                PK_WRONG_OUTPUT,
+                "a window with no real cell gives the extreme finite float instead of an infinity");
+}
+
+int64_t pk_same_total(const poolkit_axis *given, const pk_axis *settled) {
+  const bool same = given->sizing == POOLKIT_SIZE_SAME || given->sizing == POOLKIT_SIZE_SAME_LOWER;
+  return same && settled->output > 0 ? pk_reach(settled) + settled->pad_before - settled->input : 0;
+}
+
+int64_t pk_count_windows(poolkit_axis given, poolkit_sizing sizing, int64_t input) {
+  given.sizing = sizing;
+  given.output = 0;
+  pk_axis settled;
+  return pk_resolve_axis(&given, input, 0, &settled, NULL) == POOLKIT_OK ? settled.output : -1;
+}
+
+static int64_t field_of(const poolkit_axis *axis, pk_field field) {
+  const int64_t values[] = {axis->window,     axis->stride,    pk_max(1, axis->dilation),
+                            axis->pad_before, axis->pad_after, axis->output};
+  return values[field];
+}
+
+bool pk_field_is(const poolkit_pooling *pooling, pk_field field, int64_t value) {
+  for (int a = 0; a < pooling->axis_count; a++) {
+    if (field_of(&pooling->axes[a], field) != value) return false;
+  }
+  return true;
+}
+
+pk_phrase pk_field_items(const poolkit_pooling *pooling, pk_field field) {
+  pk_phrase phrase;
+  pk_text text = pk_text_over(phrase.text, sizeof phrase.text);
+  for (int a = 0; a < pooling->axis_count; a++) {
+    pk_append(&text, "%s%" PRId64, a ? ", " : "", field_of(&pooling->axes[a], field));
+  }
+  return phrase;
+}
+
+pk_phrase pk_field_text(const poolkit_pooling *pooling, pk_field field, const char *brackets) {
+  const int64_t first = field_of(&pooling->axes[0], field);
+  if (pk_field_is(pooling, field, first)) return pk_format("%" PRId64, first);
+  return pk_format("%c%s%c", brackets[0], pk_field_items(pooling, field).text, brackets[1]);
+}
+
+pk_phrase pk_python_number(double number) {
+  return pk_format(isfinite(number) ? "%s" : "float('%s')", pk_number_text(number).text);
+}

@@ -1,0 +1,52 @@
+#include "porting/framework.h"
+
+enum { WINDOWED = PK_SIZING(FLOOR) | PK_SIZING(SAME) };
+enum { GLOBAL = PK_SIZING(WHOLE) | PK_SIZING(WHOLE_DROPPED) };
+
+static const pk_family families[] = {
+    {"MaxPooling", "", POOLKIT_MAX, .sizings = WINDOWED},
+    {"AveragePooling", "", POOLKIT_AVERAGE, .sizings = WINDOWED},
+    {"GlobalMaxPooling", "", POOLKIT_MAX, .sizings = GLOBAL},
+    {"GlobalAveragePooling", "", POOLKIT_AVERAGE, .sizings = GLOBAL},
+};
+
+static void spell(pk_text *call, const pk_family *family, const poolkit_pooling *pooling) {
+  const poolkit_sizing sizing = pooling->axes[0].sizing;
+  pk_append(call, "%s%dD(", family->name, pooling->axis_count);
+  if (family->sizings == GLOBAL) {
+    pk_append(call, "%s)", sizing == POOLKIT_SIZE_WHOLE ? "keepdims=True" : "");
+    return;
+  }
+  pk_append(call, "pool_size=%s, strides=%s, padding='%s')",
+            pk_field_text(pooling, PK_WINDOWS, "()").text,
+            pk_field_text(pooling, PK_STRIDES, "()").text,
+            sizing == POOLKIT_SIZE_SAME ? "same" : "valid");
+}
+
+static void find_defects(const pk_view *view, pk_defects *defects) {
+  const poolkit_pooling *pooling = &view->pooling;
+  if (!pk_takes(view->layer, "pool_size")) return;
+  const bool is_3d = pooling->axis_count == 3, is_max = pk_is_extreme(pooling);
+  for (int a = 0; a < pooling->axis_count; a++) {
+    const pk_axis *axis = &view->settled.axes[a];
+    pk_add_defect(defects, is_3d && pk_same_total(&pooling->axes[a], axis) / 2 < 0, PK_WRONG_OUTPUT,
+                  "3-D 'same' pads negatively here, which shifts the windows inward");
+    pk_add_defect(defects, !is_max && axis->output > 0 && axis->window > axis->input,
+                  PK_WRONG_GRADIENT,
+                  "an average's gradient can be wrong when a 'same' window exceeds the input");
+  }
+  pk_add_defect(defects, is_3d && is_max, PK_ERRATIC_NAN,
+                "the effect of a NaN in 3-D max depends on its position");
+}
+
+const pk_framework pk_keras_framework = {
+    .dialect = "keras",
+    .prefix = "keras.layers.",
+    .fewest_axes = 1,
+    .most_axes = 3,
+    .channels_last = true,
+    .families = families,
+    .family_count = PK_COUNT(families),
+    .spell = spell,
+    .find_defects = find_defects,
+};

@@ -1,0 +1,39 @@
+#include "porting/framework.h"
+
+static const pk_family families[] = {
+    {"MaxPool2d", "", POOLKIT_MAX, .sizings = PK_SIZING(FLOOR), .traits = PK_EVEN_PADS},
+    {"AvgPool2d", "", POOLKIT_AVERAGE, POOLKIT_DIVISOR_REAL, PK_SIZING(FLOOR), PK_EVEN_PADS, 0},
+    {"AvgPool2d", ", mode='average'", POOLKIT_AVERAGE, POOLKIT_DIVISOR_WINDOW, PK_SIZING(FLOOR),
+     PK_EVEN_PADS, 0},
+    {"AdaptiveMaxPool2d", "", POOLKIT_MAX, .sizings = PK_SIZING(ADAPTIVE)},
+    {"AdaptiveAvgPool2d", "", POOLKIT_AVERAGE, .sizings = PK_SIZING(ADAPTIVE)},
+};
+
+static void spell(pk_text *call, const pk_family *family, const poolkit_pooling *pooling) {
+  if (pooling->axes[0].sizing == POOLKIT_SIZE_ADAPTIVE) {
+    pk_append(call, "%s(%s)", family->name, pk_field_text(pooling, PK_OUTPUTS, "()").text);
+    return;
+  }
+  pk_append(call, "%s(kernel_size=%s, stride=%s, padding=%s%s)", family->name,
+            pk_field_text(pooling, PK_WINDOWS, "()").text,
+            pk_field_text(pooling, PK_STRIDES, "()").text,
+            pk_field_text(pooling, PK_BEFORES, "()").text, family->choice);
+}
+
+static void find_defects(const pk_view *view, pk_defects *defects) {
+  pk_add_defect(defects, view->settled.input.rank == 3, PK_REFUSAL,
+                "an input without a batch axis is refused");
+  pk_add_defect(defects, pk_is_extreme(&view->pooling), PK_ERRATIC_NAN,
+                "in MegEngine itself a NaN discards the cells before it");
+}
+
+const pk_framework pk_megengine_framework = {
+    .dialect = "megengine",
+    .prefix = "megengine.module.",
+    .fewest_axes = 2,
+    .most_axes = 2,
+    .families = families,
+    .family_count = PK_COUNT(families),
+    .spell = spell,
+    .find_defects = find_defects,
+};

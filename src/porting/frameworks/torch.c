@@ -1,0 +1,64 @@
+#include "porting/framework.h"
+
+enum { WINDOWED = PK_SIZING(FLOOR) | PK_SIZING(CEIL_INSIDE) };
+enum { NORM = PK_TIMES_WINDOW | PK_SIGNED_POWERS | PK_MEAN_POWERS };
+
+static const pk_family families[] = {
+    {"MaxPool", "", POOLKIT_MAX, .sizings = WINDOWED, .traits = PK_EVEN_PADS | PK_DILATES},
+    {"AvgPool", "", POOLKIT_AVERAGE, POOLKIT_DIVISOR_PADDED, WINDOWED, PK_EVEN_PADS, 0},
+    {"AvgPool", ", count_include_pad=False", POOLKIT_AVERAGE, POOLKIT_DIVISOR_REAL, WINDOWED,
+     PK_EVEN_PADS, 0},
+    {"AvgPool", "", POOLKIT_AVERAGE, POOLKIT_DIVISOR_FIXED, WINDOWED, PK_EVEN_PADS, 2},
+    {"AvgPool", "", POOLKIT_AVERAGE, POOLKIT_DIVISOR_FIXED, WINDOWED, PK_EVEN_PADS, 3},
+    {"LPPool", "", POOLKIT_LP, POOLKIT_DIVISOR_PADDED, WINDOWED, NORM, 0},
+    {"AdaptiveMaxPool", "", POOLKIT_MAX, .sizings = PK_SIZING(ADAPTIVE)},
+    {"AdaptiveAvgPool", "", POOLKIT_AVERAGE, .sizings = PK_SIZING(ADAPTIVE)},
+};
+
+static bool fits(const poolkit_axis *given, const pk_axis *settled) {
+  (void)settled;
+  return given->pad_before <= given->window / 2;
+}
+
+static void spell(pk_text *call, const pk_family *family, const poolkit_pooling *pooling) {
+  pk_append(call, "%s%dd(", family->name, pooling->axis_count);
+  if (pooling->axes[0].sizing == POOLKIT_SIZE_ADAPTIVE) {
+    pk_append(call, "%s)", pk_field_text(pooling, PK_OUTPUTS, "()").text);
+    return;
+  }
+  if (family->reduction == POOLKIT_LP) {
+    pk_append(call, "norm_type=%s, ", pk_python_number(pooling->lp_order).text);
+  }
+  pk_append(call, "kernel_size=%s, stride=%s", pk_field_text(pooling, PK_WINDOWS, "()").text,
+            pk_field_text(pooling, PK_STRIDES, "()").text);
+  if (!pk_field_is(pooling, PK_BEFORES, 0)) {
+    pk_append(call, ", padding=%s", pk_field_text(pooling, PK_BEFORES, "()").text);
+  }
+  if (!pk_field_is(pooling, PK_DILATIONS, 1)) {
+    pk_append(call, ", dilation=%s", pk_field_text(pooling, PK_DILATIONS, "()").text);
+  }
+  if (pooling->axes[0].sizing == POOLKIT_SIZE_CEIL_INSIDE) pk_append(call, ", ceil_mode=True");
+  if (family->divisor == POOLKIT_DIVISOR_FIXED) {
+    pk_append(call, ", divisor_override=%s", pk_number_text(pooling->fixed_divisor).text);
+  }
+  pk_append(call, "%s)", family->choice);
+}
+
+static void find_defects(const pk_view *view, pk_defects *defects) {
+  pk_add_defect(defects, view->settled.has_empty_windows && pk_is_extreme(&view->pooling),
+                PK_WRONG_GRADIENT,
+                "a dilated window with no real cell gets an index, and a gradient, outside it");
+}
+
+const pk_framework pk_torch_framework = {
+    .dialect = "torch",
+    .prefix = "torch.nn.",
+    .fewest_axes = 1,
+    .most_axes = 3,
+    .families = families,
+    .family_count = PK_COUNT(families),
+    .spell = spell,
+    .keeps_infinity = true,
+    .fits = fits,
+    .find_defects = find_defects,
+};

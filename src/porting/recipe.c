@@ -1,0 +1,287 @@
+#include "porting/recipe.h"
+
+#include <limits.h>
+#include <math.h>
+
+#include "porting/compare.h"
+
+enum { LONGEST_LIST = 1 << 16, FACTOR_MARGIN = LONGEST_LIST / 8 };
+
+typedef enum { KEEP_WINDOWS, PAD_FIRST, GATHER, GATHER_SQUARES } layout;
+
+// One way to take a pooling apart.
+typedef struct {
+  layout layout;
+  bool with_margin;  // for layers that insist on padding: pad by 1, and crop the extra outputs
+  bool own_divisor;
+  poolkit_divisor divisor;
+} method;
+
+static const method methods[] = {
+    {KEEP_WINDOWS, .own_divisor = true},
+    {PAD_FIRST, .divisor = POOLKIT_DIVISOR_WINDOW},
+    {KEEP_WINDOWS, .divisor = POOLKIT_DIVISOR_REAL},
+    {KEEP_WINDOWS, .divisor = POOLKIT_DIVISOR_PADDED},
+    {PAD_FIRST, .with_margin = true, .divisor = POOLKIT_DIVISOR_WINDOW},
+    {GATHER, .divisor = POOLKIT_DIVISOR_WINDOW},
+    {GATHER_SQUARES, .with_margin = true, .divisor = POOLKIT_DIVISOR_WINDOW},
+};
+
+// What is left for the layer to do, after the steps so far.
+typedef struct {
+  pk_recipe *recipe;
+  pk_view goal;
+  poolkit_tensor input;
+} draft;
+
+static pk_step *add_step(draft *plan, pk_step_kind kind, double value) {
+  pk_step *step = &plan->recipe->steps[plan->recipe->count++];
+  *step = (pk_step){.kind = kind, .value = value};
+  return step;
+}
+
+static bool settle(draft *plan) {
+  return pk_resolve(&plan->goal.pooling, &plan->input, &plan->goal.settled, NULL) == POOLKIT_OK;
+}
+
+static int64_t *size_of(draft *plan, int a) {
+  return &plan->input.shape[plan->goal.settled.first_axis + a];
+}
+
+// Adds a pad or crop step, unless it changes nothing.
+static void add_border(draft *plan, const pk_step *step) {
+  const int count = plan->goal.pooling.axis_count;
+  if (pk_all_zero(step->before, count) && pk_all_zero(step->after, count)) return;
+  *add_step(plan, step->kind, 0) = *step;
+}
+
+// Makes the input run from position `from` up to `to` on each axis.
+static bool reframe(draft *plan, const int64_t *from, const int64_t *to, double filler) {
+  pk_step crop = {.kind = PK_CROP}, pad = {.kind = PK_PAD, .value = filler};
+  for (int a = 0; a < plan->goal.pooling.axis_count; a++) {
+    const pk_axis *axis = &plan->goal.settled.axes[a];
+    const int64_t first = pk_max(0, from[a]), end = pk_min(to[a], pk_axis_end(axis));
+    if (first >= end || axis->adaptive) return false;
+    crop.before[a] = first;
+    crop.after[a] = axis->input - end;
+    pad.before[a] = first - from[a];
+    pad.after[a] = to[a] - end;
+    *size_of(plan, a) = to[a] - from[a];
+    plan->goal.pooling.axes[a] = (poolkit_axis){axis->window, axis->stride, axis->dilation,
+                                                .output = axis->output, POOLKIT_SIZE_STATED};
+  }
+  add_border(plan, &crop);
+  add_border(plan, &pad);
+  return true;
+}
+
+static bool pad_with_zeros(draft *plan) {
+  int64_t from[POOLKIT_MAX_AXES] = {0}, to[POOLKIT_MAX_AXES] = {0};
+  plan->goal.pooling.zero_padding = false;
+  if (plan->goal.pooling.axes[0].sizing >= POOLKIT_SIZE_ADAPTIVE) return settle(plan);
+  for (int a = 0; a < plan->goal.pooling.axis_count; a++) {
+    const pk_axis *axis = &plan->goal.settled.axes[a];
+    from[a] = -axis->pad_before;
+    to[a] = axis->input + axis->pad_after;
+  }
+  return reframe(plan, from, to, 0) && settle(plan);
+}
+
+static bool pad_first(draft *plan, bool with_margin, double filler) {
+  int64_t from[POOLKIT_MAX_AXES] = {0}, to[POOLKIT_MAX_AXES] = {0};
+  for (int a = 0; a < plan->goal.pooling.axis_count; a++) {
+    const pk_axis *axis = &plan->goal.settled.axes[a];
+    from[a] = -axis->pad_before;
+    to[a] = pk_reach(axis);
+    // With the layer's own pad, these cells shift the windows by exactly one.
+    if (with_margin) from[a] -= axis->stride - 1;
+  }
+  return reframe(plan, from, to, filler);
+}
+
+static bool gather(draft *plan, const method *way, double filler) {
+  const pk_resolved *settled = &plan->goal.settled;
+  int64_t side = 2;
+  for (int a = 0; a < settled->rules.axis_count; a++) {
+    side = pk_max(side, pk_most_taps(&settled->axes[a]));
+  }
+  for (int a = 0; a < settled->rules.axis_count; a++) {
+    const pk_axis *axis = &settled->axes[a];
+    const int64_t window = way->layout == GATHER_SQUARES ? side : pk_most_taps(axis);
+    if (axis->output > LONGEST_LIST / window) return false;
+    plan->goal.pooling.axes[a] =
+        (poolkit_axis){window, window, 1, .output = axis->output, POOLKIT_SIZE_STATED};
+    if (window == 1 && pk_axis_is_identity(axis)) continue;
+    pk_step *step = add_step(plan, PK_GATHER, filler);
+    step->axis = a;
+    step->window = window;
+    step->lead = way->with_margin ? window - 1 : 0;
+    *size_of(plan, a) = step->lead + axis->output * window;
+  }
+  return true;
+}
+
+static bool add_margin(draft *plan) {
+  for (int a = 0; a < plan->goal.pooling.axis_count; a++) {
+    poolkit_axis *axis = &plan->goal.pooling.axes[a];
+    *axis = (poolkit_axis){axis->window, axis->stride, axis->dilation, 1, .pad_after = 1};
+  }
+  return settle(plan);
+}
+
+static void crop_margin(draft *plan) {
+  pk_step crop = {.kind = PK_CROP};
+  for (int a = 0; a < plan->goal.pooling.axis_count; a++) {
+    crop.before[a] = 1;
+    crop.after[a] = plan->goal.settled.axes[a].output - 1 - plan->recipe->wanted.axes[a].output;
+  }
+  add_border(plan, &crop);
+}
+
+double pk_recipe_factor(const pk_recipe *recipe, int a, int64_t output) {
+  return pk_axis_divisor(&recipe->pooled.rules, &recipe->pooled.axes[a], output) /
+         pk_axis_divisor(&recipe->wanted.rules, &recipe->wanted.axes[a], output);
+}
+
+int64_t pk_next_factor(const pk_recipe *recipe, int a, int64_t output) {
+  const pk_axis *axis = &recipe->wanted.axes[a];
+  return pk_next_sample(axis, axis, output, FACTOR_MARGIN);
+}
+
+static bool restore_divisors(draft *plan) {
+  const pk_recipe *recipe = plan->recipe;
+  double constant = recipe->pooled.rules.fixed_divisor / recipe->wanted.rules.fixed_divisor;
+  for (int a = 0; a < plan->goal.pooling.axis_count; a++) {
+    const pk_axis *axis = &recipe->wanted.axes[a];
+    const double first = pk_recipe_factor(recipe, a, 0);
+    bool varies = false;
+    for (int64_t o = 0; o < axis->output && !varies; o = pk_next_factor(recipe, a, o)) {
+      varies = pk_recipe_factor(recipe, a, o) != first;
+    }
+    const bool irregular = axis->adaptive || pk_extent(axis) > FACTOR_MARGIN;
+    if (varies && irregular && axis->output > LONGEST_LIST) return false;
+    if (varies) add_step(plan, PK_MULTIPLY_ALONG, 0)->axis = a;
+    if (!varies) constant *= first;
+  }
+  if (!pk_nearly_equal(constant, 1)) add_step(plan, PK_MULTIPLY, constant);
+  return true;
+}
+
+// Leaves a max or an average, without a clamp. Returns the value that neither notices.
+static double simplify_reduction(draft *plan, pk_operation operation, bool negates) {
+  poolkit_pooling *pooling = &plan->goal.pooling;
+  const bool is_norm = operation.kind == POOLKIT_LP;
+  if (operation.magnitudes && !(is_norm && fmod(operation.order, 2) == 0))
+    add_step(plan, PK_ABS, 0);
+  if (is_norm && operation.order != 1) add_step(plan, PK_POWER, operation.order);
+  if (negates) add_step(plan, PK_NEGATE, 0);
+  pooling->reduction = negates ? POOLKIT_MAX : is_norm ? POOLKIT_AVERAGE : operation.kind;
+  pooling->clamp = false;
+  pooling->divisor = plan->goal.settled.rules.divisor;
+  pooling->times_window = plan->goal.settled.rules.times_window;
+  pooling->fixed_divisor =
+      pooling->divisor == POOLKIT_DIVISOR_FIXED ? plan->goal.settled.rules.fixed_divisor : 0;
+  return pooling->reduction == POOLKIT_MAX   ? -INFINITY
+         : pooling->reduction == POOLKIT_MIN ? INFINITY
+                                             : 0;
+}
+
+static bool take_apart(draft *plan, const method *way, const pk_framework *framework) {
+  pk_recipe *recipe = plan->recipe;
+  poolkit_pooling *pooling = &plan->goal.pooling;
+  const pk_operation operation = pk_operation_of(&plan->goal.settled.rules);
+  const bool extreme = pk_is_extreme(&plan->goal.settled.rules);
+  bool negates = operation.kind == POOLKIT_MIN;
+  for (int i = 0; i < framework->family_count; i++) {
+    negates &= framework->families[i].reduction != POOLKIT_MIN;
+  }
+  if (pooling->zero_padding && !pad_with_zeros(plan)) return false;
+  const double filler = simplify_reduction(plan, operation, negates);
+  if (!settle(plan)) return false;
+  recipe->wanted = plan->goal.settled;
+
+  if (recipe->wanted.has_empty_windows) {
+    const bool gives_zero = pooling->empty == POOLKIT_EMPTY_ZERO;
+    if (extreme && (gives_zero || !framework->keeps_infinity)) return false;
+    if (gives_zero && operation.order < 0) return false;
+    if (way->layout == KEEP_WINDOWS && !way->own_divisor) return false;
+  }
+  if (!way->own_divisor) {
+    if (extreme && way->layout == KEEP_WINDOWS) return false;
+    pooling->divisor = way->divisor;
+    pooling->fixed_divisor = 0;
+    pooling->times_window = false;
+  }
+  if (way->layout == PAD_FIRST && !pad_first(plan, way->with_margin, filler)) return false;
+  if (way->layout >= GATHER && !gather(plan, way, filler)) return false;
+  if (!settle(plan)) return false;
+  recipe->pooled = plan->goal.settled;
+  if (way->with_margin && !add_margin(plan)) return false;
+
+  add_step(plan, PK_POOL, 0);
+  if (way->with_margin) crop_margin(plan);
+  if (!way->own_divisor && !restore_divisors(plan)) return false;
+  if (negates) add_step(plan, PK_NEGATE, 0);
+  if (operation.order != 1) add_step(plan, PK_POWER, 1 / operation.order);
+  if (isfinite(operation.low) || isfinite(operation.high)) add_step(plan, PK_CLAMP, 0);
+  recipe->wanted.rules.clamp_min = operation.low;
+  recipe->wanted.rules.clamp_max = operation.high;
+  return true;
+}
+
+// Without a method, only the shapes change.
+static bool write_draft(draft *plan, const pk_view *source, const pk_framework *framework,
+                        bool channels_last, const method *way) {
+  poolkit_pooling *pooling = &plan->goal.pooling;
+  *pooling = source->pooling;
+  pooling->trailing_axes = channels_last;
+  plan->input = pk_arrange(&source->settled, channels_last);
+  if (!settle(plan)) return false;
+  const poolkit_tensor output = plan->goal.settled.output;
+  const bool drops = pk_drops_axis(&source->settled, 0);
+  for (int a = 0; drops && a < pooling->axis_count; a++)
+    pooling->axes[a].sizing = POOLKIT_SIZE_WHOLE;
+  const bool lifts = pooling->axis_count < framework->fewest_axes;
+  if (lifts) {
+    const int first = plan->goal.settled.first_axis;
+    for (int i = plan->input.rank++; i > first; i--)
+      plan->input.shape[i] = plan->input.shape[i - 1];
+    plan->input.shape[first] = 1;
+    pk_widen(pooling, 1, 0);
+  }
+  if (lifts || !pk_arranges_plainly(&source->settled)) {
+    add_step(plan, PK_RESHAPE, 0)->shape = plan->input;
+  }
+  if (!settle(plan) || (way && !take_apart(plan, way, framework))) return false;
+  if (!way) add_step(plan, PK_POOL, 0);
+  if (lifts || drops) add_step(plan, PK_RESHAPE, 0)->shape = output;
+  return true;
+}
+
+static int cost_of(const pk_recipe *recipe) {
+  int cost = 0;
+  for (int i = 0; i < recipe->count; i++) {
+    const pk_step_kind kind = recipe->steps[i].kind;
+    cost += kind == PK_GATHER ? 8 : kind == PK_MULTIPLY_ALONG ? 2 : 1;
+  }
+  return cost;
+}
+
+poolkit_status pk_find_recipe(const pk_view *source, const pk_framework *framework,
+                              bool channels_last, pk_recipe *recipe, poolkit_error *error) {
+  *recipe = (pk_recipe){0};
+  if (source->pooling.axis_count > framework->most_axes) return POOLKIT_OK;
+  int best_cost = INT_MAX;
+  for (int i = -1; i < PK_COUNT(methods); i++) {
+    pk_recipe tried = {0};
+    draft plan = {.recipe = &tried};
+    const bool drafted =
+        write_draft(&plan, source, framework, channels_last, i < 0 ? NULL : &methods[i]);
+    if (!drafted || tried.count == 1 || cost_of(&tried) >= best_cost) continue;
+    PK_TRY(pk_find_layer(&plan.goal, framework, &plan.input, &tried.match, error));
+    if (!tried.match.found) continue;
+    *recipe = tried;
+    best_cost = cost_of(&tried);
+  }
+  return POOLKIT_OK;
+}
