@@ -173,6 +173,7 @@ static void write_explanation(pk_writer *out, const poolkit_layer *layer, const 
   write_rules(out, settled);
   const pk_defects defects = pk_defects_of(view);
   const char *framework = view->layer->dialect->name;
+  pk_json_flag(out, "forward_works", !pk_blocking_defect(&defects));
   pk_json(out, "defects", "[");
   pk_write_defects(out, "defect", framework, &defects, PK_REFUSAL, PK_WRONG_GRADIENT);
   pk_json_close(out, ']');

@@ -9,82 +9,141 @@ import pytest
 from poolkit import Error, Layer
 
 LAST = ("keras", "tflite", "tfjs", "loco")
+KINDS = (("Max", "Max"), ("Avg", "Average"))
 
 
-def spellings():
-    for k, s, p, flag in product(range(1, 6), range(1, 5), range(3), (0, 1)):
-        word = ("valid", "same")[flag]
-        yield f"torch.AvgPool2d({k}, {s}, {p}, {bool(flag)}, False)"
-        yield f"torch.LPPool2d(2, {k}, {s}, {bool(flag)})"
-        yield f"poolkit.min({k}, {s}, {p})"
-        for kind, full in (("Max", "Max"), ("Avg", "Average")):
-            yield f"torch.{kind}Pool2d({k}, {s}, {p}, ceil_mode={bool(flag)})"
-            yield f"torch.Adaptive{kind}Pool2d({k})"
-            yield f"keras.{full}Pooling2D({k}, {s}, '{word}')"
-            yield f"onnx.{full}Pool(kernel_shape={[k, k]}, strides={[s, s]}, pads={[p, flag] * 2})"
-            yield f"tflite.{full}Pool2D({k}, {k}, {s}, {s}, '{word}')"
-            yield f"tfjs.{kind.lower()}Pool({k}, {s}, {p}, '{('floor', 'ceil')[flag]}')"
-            yield f"megengine.{kind}Pool2d({k}, {s}, {p})"
-            yield f"bigdl.Spatial{full}Pooling({k}, {k}, {s}, {s}, {p}, {p}){'.ceil()' * flag}"
-            yield f"tinytensor.{kind}Pool2d({k}, {s}, {p})"
-        yield f"loco.MaxPool2D({k}, {s}, {[p, flag] * 2})"
+def any_rank_spellings(k, s, p, flag):
+    """k, s and p have an item for each axis."""
+    n, word, ceil = len(k), ("valid", "same")[flag], bool(flag)
+    onnx = f"kernel_shape={k}, strides={s}"
+    yield f"torch.AvgPool{n}d({k}, {s}, {p}, {ceil}, False)"
+    yield f"torch.MaxPool{n}d({k}, {s}, {p}, dilation=2, ceil_mode={ceil})"
+    yield f"torch.LPPool{n}d(2, {k}, {s}, {ceil})"
+    yield f"onnx.LpPool({onnx}, p={1 + flag})"
+    yield f"onnx.AveragePool({onnx}, pads={p + p}, ceil_mode={flag}, count_include_pad=1)"
+    yield f"poolkit.min({k}, {s}, {p})"
+    yield f"poolkit.sum({k}, {s}, {p}, dilation={1 + flag})"
+    for kind, full in KINDS:
+        yield f"torch.{kind}Pool{n}d({k}, {s}, {p}, ceil_mode={ceil})"
+        yield f"torch.Adaptive{kind}Pool{n}d({k})"
+        yield f"keras.{full}Pooling{n}D({k}, {s}, '{word}')"
+        yield f"keras.Global{full}Pooling{n}D(keepdims=True)"
+        yield f"onnx.{full}Pool({onnx}, pads={p + [flag] * n})"
+        yield f"onnx.{full}Pool({onnx}, auto_pad='SAME_LOWER')"
+        if n > 1:
+            name = f"tfjs.{kind.lower()}Pool{'3d' * (n - 2)}"
+            yield f"{name}({k}, {s}, {p[0]}, '{('floor', 'ceil')[flag]}')"
+            yield f"{name}({k}, {s}, '{word}')"
+
+
+def planar_spellings(k, s, p, flag):
+    word, activation = ("VALID", "SAME")[flag], ("NONE", "NONE", "RELU6")[p[0]]
+    sizes = f"{k[1]}, {k[0]}, {s[1]}, {s[0]}, {p[1]}, {p[0]}"
+    yield f"loco.MaxPool2D({k}, {s}, {[p[0], flag, p[1], flag]})"
+    yield f"loco.AvgPool2D({k}, {s}, {[p[0], flag, p[1], flag]}, 'Valid')"
+    yield f"bigdl.SpatialAveragePooling({sizes}, countIncludePad=false, divide={bool(flag)})"
+    for kind, full in KINDS:
+        yield f"tflite.{full}Pool2D({k[0]}, {k[1]}, {s[0]}, {s[1]}, '{word}', '{activation}')"
+        yield f"tfjs.pool({k}, '{kind.lower()}', '{word.lower()}', 2)"
+        yield f"megengine.{kind}Pool2d({k}, {s}, {p})"
+        yield f"bigdl.Spatial{full}Pooling({sizes}){'.ceil()' * flag}"
+        yield f"tinytensor.{kind}Pool2d({k[0]}, {s[0]}, {p[0]})"
+
+
+def spellings(axes):
+    """Every small square layer, and as many with sizes that differ by axis."""
+    draw = random.Random(axes)
+    for *square, flag in product(range(1, 6), range(1, 5), range(3), (0, 1)):
+        uneven = [draw.choices(range(*ends), k=axes) for ends in ((1, 6), (1, 5), (0, 3))]
+        for sizes in ([[size] * axes for size in square], uneven):
+            yield from any_rank_spellings(*sizes, flag)
+            if axes == 2:
+                yield from planar_spellings(*sizes, flag)
 
 
 def follow(x, step):
-    op, value = step["op"], float(step.get("value", 0))
-    if op == "pool":
-        return Layer(step["layer"])(x)
-    if op == "pad":
-        return np.pad(x, np.transpose([step["before"], step["after"]]), constant_values=value)
-    if op == "crop":
-        return x[tuple(map(slice, step["before"], np.subtract(x.shape, step["after"])))]
-    if op == "gather":
-        filled = np.insert(x, x.shape[step["axis"]], value, step["axis"])
-        return filled.take(step["indices"], step["axis"])
-    if op == "multiply_along":
-        factors = [float(factor) for count, factor in step["runs"] for _ in range(count)]
-        return (x.swapaxes(step["axis"], -1) * factors).swapaxes(step["axis"], -1)
-    return {"negate": lambda: -x, "multiply": lambda: x * value, "power": lambda: x**value}[op]()
+    value = float(step.get("value", 0))
+    match step["op"]:
+        case "pool":
+            return Layer(step["layer"])(x)
+        case "reshape":
+            return x.reshape(step["shape"])
+        case "pad":
+            return np.pad(x, np.transpose([step["before"], step["after"]]), constant_values=value)
+        case "crop":
+            return x[tuple(map(slice, step["before"], np.subtract(x.shape, step["after"])))]
+        case "gather":
+            filled = np.insert(x, x.shape[step["axis"]], value, step["axis"])
+            return filled.take(step["indices"], step["axis"])
+        case "multiply_along":
+            factors = [float(factor) for count, factor in step["runs"] for _ in range(count)]
+            return (x.swapaxes(step["axis"], -1) * factors).swapaxes(step["axis"], -1)
+        case "clamp":
+            return x.clip(float(step["low"]), float(step["high"]))
+        case "power":
+            return x**value
+    return {"negate": -x, "abs": abs(x), "multiply": x * value}[step["op"]]
 
 
 def arranged(x, dialect):
-    return x.transpose(0, 2, 3, 1) if dialect in LAST else x
+    return np.moveaxis(x, 1, -1) if dialect in LAST else x
 
 
 def equal(a, b):
     return a.shape == b.shape and np.allclose(a, b, equal_nan=True)
 
 
-@pytest.mark.filterwarnings("ignore:invalid value")
-@pytest.mark.parametrize("sizes", [(6, 6), (7, 4)])
-def test_every_pair_of_dialects(sizes):
-    x = np.random.default_rng(1).normal(size=(1, 200, *sizes))
+def results_by_dialect(x):
+    """Each layer that takes x, its channels-first result, and whether its framework gets that."""
     known = {}
-    for text in dict.fromkeys(spellings()):
+    for text in dict.fromkeys(spellings(x.ndim - 2)):
         dialect = text.split(".")[0]
         try:
             layer, own = Layer(text), arranged(x, dialect)
-            y, defects = layer(own), layer.explain(own.shape)["defects"]
+            y, sound = layer(own), layer.explain(own.shape)["forward_works"]
         except Error:
             continue
-        y = y.transpose(0, 3, 1, 2) if dialect in LAST else y
         if y.size:
-            known.setdefault(dialect, []).append((layer, y, defects))
+            y = np.moveaxis(y, -1, 1) if dialect in LAST else y
+            known.setdefault(dialect, []).append((layer, y, sound))
+    return known
+
+
+def check_translation(found, source, layer, x, y, rivals):
+    target, why = found["dialect"], (layer, found)
+    order = source if target == "poolkit" else target
+    if not found["exact"]:
+        assert found["differences"], why
+        assert not [other for other, z, sound in rivals if sound and equal(y, z)], why
+    steps = [{"op": "pool", **found}] if found["exact"] else found["recipe"]
+    if steps is None:
+        assert not np.isfinite(y).all() or (x.ndim == 5 and not rivals), why
+        return
+    result = arranged(x, order)
+    for step in steps:
+        if step["op"] == "pool":
+            assert Layer(step["layer"]).explain(result.shape)["forward_works"], why
+        result = follow(result, step)
+    assert equal(result, arranged(y, order)), why
+    if found["any_size"]:
+        larger = np.random.default_rng(2).normal(size=(1, 2, *(n + 13 for n in x.shape[2:])))
+        theirs = Layer(found["layer"])(arranged(larger, order))
+        own = layer(arranged(larger, source))
+        assert equal(theirs, arranged(np.moveaxis(own, -1, 1) if source in LAST else own, order))
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("sizes", [(6, 6), (7, 4), (3, 9), (8,), (5,), (4, 5, 6)])
+def test_every_pair_of_dialects(sizes):
+    x = 8 * np.random.default_rng(1).normal(size=(1, 300, *sizes))
+    known = results_by_dialect(x)
+    assert len(known) == {1: 4, 2: 10, 3: 5}[len(sizes)]
     draw = random.Random(1)
     for source, layers in known.items():
-        for layer, y, _ in draw.sample(layers, 10):
-            for found in layer.translate("all", arranged(x, source).shape)["translations"]:
-                target, why = found["dialect"], (layer, found)
-                order = source if target == "poolkit" else target
-                steps = [{"op": "pool", **found}] if found["exact"] else found["recipe"]
-                if not found["exact"]:
-                    assert not any(not bad and equal(y, z) for _, z, bad in known[target]), why
-                if steps is None:
-                    assert not np.isfinite(y).all(), why
-                    continue
-                result = arranged(x, order)
-                for step in steps:
-                    result = follow(result, step)
-                assert equal(result, arranged(y, order)), why
-            other, z, _ = draw.choice(known[draw.choice(list(known))])
-            assert layer.diff(other, arranged(x, source).shape)["same"] == equal(y, z)
+        shape = arranged(x, source).shape
+        for layer, y, _ in draw.sample(layers, 20):
+            for found in layer.translate("all", shape)["translations"]:
+                check_translation(found, source, layer, x, y, known.get(found["dialect"], []))
+            twins = [rival for rivals in known.values() for rival in rivals if equal(y, rival[1])]
+            for other, z, _ in (draw.choice(known[draw.choice(list(known))]), draw.choice(twins)):
+                assert layer.diff(other, shape)["same"] == equal(y, z), (layer, other)
