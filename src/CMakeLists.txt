@@ -33,6 +33,8 @@ set(isa_sse2 sse2.h)
 set(isa_avx2 avx2.h -mavx2 -mf16c)
 set(isa_avx512 avx512.h -mavx512f -mavx512bw -mavx512dq -mavx512vl -mf16c)
 set(isa_neon neon.h)
+# Shuffling bytes across a whole AVX-512 vector takes VBMI, which many such processors lack.
+set(isa_avx512_bytes ${isa_avx2})
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(default_isas portable sse2 avx2 avx512)
@@ -45,6 +47,9 @@ set(POOLKIT_ISAS "${default_isas}" CACHE STRING "The instruction sets to compile
 
 function(add_kernel_unit name isa source)
   set(flags ${isa_${isa}})
+  if(DEFINED isa_${name})
+    set(flags ${isa_${name}})
+  endif()
   list(POP_FRONT flags header)
   add_library(poolkit_${name} OBJECT cpu/kernels/${source})
   target_compile_definitions(poolkit_${name} PRIVATE PK_SIMD_HEADER="cpu/simd/${header}" ${ARGN})

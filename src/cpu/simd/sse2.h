@@ -40,7 +40,7 @@ INLINE void store_u16(uint16_t *to, i32v values) {
 }
 
 INLINE f64v widen_half(f32v values, int half) {
-  return _mm_cvtps_pd(half ? _mm_movehl_ps(values, values) : values);
+  return _mm_cvtps_pd(half ? _mm_movehl_ps(values, values) : (__m128)values);
 }
 
 INLINE f32v narrow_halves(f64v lower, f64v upper) {
