@@ -41,8 +41,12 @@ poolkit_status pk_open_pair(const poolkit_layer *first, const poolkit_layer *sec
     return align(pair, error);
   }
   const poolkit_tensor arranged = pk_arrange(one, trailing > 0);
-  PK_TRY(pk_open_view(second, &arranged, &pair->views[1], error));
-  if (other->rules.axis_count != one->rules.axis_count ||
+  const poolkit_status status = pk_open_view(second, &arranged, &pair->views[1], error);
+  // A refusal stands unless the layers pool different numbers of axes, and so need no rearranging.
+  if (status != POOLKIT_OK &&
+      (!takes_input || poolkit_layer_axis_count(second) == one->rules.axis_count))
+    return status;
+  if (status != POOLKIT_OK || other->rules.axis_count != one->rules.axis_count ||
       other->first_axis != (trailing > 0 ? 1 : 2)) {
     if (!takes_input) {
       return PK_REFUSE(error, "the first layer pools %d axes, and the second pools %d other ones",

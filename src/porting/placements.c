@@ -47,7 +47,7 @@ static void try_strides(const pk_view *goal, int a, pk_axis tried, const sizes *
     if ((pk_int128)tried.stride * (tried.output - 1) > LARGEST_SIZE) continue;
     if (!holds_same_cells(own, &tried)) continue;
     found->items[found->count++] = (pk_placement){
-        .axis = {tried.window, tried.stride, tried.dilation, tried.pad_before},
+        .axis = {tried.window, tried.stride, tried.dilation, .pad_before = tried.pad_before},
         .changes = (tried.window != own->window) + (tried.stride != stride_of(goal, a)) +
                    (tried.dilation != own->dilation) + (tried.pad_before != own->pad_before)};
   }

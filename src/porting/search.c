@@ -188,6 +188,10 @@ static void try_family(search *state, const pk_family *family, bool own_reductio
       (clamps && !(family->traits & PK_CLAMPS))) {
     return;
   }
+  // Of a lone cell, an even norm gives the magnitude, and a signed one of order 1 the cell itself.
+  const double order = own_reduction && pk_is_norm(goal) ? goal->lp_order
+                       : wanted.magnitudes               ? 2
+                                                         : 1;
   state->family = family;
   state->candidate = (poolkit_pooling){.reduction = family->reduction,
                                        .axis_count = goal->axis_count,
@@ -196,7 +200,7 @@ static void try_family(search *state, const pk_family *family, bool own_reductio
                                        .divisor = family->divisor,
                                        .fixed_divisor = family->divisor == POOLKIT_DIVISOR_FIXED,
                                        .times_window = family->traits & PK_TIMES_WINDOW,
-                                       .lp_order = pk_is_norm(goal) ? goal->lp_order : 1,
+                                       .lp_order = order,
                                        .lp_signed = family->traits & PK_SIGNED_POWERS,
                                        .lp_mean = family->traits & PK_MEAN_POWERS,
                                        .clamp = clamps,

@@ -19,7 +19,7 @@ endforeach()
 if(NOT POOLKIT_INSTRUMENT MATCHES fuzzer)
   return()
 endif()
-target_sources(fuzz_npy PRIVATE ${PROJECT_SOURCE_DIR}/cli/files/npy_header.c ${PROJECT_SOURCE_DIR}/cli/message.c)
+target_sources(fuzz_npy PRIVATE ${PROJECT_SOURCE_DIR}/cli/files/npy_header.c )
 target_include_directories(fuzz_npy PRIVATE ${PROJECT_SOURCE_DIR}/cli)
 
 # The layer fuzzer starts from each dialect's layers, and from arguments at the limits.

@@ -20,6 +20,18 @@ static void run_if_small(const poolkit_plan *plan) {
   require(poolkit_backward(plan, x, NULL, y, dx, NULL, NULL) == POOLKIT_OK);
 }
 
+static void make_reports(const poolkit_layer *layer, const poolkit_tensor *input) {
+  static const char *const TARGETS[] = {"megengine", "tfjs", "bigdl", "tinytensor", "loco",
+                                        "torch",     "onnx", "keras", "tflite",     "poolkit"};
+  poolkit_report *report;
+  require(poolkit_explain(layer, input, &report, NULL) == POOLKIT_OK);
+  poolkit_report_free(report);
+  poolkit_error error;
+  if (poolkit_translate(layer, TARGETS[poolkit_layer_hash(layer) % 10], input, &report, &error))
+    require_one_line(&error);
+  poolkit_report_free(report);
+}
+
 static void check(const char *text) {
   poolkit_layer *layer, *again;
   poolkit_error error = {""};
@@ -40,6 +52,7 @@ static void check(const char *text) {
       continue;
     }
     run_if_small(plan);
+    make_reports(layer, &input);
     poolkit_plan_free(plan);
   }
   poolkit_layer_free(layer);

@@ -9,8 +9,12 @@ void *__real_realloc(void *old, size_t bytes);
 
 static bool fails(void) { return allocations_left >= 0 && allocations_left-- == 0; }
 void *__wrap_malloc(size_t bytes) { return fails() ? NULL : __real_malloc(bytes); }
-void *__wrap_calloc(size_t count, size_t bytes) { return fails() ? NULL : __real_calloc(count, bytes); }
-void *__wrap_realloc(void *old, size_t bytes) { return fails() ? NULL : __real_realloc(old, bytes); }
+void *__wrap_calloc(size_t count, size_t bytes) {
+  return fails() ? NULL : __real_calloc(count, bytes);
+}
+void *__wrap_realloc(void *old, size_t bytes) {
+  return fails() ? NULL : __real_realloc(old, bytes);
+}
 
 static poolkit_layer *parse(const char *text) {
   poolkit_layer *layer = NULL;
@@ -21,15 +25,17 @@ static poolkit_layer *parse(const char *text) {
 
 typedef enum { EXPLAIN, TRANSLATE, DIFF, REPORT_KINDS } report_kind;
 
-static poolkit_status make(int kind, const poolkit_layer *layer, const poolkit_layer *other, const char *dialect,
-                           const poolkit_tensor *input, poolkit_report **report, poolkit_error *error) {
+static poolkit_status make(int kind, const poolkit_layer *layer, const poolkit_layer *other,
+                           const char *dialect, const poolkit_tensor *input,
+                           poolkit_report **report, poolkit_error *error) {
   if (kind == EXPLAIN) return poolkit_explain(layer, input, report, error);
   return kind == TRANSLATE ? poolkit_translate(layer, dialect, input, report, error)
                            : poolkit_diff(layer, other, input, report, error);
 }
 
 TEST(each_allocation_can_fail) {
-  poolkit_layer *layer = parse("torch.AvgPool2d(3, 2, 1)"), *other = parse("keras.AveragePooling2D(3, 2, 'same')");
+  poolkit_layer *layer = parse("torch.AvgPool2d(3, 2, 1)"),
+                *other = parse("keras.AveragePooling2D(3, 2, 'same')");
   const poolkit_tensor input = {.rank = 4, .shape = {1, 2, 8, 8}};
   for (int kind = 0; kind < REPORT_KINDS; kind++) {
     poolkit_status status = POOLKIT_OUT_OF_MEMORY;
@@ -80,7 +86,8 @@ static void check_reports(const poolkit_tensor *input) {
         fail_msg("%s, turn %d: %s", DISTINCT[i], turn, error.message);
       }
       assert_true(report->json[0] == '{' && report->text[strlen(report->text) - 1] == '\n');
-      if (turn >= DIFF && report->exact != (turn - DIFF == i)) fail_msg("%s: %s", DISTINCT[i], report->text);
+      if (turn >= DIFF && report->exact != (turn - DIFF == i))
+        fail_msg("%s: %s", DISTINCT[i], report->text);
       poolkit_report_free(report);
       poolkit_layer_free(other);
     }
@@ -88,14 +95,17 @@ static void check_reports(const poolkit_tensor *input) {
   }
 }
 
-TEST(every_kind_of_rule_is_reported) { check_reports(&(poolkit_tensor){.rank = 4, .shape = {2, 3, 14, 12}}); }
+TEST(every_kind_of_rule_is_reported) {
+  check_reports(&(poolkit_tensor){.rank = 4, .shape = {2, 3, 14, 12}});
+}
 
 TEST(huge_shapes_are_answered_without_visiting_them) {
   check_reports(&(poolkit_tensor){.rank = 4, .shape = {1, 1, 400000000, 300000002}});
 }
 
 int main(void) {
-  const struct CMUnitTest tests[] = {cmocka_unit_test(each_allocation_can_fail), cmocka_unit_test(every_kind_of_rule_is_reported),
-                                     cmocka_unit_test(huge_shapes_are_answered_without_visiting_them)};
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(each_allocation_can_fail), cmocka_unit_test(every_kind_of_rule_is_reported),
+      cmocka_unit_test(huge_shapes_are_answered_without_visiting_them)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
