@@ -61,7 +61,12 @@ def _parse_arguments() -> argparse.Namespace:
     add("--layout", choices=("first", "last"), help="only channels first, or last")
     add("--mode", choices=[mode.name for mode in Mode], help="backward is for targets alone")
     add("--threads", type=_threads, metavar="N|all", help="default: 1 and all (sweep, targets: 1)")
-    add("--rounds", type=_positive, metavar="N", help=f"default: {ROUNDS} (sweep, targets: {FEW_ROUNDS})")
+    add(
+        "--rounds",
+        type=_positive,
+        metavar="N",
+        help=f"default: {ROUNDS} (sweep, targets: {FEW_ROUNDS})",
+    )
     add("--seed", type=int, metavar="N", help=f"of the sweep; default: {SWEEP_SEED}")
     add("--count", type=_positive, metavar="N", help=f"of the sweep; default: {SWEEP_CASES}")
     add("--no-peers", action="store_true", help="time only poolkit and the floor")

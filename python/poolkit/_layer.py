@@ -137,7 +137,7 @@ def _as_shape(shape: Iterable[SupportsIndex]) -> tuple[int, ...]:
 
 def _as_example_shape(shape: Iterable[Any]) -> tuple[int, ...]:
     """An unknown batch size counts as 1."""
-    if isinstance(shape, Iterable) and not isinstance(shape, str):
+    if isinstance(shape, Iterable):
         shape = [1 if i == 0 and size is None else size for i, size in enumerate(shape)]
     return _as_shape(shape)
 

@@ -264,6 +264,10 @@ static int cost_of(const pk_recipe *recipe) {
     const pk_step_kind kind = recipe->steps[i].kind;
     cost += kind == PK_GATHER ? 8 : kind == PK_MULTIPLY_ALONG ? 2 : 1;
   }
+  // Any number of further steps is better than a layer whose gradient the framework gets wrong.
+  for (int i = 0; i < recipe->match.defects.count; i++) {
+    if (recipe->match.defects.items[i].kind == PK_WRONG_GRADIENT) cost += 8 * PK_MOST_STEPS;
+  }
   return cost;
 }
 
@@ -279,7 +283,7 @@ poolkit_status pk_find_recipe(const pk_view *source, const pk_framework *framewo
         write_draft(&plan, source, framework, channels_last, i < 0 ? NULL : &methods[i]);
     if (!drafted || tried.count == 1 || cost_of(&tried) >= best_cost) continue;
     PK_TRY(pk_find_layer(&plan.goal, framework, &plan.input, &tried.match, error));
-    if (!tried.match.found) continue;
+    if (!tried.match.found || cost_of(&tried) >= best_cost) continue;
     *recipe = tried;
     best_cost = cost_of(&tried);
   }

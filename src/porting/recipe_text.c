@@ -15,7 +15,11 @@ void pk_write_call(pk_writer *out, const pk_equivalent *match, const pk_framewor
   const char *input = match->layer.dialect->input_names ? "x, " : "";
   char code[PK_LONGEST_CALL + 32];
   pk_text text = pk_text_over(code, sizeof code);
-  pk_append(&text, "%s%.*s%s%s", framework->prefix, head, match->call, input, match->call + head);
+  if (framework->families) {
+    pk_append(&text, "%s%.*s%s%s", framework->prefix, head, match->call, input, match->call + head);
+  } else {
+    pk_append(&text, "poolkit.Layer(\"%s%s\")", framework->prefix, match->call);
+  }
   pk_json(out, "layer", "\"%s.%s\"", framework->dialect, match->call);
   pk_json_string(out, "code", code);
   pk_say(out, "%s", code);

@@ -41,6 +41,17 @@ def test_without_an_equal_layer_there_is_a_recipe():
     assert "padding='valid'" in pool["layer"]
 
 
+def test_a_recipe_avoids_a_defective_gradient():
+    found = report("translate", "torch.AvgPool2d(3, 2, 1)", "--to", "tfjs", "--input", "1x3x8x8")
+    assert [step["op"] for step in found["recipe"]] == ["pad", "pool"]
+    assert not any("gradient" in difference for difference in found["differences"])
+
+
+def test_the_neutral_code_is_python():
+    found = report("translate", PADDED, "--to", "poolkit", "--input", "1x3x8x8")
+    assert found["code"] == f'poolkit.Layer("{found["layer"]}")'
+
+
 def test_diff_has_the_exit_statuses_of_diff():
     differs = attempt("diff", SAME, PADDED, "--input", "1x112x112x64")
     assert differs.returncode == 1 and b"shifted 1 cell" in differs.stdout

@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 
-@pytest.mark.parametrize(("page", "needs"), [("python.md", []), ("porting.md", []), ("dask.md", ["dask", "xarray"])])
+@pytest.mark.parametrize(
+    ("page", "needs"), [("python.md", []), ("porting.md", []), ("dask.md", ["dask", "xarray"])]
+)
 def test_examples(page, needs):
     for module in needs:
         pytest.importorskip(module)

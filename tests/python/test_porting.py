@@ -5,7 +5,6 @@ from itertools import product
 
 import numpy as np
 import pytest
-
 from poolkit import Error, Layer
 
 LAST = ("keras", "tflite", "tfjs", "loco")
