@@ -46,6 +46,14 @@ pk_tile_axis pk_describe_axis(const pk_problem *problem, int a, bool transposed)
     shape.centred = middle >= axis->pad_before &&
                     pk_window_start(axis, axis->output - 1) + middle < pk_axis_end(axis);
   }
+  // Kernels multiply these by pitches. A distance beyond the array is never taken, so any will do.
+  const int64_t sources = pk_max(1, transposed ? axis->output : axis->input);
+  const int64_t targets = pk_max(1, transposed ? axis->input : axis->output);
+  shape.regular &= shape.step <= sources && (axis->window | axis->stride) <= INT32_MAX;
+  shape.step = pk_min(shape.step, sources);
+  shape.period = pk_min(shape.period, targets);
+  shape.cycle = pk_min(shape.cycle, targets);
+  shape.dilation = pk_min(shape.dilation, pk_max(1, axis->input));
   return shape;
 }
 

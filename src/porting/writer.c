@@ -61,9 +61,14 @@ void pk_json(pk_writer *out, const char *key, const char *format, ...) {
   va_end(arguments);
 }
 
-// Reports hold only the library's own words and canonical layer text, which need no escapes.
+// Reports hold only the library's own words and canonical layer text, so only quotes need escapes.
 void pk_json_string(pk_writer *out, const char *key, const char *text) {
-  pk_json(out, key, text ? "\"%s\"" : "%s", text ? text : "null");
+  pk_json(out, key, "%s", text ? "\"" : "null");
+  if (!text) return;
+  for (const char *quote; (quote = strchr(text, '"')); text = quote + 1) {
+    put(&out->json, "%.*s\\\"", (int)(quote - text), text);
+  }
+  put(&out->json, "%s\"", text);
 }
 
 void pk_json_number(pk_writer *out, const char *key, double number) {

@@ -164,6 +164,27 @@ TEST(work_follows_the_input_not_the_window) {
   poolkit_plan_free(plan);
 }
 
+// Of each layer's windows, only one holds a cell, and it holds just the first.
+TEST(distances_beyond_the_array_are_harmless) {
+  const char *layers[] = {
+      "poolkit.max(1, 576460752303423488, 1152921504606846976, axes=[1], ties='shared')",
+      "poolkit.max(1, 576460752303423488, 1152921504606846976, axes=[1])",
+      "poolkit.sum(1, 1152921504606846976, 1152921504606846976, axes=[1])",
+      "poolkit.max(2, 8, [[1152921504606846976, 0]], axes=[1], dilation=1152921504606846976)",
+      "poolkit.sum(2, 8, [[0, 1152921504606846976]], axes=[1], dilation=1152921504606846976)"};
+  enum { CHANNELS = 40, CELLS = 4 * CHANNELS };
+  float x[CELLS], y[2 * CELLS], dy[2 * CELLS], dx[CELLS];
+  for (int i = 0; i < 2 * CELLS; i++) x[i / 2] = dy[i] = 1;
+  for (size_t i = 0; i < sizeof layers / sizeof *layers; i++) {
+    poolkit_plan *plan =
+        plan_layer(layers[i], (poolkit_tensor){.rank = 3, .shape = {1, 4, CHANNELS}});
+    assert_int_equal(poolkit_forward(plan, x, y, NULL, NULL), POOLKIT_OK);
+    assert_int_equal(poolkit_backward(plan, x, NULL, dy, dx, NULL, NULL), POOLKIT_OK);
+    for (int cell = 0; cell < CELLS; cell++) assert_true(dx[cell] == (cell < CHANNELS));
+    poolkit_plan_free(plan);
+  }
+}
+
 TEST(scratch_does_not_grow_with_the_tensor) {
   const char *layers[] = {"poolkit.max(3, 2, 1)", "poolkit.avg(31, 1, 15)", "poolkit.avg()",
                           "poolkit.avg(4, nodata=0)", "poolkit.sum(output_size=2)"};
@@ -186,6 +207,7 @@ int main(void) {
       cmocka_unit_test(bad_runs_name_their_fault),
       cmocka_unit_test(the_environment_caps_the_instruction_set),
       cmocka_unit_test(work_follows_the_input_not_the_window),
+      cmocka_unit_test(distances_beyond_the_array_are_harmless),
       cmocka_unit_test(scratch_does_not_grow_with_the_tensor),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -26,7 +26,8 @@ guarded guarded_create(const poolkit_tensor *tensor, bool page_after) {
   const size_t usable = (array.bytes + page - 1) / page * page;
   array.mapped = usable + 2 * page;
   array.mapping = mmap(NULL, array.mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (array.mapping == MAP_FAILED || mprotect(array.mapping + page, usable, PROT_READ | PROT_WRITE))
+  if (array.mapping == MAP_FAILED ||
+      (usable && mprotect(array.mapping + page, usable, PROT_READ | PROT_WRITE)))
     abort();
   array.begin = array.mapping + page + (page_after ? usable - array.bytes : 0);
   array.data = array.begin - lowest * size;
