@@ -23,6 +23,8 @@ CONFIGURE := cmake -G Ninja --log-level=WARNING -DPOOLKIT_WERROR=$(WERROR) -B
 TESTED = -DPOOLKIT_TESTS=ON -DPOOLKIT_TEST_PYTHON=$(call environment,test)/python
 INSTRUMENTED = -DCMAKE_BUILD_TYPE=None -DPOOLKIT_ISAS="$(INSTRUMENTED_ISAS)" -DCMAKE_C_FLAGS="-O1 -g1"
 INSTRUMENTED_ISAS := portable512;$(if $(filter x86_64,$(shell uname -m)),sse2;avx2,portable)
+# For GCC's instrumented builds: on x86, GCC 12 crashes on the portable kernels at -O1.
+BASE_ISA := $(if $(filter x86_64,$(shell uname -m)),sse2,portable)
 HAS_PYTHON_3_11 := $(shell python3 -c 'import sys; print("ON" if sys.version_info >= (3, 11) else "OFF")')
 
 build:
@@ -71,7 +73,7 @@ test-sanitized:
 
 test-threads:
 	$(require) $(TEST_PACKAGES)
-	$(CONFIGURE) build/threads $(TESTED) $(INSTRUMENTED) -DPOOLKIT_ISAS=portable -DPOOLKIT_OPENMP=OFF \
+	$(CONFIGURE) build/threads $(TESTED) $(INSTRUMENTED) -DPOOLKIT_ISAS=$(BASE_ISA) -DPOOLKIT_OPENMP=OFF \
 	  -DPOOLKIT_INSTRUMENT=-fsanitize=thread
 	cmake --build build/threads --target engine_threads
 	$(CTEST) build/threads -R engine/threads
@@ -114,7 +116,7 @@ test-slow: build-tests
 
 coverage:
 	$(require) $(TEST_PACKAGES) gcovr
-	$(CONFIGURE) build/coverage $(TESTED) $(INSTRUMENTED) -DCMAKE_C_FLAGS=-Og -DPOOLKIT_ISAS=portable \
+	$(CONFIGURE) build/coverage $(TESTED) $(INSTRUMENTED) -DPOOLKIT_ISAS=$(BASE_ISA) \
 	  -DPOOLKIT_INSTRUMENT=--coverage -DPOOLKIT_TRIALS=3000
 	cmake --build build/coverage
 	find build/coverage -name '*.gcda' -delete

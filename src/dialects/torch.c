@@ -87,6 +87,8 @@ static poolkit_status settle(pk_layer *layer, const pk_spelling *spelling, poolk
 
 static poolkit_status describe_adaptive(const pk_layer *layer, const poolkit_tensor *input,
                                         poolkit_pooling *pooling, poolkit_error *error) {
+  if (input->rank < pooling->axis_count)
+    return pk_check_rank(pooling, input, PK_BATCH_OPTIONAL, error);
   bool global = true;
   for (int a = 0; a < pooling->axis_count; a++) {
     const int64_t size = pk_item(layer, "output_size", a);
@@ -94,9 +96,13 @@ static poolkit_status describe_adaptive(const pk_layer *layer, const poolkit_ten
     pooling->axes[a].output = size == PK_NO_ITEM ? pk_axis_size(pooling, input, a) : size;
     global &= pooling->axes[a].output == 1;
   }
+  // PyTorch takes a plain mean instead, whatever is empty, and in 2-D and 3-D whatever the rank.
+  const bool plain_mean = global && pooling->reduction == POOLKIT_AVERAGE;
+  if (!plain_mean || pooling->axis_count == 1)
+    PK_TRY(pk_check_rank(pooling, input, PK_BATCH_OPTIONAL, error));
   if (pooling->reduction == POOLKIT_MAX) return pk_check_not_empty(input, 1, error);
   pooling->integer_average = POOLKIT_INTEGER_REFUSE;
-  if (global) return POOLKIT_OK;  // PyTorch takes a plain mean, whatever is empty
+  if (plain_mean) return POOLKIT_OK;
   const int first = pooling->axis_count == 3 ? 1 : pk_axis_number(pooling, input, 0);
   return pk_check_not_empty(input, first, error);
 }
@@ -120,8 +126,8 @@ static void describe_norm(const pk_layer *layer, poolkit_pooling *pooling) {
 
 static poolkit_status describe(const pk_layer *layer, const poolkit_tensor *input,
                                poolkit_pooling *pooling, poolkit_error *error) {
-  PK_TRY(pk_check_rank(pooling, input, PK_BATCH_OPTIONAL, error));
   if (pk_takes(layer, "output_size")) return describe_adaptive(layer, input, pooling, error);
+  PK_TRY(pk_check_rank(pooling, input, PK_BATCH_OPTIONAL, error));
   PK_TRY(pk_check_not_empty(input, pk_axis_number(pooling, input, 0) - 1, error));
   if (pooling->reduction == POOLKIT_AVERAGE) describe_average(layer, pooling);
   if (pooling->reduction == POOLKIT_LP) describe_norm(layer, pooling);

@@ -170,7 +170,7 @@ static void partition_axis(const pk_resolved *a, const pk_resolved *b, int i, in
 }
 
 static pk_census survey(const pk_resolved *a, const pk_resolved *b, int64_t margin) {
-  partition parts[POOLKIT_MAX_AXES];
+  partition parts[POOLKIT_MAX_AXES] = {0};
   const int axes = a->rules.axis_count;
   int combinations = 1;
   for (int i = 0; i < axes; i++) {

@@ -170,3 +170,11 @@ def test_unpool_inverts_each_numbering(text):
     x = x.reshape(2, 4, 6, 4)
     y, indices = layer.with_indices(x)
     assert_array_equal(layer.unpool(y, indices, x.shape), np.where(np.isin(x, y), x, 0))
+
+
+@pytest.mark.parametrize("shape", [(4, 5), (2, 3, 2, 4, 5)])
+def test_pytorch_takes_the_mean_of_any_rank(shape):
+    y = poolkit.Layer("torch.AdaptiveAvgPool2d(1)")(np.full(shape, 2.0))
+    assert y.shape == (*shape[:-2], 1, 1) and (y == 2).all()
+    with pytest.raises(poolkit.Error, match="rank"):
+        poolkit.Layer("torch.AdaptiveAvgPool2d(2)")(np.ones(shape))

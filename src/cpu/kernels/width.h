@@ -72,7 +72,7 @@ static reduced_lines width_by_channels(separable *s, line_place line) {
 
 // Whether the input's own lines can be turned, with no pass to copy them first.
 static bool width_turns_input(const pk_tile *tile) {
-  const int64_t row = tile->axes[2].source * tile->channels;
+  const int64_t row = tile->axes[2].source * tile->channels;  // NOLINT: unused for half types
   if (tile->axes[0].active || tile->axes[1].active || ELEMENT_BYTES != LANE_BYTES ||
       tile->planes % LANES != 0) {
     return false;

@@ -85,7 +85,8 @@ def test_poolkit_agrees_with_torch(data):
     event(case.call.name)
     layer = poolkit.Layer(text)
     tolerance = 0 if "Max" in text else TOLERANCE.get(case.dtype, 0)
-    for channel_axis in (None, -1 - int(case.call.name[-2])):
+    axes = int(case.call.name[-2])
+    for channel_axis in (None, -1 - axes) if case.x.ndim > axes else (None,):
         x = stored(case.x, case.dtype, channel_axis)
         assert_matches(layer(x), case.y, case.dtype, tolerance)
         if case.indices is not None:
