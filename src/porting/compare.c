@@ -181,8 +181,9 @@ static pk_census survey(const pk_resolved *a, const pk_resolved *b, int64_t marg
   for (int combination = 0; combination < combinations; combination++) {
     int64_t output[POOLKIT_MAX_AXES] = {0};
     int64_t count = 1;
-    for (int i = axes - 1, rest = combination; i >= 0; rest /= parts[i--].count) {
+    for (int i = axes - 1, rest = combination; i >= 0 && parts[i].count > 0; i--) {
       const output_class *chosen = &parts[i].classes[rest % parts[i].count];
+      rest /= parts[i].count;
       output[i] = chosen->first;
       count *= chosen->count;
     }
