@@ -120,7 +120,8 @@ coverage:
 	  -DPOOLKIT_INSTRUMENT=--coverage -DPOOLKIT_TRIALS=3000
 	cmake --build build/coverage
 	find build/coverage -name '*.gcda' -delete
-	OMP_NUM_THREADS=1 $(CTEST) build/coverage -LE 'slow|heavy'
+	@# cli_output limits the size of files, which the counters' own would exceed.
+	OMP_NUM_THREADS=1 $(CTEST) build/coverage -LE 'slow|heavy' -E cli_output
 	gcovr --root . --filter src/ --fail-under-line 95 build/coverage/src
 
 lint: build-tests

@@ -32,7 +32,8 @@ def test_the_output_may_be_the_input():
 )
 def test_a_write_that_fails_harms_nothing(layer, name):
     def limit_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+        # LLVM's OpenMP needs a file of 1024 bytes to start.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1024, 1024))
 
     assert "File too large" in refusal("run", layer, "x.npy", name, preexec_fn=limit_files)
 

@@ -3,7 +3,7 @@
 
 #include "support.h"
 
-static int allocations_left;
+static int allocations_left = -1;
 
 void *__real_malloc(size_t bytes);
 void *__wrap_malloc(size_t bytes) { return allocations_left-- == 0 ? NULL : __real_malloc(bytes); }
@@ -20,6 +20,7 @@ TEST(each_failed_allocation_is_a_status) {
     assert_non_null(strstr(error.message, "no memory"));
     assert_null(layer);
   }
+  allocations_left = -1;
   assert_true(failures > 0);
   poolkit_layer_free(layer);
 }

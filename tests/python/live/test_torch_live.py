@@ -82,6 +82,8 @@ def test_poolkit_agrees_with_torch(data):
         with pytest.raises(poolkit.Error):
             poolkit.Layer(text)(stored(case.x, case.dtype, None))
         return
+    if case.call.name == "AdaptiveAvgPool3d" and case.dtype.endswith("float16"):
+        reject()  # PyTorch rounds this sum to 16 bits after each cell
     event(case.call.name)
     layer = poolkit.Layer(text)
     tolerance = 0 if "Max" in text else TOLERANCE.get(case.dtype, 0)
