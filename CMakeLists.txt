@@ -9,6 +9,7 @@ string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)
 option(POOLKIT_CLI "Build the poolkit command" ${top_level})
 option(POOLKIT_TESTS "Build the tests and examples" OFF)
 option(POOLKIT_PYTHON "Build the Python extension" OFF)
+option(POOLKIT_CUDA "Build the CUDA back end" OFF)
 option(POOLKIT_OPENMP "Use OpenMP if the compiler has it" ON)
 option(POOLKIT_WERROR "Treat warnings as errors" OFF)
 
@@ -22,8 +23,9 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ${top_level})
-add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wvla
-                    $<$<BOOL:${POOLKIT_WERROR}>:-Werror>)
+add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-Wvla>"
+                    $<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes>
+                    $<$<AND:$<COMPILE_LANGUAGE:C,CXX>,$<BOOL:${POOLKIT_WERROR}>>:-Werror>)
 
 # Instrumented builds keep one copy of each kernel, which compiles in a fraction of the time.
 set(POOLKIT_INSTRUMENT "" CACHE STRING "Compiler and linker flags, such as -fsanitize=address")

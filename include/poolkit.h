@@ -31,7 +31,8 @@ typedef enum poolkit_status {
   POOLKIT_OK,
   POOLKIT_REFUSED, /* an argument breaks a rule; nothing was written */
   POOLKIT_OUT_OF_MEMORY,
-  POOLKIT_OVERFLOW /* an integer result does not fit its type; the output is unspecified */
+  POOLKIT_OVERFLOW,    /* an integer result does not fit its type; the output is unspecified */
+  POOLKIT_DEVICE_ERROR /* CUDA reported an error; the output is unspecified */
 } poolkit_status;
 
 /* One line of UTF-8 that names the argument, its value and the rule. Written only on failure. */
@@ -55,13 +56,17 @@ typedef enum poolkit_dtype {
   POOLKIT_BOOL
 } poolkit_dtype;
 
-/* The type and layout of an array, without its data. */
+typedef enum poolkit_device { POOLKIT_CPU, POOLKIT_CUDA } poolkit_device;
+
+/* The type, layout and place of an array, without its data. */
 typedef struct poolkit_tensor {
   poolkit_dtype dtype;
   int rank;
   int64_t shape[POOLKIT_MAX_RANK];
   int64_t strides[POOLKIT_MAX_RANK]; /* in elements; all zero means dense and row-major */
-  int64_t reserved[4];
+  poolkit_device device;
+  int device_index; /* which GPU, as CUDA numbers them */
+  int64_t reserved[3];
 } poolkit_tensor;
 
 size_t poolkit_dtype_size(poolkit_dtype dtype);      /* 0 if there is no such type */
@@ -184,7 +189,7 @@ typedef struct poolkit_pooling {
   int64_t reserved[16];
 } poolkit_pooling;
 
-/* The output's type and shape, with dense strides in the input's memory order.
+/* The output's type and shape, on the input's device, with dense strides in its memory order.
  * Sums of integers are int64; Lp norms of integers are float32. */
 poolkit_status poolkit_pooling_output(const poolkit_pooling *pooling, const poolkit_tensor *input,
                                       poolkit_tensor *output, poolkit_error *error);
@@ -246,8 +251,8 @@ void poolkit_report_free(poolkit_report *report);
 
 typedef struct poolkit_plan poolkit_plan;
 
-/* Validates, sizes and chooses kernels once. `output` is NULL for the layout that
- * poolkit_pooling_output gives, or has that type and shape with strides of your own. */
+/* Validates, sizes and chooses kernels once. The plan runs on the input's device. `output` is NULL
+ * for what poolkit_pooling_output gives, or is that tensor with strides of your own. */
 poolkit_status poolkit_plan_create(const poolkit_pooling *pooling, const poolkit_tensor *input,
                                    const poolkit_tensor *output, poolkit_plan **plan,
                                    poolkit_error *error);
@@ -258,7 +263,8 @@ typedef struct poolkit_plan_info {
   poolkit_tensor input, output; /* with their strides filled in */
   const char *kernel;           /* for people, such as "avx2 float32 rows" */
   const char *backward_kernel;  /* NULL for integers, which have no gradient */
-  size_t scratch_bytes;         /* what each thread needs, for any of the runs below */
+  size_t scratch_bytes;         /* what each thread or stream needs, for any of the runs below */
+  size_t forward_scratch_bytes; /* what is enough for the forward ones */
   size_t saved_bytes;           /* what poolkit_forward_saving keeps; may be 0 */
   bool backward_reads_x;        /* whether poolkit_backward needs x even when given `saved` */
 } poolkit_plan_info;
@@ -273,14 +279,17 @@ typedef void (*poolkit_task)(int64_t begin, int64_t end, void *work);
 typedef void (*poolkit_executor)(void *executor_data, int64_t count, int64_t grain,
                                  poolkit_task task, void *work);
 
-/* The resources of one run. NULL means all defaults. */
+/* The resources of one run. NULL means all defaults.
+ * On CUDA a run only queues work on `stream`. It never waits or allocates, so whatever scratch it
+ * needs must be given, in device memory. */
 typedef struct poolkit_context {
   int threads;               /* at most this many; default: poolkit_default_threads() */
   poolkit_executor executor; /* default: OpenMP */
   void *executor_data;
   void *scratch;        /* given this, a run allocates nothing; any alignment */
   size_t scratch_bytes; /* the plan's scratch_bytes for each thread that may be used */
-  int64_t reserved[8];
+  void *stream;         /* a cudaStream_t; default: the legacy default stream */
+  int64_t reserved[7];
 } poolkit_context;
 
 /* x and dx are laid out as the plan's input; y, dy and indices as its output. Each pointer is to
@@ -305,7 +314,7 @@ poolkit_status poolkit_backward(const poolkit_plan *plan, const void *x, const v
                                 poolkit_error *error);
 
 /* Max unpooling: fills x with zeros and puts each y at its index, numbered as the plan numbers
- * them. -1 places nothing; of equal indices the last stays. */
+ * them. -1 places nothing; of equal indices the last stays. CPU plans only. */
 poolkit_status poolkit_unpool(const poolkit_plan *plan, const void *y, const int64_t *indices,
                               void *x, poolkit_error *error);
 
@@ -323,6 +332,10 @@ const char *poolkit_available_isa(size_t index);
 /* What OpenMP offers (see OMP_NUM_THREADS). 1 without OpenMP, and in a forked child. */
 int poolkit_default_threads(void);
 bool poolkit_has_openmp(void);
+
+/* How many GPUs plans can use. If there is none, this is refused, and the message says whether the
+ * build, the driver or a device is lacking. */
+poolkit_status poolkit_cuda_device_count(int *count, poolkit_error *error);
 
 #if defined(__GNUC__) && !defined(POOLKIT_EMBEDDED)
 #pragma GCC visibility pop

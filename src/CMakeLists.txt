@@ -73,6 +73,12 @@ foreach(isa ${POOLKIT_ISAS})
 endforeach()
 set_source_files_properties(cpu/isa.c PROPERTIES COMPILE_OPTIONS "-DPK_BUILT_ISAS=${built_isas}")
 
+if(POOLKIT_CUDA)
+  include(cuda/cuda.cmake)
+else()
+  target_sources(poolkit_objects PRIVATE cuda/absent.c)
+endif()
+
 add_library(poolkit_static STATIC ${objects})
 add_library(poolkit_shared SHARED ${objects})
 foreach(kind static shared)

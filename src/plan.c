@@ -4,10 +4,12 @@
 
 #include "cpu/isa.h"
 #include "cpu/run.h"
+#include "cuda/backend.h"
 
 struct poolkit_plan {
   pk_problem problem;
   pk_cpu_plan cpu;
+  pk_cuda_plan *cuda;  // if not NULL, `cpu` is unused
   poolkit_plan_info info;
   int64_t x_count, y_count;
   char kernel[64], backward_kernel[64];
@@ -23,36 +25,40 @@ static const char *name_kernel(const poolkit_plan *plan, pk_route_id id, char na
   return name;
 }
 
-static void describe(poolkit_plan *plan) {
+static poolkit_status plan_for_cpu(poolkit_plan *plan, poolkit_error *error) {
   const pk_problem *problem = &plan->problem;
-  const bool has_gradient = pk_is_float(problem->input.dtype);
-  const bool saves = has_gradient && pk_has_one_winner(&problem->rules);
-  plan->x_count = poolkit_tensor_count(&problem->input);
-  plan->y_count = poolkit_tensor_count(&problem->output);
-  plan->info = (poolkit_plan_info){
-      .input = problem->input,
-      .output = problem->output,
-      .kernel = name_kernel(plan, PK_VALUES, plan->kernel),
-      .backward_kernel =
-          has_gradient ? name_kernel(plan, PK_BACKWARD, plan->backward_kernel) : NULL,
-      .scratch_bytes = pk_cpu_scratch_bytes(&plan->cpu),
-      .saved_bytes = saves ? (size_t)(plan->y_count * problem->offsets.bytes) : 0,
-      .backward_reads_x = plan->cpu.backward_reads_x};
+  const pk_isa *isa;
+  PK_TRY(pk_choose_isa(&isa, error));
+  pk_cpu_plan_init(&plan->cpu, problem, isa);
+  if (plan->cpu.scratch == SIZE_MAX) {
+    return PK_REFUSE(error, "pooling %s to %s would need more scratch than memory can hold",
+                     pk_shape_text(&problem->input).text, pk_shape_text(&problem->output).text);
+  }
+  poolkit_plan_info *info = &plan->info;
+  info->kernel = name_kernel(plan, PK_VALUES, plan->kernel);
+  if (pk_is_float(problem->input.dtype))
+    info->backward_kernel = name_kernel(plan, PK_BACKWARD, plan->backward_kernel);
+  info->scratch_bytes = info->forward_scratch_bytes = pk_cpu_scratch_bytes(&plan->cpu);
+  info->backward_reads_x = plan->cpu.backward_reads_x;
+  return POOLKIT_OK;
 }
 
 static poolkit_status build(poolkit_plan *plan, const poolkit_pooling *pooling,
                             const poolkit_tensor *input, const poolkit_tensor *output,
                             poolkit_error *error) {
-  const pk_isa *isa;
-  PK_TRY(pk_choose_isa(&isa, error));
+  const pk_problem *problem = &plan->problem;
+  plan->cuda = NULL;
   PK_TRY(pk_problem_init(&plan->problem, pooling, input, output, error));
-  pk_cpu_plan_init(&plan->cpu, &plan->problem, isa);
-  if (plan->cpu.scratch == SIZE_MAX) {
-    return PK_REFUSE(error, "pooling %s to %s would need more scratch than memory can hold",
-                     pk_shape_text(input).text, pk_shape_text(&plan->problem.output).text);
-  }
-  describe(plan);
-  return POOLKIT_OK;
+  const bool saves = pk_is_float(problem->input.dtype) && pk_has_one_winner(&problem->rules);
+  plan->x_count = poolkit_tensor_count(&problem->input);
+  plan->y_count = poolkit_tensor_count(&problem->output);
+  plan->info = (poolkit_plan_info){
+      .input = problem->input,
+      .output = problem->output,
+      .saved_bytes = saves ? (size_t)(plan->y_count * problem->offsets.bytes) : 0};
+  return problem->input.device == POOLKIT_CUDA
+             ? pk_cuda_plan_create(problem, &plan->cuda, &plan->info, error)
+             : plan_for_cpu(plan, error);
 }
 
 poolkit_status poolkit_plan_create(const poolkit_pooling *pooling, const poolkit_tensor *input,
@@ -63,13 +69,16 @@ poolkit_status poolkit_plan_create(const poolkit_pooling *pooling, const poolkit
   if (!*plan) return PK_FAIL(POOLKIT_OUT_OF_MEMORY, error, "could not allocate a plan");
   const poolkit_status status = build(*plan, pooling, input, output, error);
   if (status != POOLKIT_OK) {
-    free(*plan);
+    poolkit_plan_free(*plan);
     *plan = NULL;
   }
   return status;
 }
 
-void poolkit_plan_free(poolkit_plan *plan) { free(plan); }
+void poolkit_plan_free(poolkit_plan *plan) {
+  if (plan) free(plan->cuda);
+  free(plan);
+}
 
 const poolkit_plan_info *poolkit_plan_describe(const poolkit_plan *plan) {
   return plan ? &plan->info : NULL;
@@ -150,6 +159,7 @@ static poolkit_status run(const poolkit_plan *plan, pk_arrays arrays, const argu
     return PK_REFUSE(error, "the context's reserved fields must be zero");
   }
   PK_TRY(check_arguments(arguments, count, error));
+  if (plan->cuda) return pk_cuda_run(plan->cuda, &arrays, context, error);
   if (plan->x_count == 0) arrays.x = &NO_CELLS;
   return pk_cpu_run(&plan->cpu, &arrays, context, error);
 }
@@ -212,6 +222,7 @@ poolkit_status poolkit_unpool(const poolkit_plan *plan, const void *y, const int
   if (!plan) return PK_REFUSE(error, "the plan is NULL");
   if (!pk_is_extreme(&plan->problem.rules))
     return PK_REFUSE(error, "only max and min pooling can be unpooled");
+  if (plan->cuda) return PK_REFUSE(error, "unpooling runs on the CPU only; this is a CUDA plan");
   PK_TRY(check_x_is_writable(plan, error));
   const argument arguments[] = {like_y(plan, "y", y, false), as_indices(plan, indices, false),
                                 like_x(plan, "x", x, true)};

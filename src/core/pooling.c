@@ -172,6 +172,8 @@ static poolkit_status shape_output(pk_resolved *resolved, poolkit_error *error) 
     stride *= pk_max(1, kept.shape[order[i]]);
   }
   poolkit_tensor *output = &resolved->output;
+  output->device = kept.device;
+  output->device_index = kept.device_index;
   for (int i = 0; i < kept.rank; i++) {
     const int a = i - resolved->first_axis;
     const bool pooled = a >= 0 && a < resolved->rules.axis_count;

@@ -16,6 +16,9 @@ static poolkit_status adopt_output(poolkit_tensor *output, const poolkit_tensor 
                      poolkit_dtype_name(checked.dtype), pk_shape_text(&checked).text,
                      poolkit_dtype_name(output->dtype), pk_shape_text(output).text);
   }
+  if (checked.device != output->device || checked.device_index != output->device_index) {
+    return PK_REFUSE(error, "the output's device is not the input's");
+  }
   if (!pk_tensor_is_writable(&checked)) {
     return PK_REFUSE(error, "the output's strides make its elements overlap");
   }

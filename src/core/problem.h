@@ -38,6 +38,13 @@ poolkit_status pk_problem_init(pk_problem *problem, const poolkit_pooling *pooli
                                const poolkit_tensor *input, const poolkit_tensor *output,
                                poolkit_error *error);
 
+// Forward if `dx` is NULL. Arrays that the run does not use are NULL.
+typedef struct {
+  const void *x, *dy;
+  void *y, *saved, *dx;
+  int64_t *indices;
+} pk_arrays;
+
 // Where one setting of the outer axes starts.
 typedef struct {
   int64_t x, y, index;

@@ -95,6 +95,14 @@ poolkit_status pk_tensor_check(const poolkit_tensor *given, const char *role,
   if (!pk_all_zero(given->reserved, PK_COUNT(given->reserved))) {
     return PK_REFUSE(error, "the %s's reserved fields must be zero", role);
   }
+  if ((unsigned)given->device > POOLKIT_CUDA) {
+    return PK_REFUSE(error, "the %s's device is %d, which is no poolkit_device", role,
+                     (int)given->device);
+  }
+  if (given->device_index < 0 || (given->device == POOLKIT_CPU && given->device_index != 0)) {
+    return PK_REFUSE(error, "the %s's device_index is %d; GPUs count from 0, and the CPU is 0",
+                     role, given->device_index);
+  }
   if (poolkit_tensor_count(given) < 0) {
     return PK_REFUSE(error, "the %s's shape %s has a negative size or too many elements", role,
                      pk_shape_text(given).text);
@@ -102,7 +110,10 @@ poolkit_status pk_tensor_check(const poolkit_tensor *given, const char *role,
   if (!strides_fit(given)) {
     return PK_REFUSE(error, "the %s's strides reach further than memory can", role);
   }
-  *checked = (poolkit_tensor){.dtype = given->dtype, .rank = given->rank};
+  *checked = (poolkit_tensor){.dtype = given->dtype,
+                              .rank = given->rank,
+                              .device = given->device,
+                              .device_index = given->device_index};
   const bool row_major = pk_all_zero(given->strides, given->rank);
   int64_t stride = 1;
   for (int i = given->rank - 1; i >= 0; i--) {

@@ -3,13 +3,6 @@
 
 #include "cpu/route.h"
 
-// Forward if `dx` is NULL. Arrays that the run does not use are NULL.
-typedef struct {
-  const void *x, *dy;
-  void *y, *saved, *dx;
-  int64_t *indices;
-} pk_arrays;
-
 // What a caller must supply for each thread.
 size_t pk_cpu_scratch_bytes(const pk_cpu_plan *plan);
 

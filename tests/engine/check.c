@@ -116,7 +116,9 @@ static bool check_transpose(checker *c) {
 static bool check_gradients(checker *c) {
   const poolkit_plan_info *info = poolkit_plan_describe(c->plan);
   guarded saved = guarded_create(
-      &(poolkit_tensor){POOLKIT_UINT8, 1, {(int64_t)info->saved_bytes}, {1}, {0}}, true);
+      &(poolkit_tensor){
+          .dtype = POOLKIT_UINT8, .rank = 1, .shape = {(int64_t)info->saved_bytes}, .strides = {1}},
+      true);
   const void *x = c->x.data;
   const bool ok =
       check_dx(
