@@ -1,4 +1,4 @@
-add_library(engine_checker STATIC reference.c guarded.c draw.c check.c)
+add_library(engine_checker STATIC reference.c guarded.c draw.c check.c on_cpu.c)
 target_include_directories(engine_checker PUBLIC .)
 target_link_libraries(engine_checker PUBLIC poolkit::static m)
 

@@ -1,15 +1,16 @@
 // Checks every entry point on one trial.
-#define _DEFAULT_SOURCE
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <tgmath.h>
 
+#include "runner.h"
 #include "trial.h"
 
 typedef struct {
   const trial *t;
+  const char *way;
   reference expected;
   guarded x, y, dy, dx, indices;
   poolkit_plan *plan;
@@ -19,7 +20,8 @@ typedef struct {
 
 static bool fail(const checker *c, const char *what, const char *why) {
   const poolkit_plan_info *info = poolkit_plan_describe(c->plan);
-  fprintf(stderr, "%s: %s (%s; backward %s)\n", what, why, info ? info->kernel : "no plan",
+  fprintf(stderr, "%s: %s (%s: %s; backward %s)\n", what, why, c->way,
+          info ? info->kernel : "no plan",
           info && info->backward_kernel ? info->backward_kernel : "none");
   print_trial(c->t);
   return false;
@@ -76,9 +78,9 @@ static bool check_dx(const checker *c, const char *what, poolkit_status status) 
 
 static bool check_indices(checker *c) {
   int64_t *indices = (int64_t *)c->indices.data;
-  if (!check_y(c, "forward_indices",
-               poolkit_forward_indices(c->plan, c->x.data, c->y.data, indices, &c->context,
-                                       &c->error))) {
+  if (!check_y(
+          c, "forward_indices",
+          RUNNER.forward_indices(c->plan, c->x.data, c->y.data, indices, &c->context, &c->error))) {
     return false;
   }
   for (int64_t i = 0; i < c->indices.count; i++) {
@@ -99,8 +101,8 @@ static bool check_transpose(checker *c) {
       c->x.tensor.dtype > POOLKIT_FLOAT64) {
     return true;
   }
-  poolkit_forward(c->plan, c->x.data, c->y.data, &c->context, NULL);
-  poolkit_backward(c->plan, c->x.data, NULL, c->dy.data, c->dx.data, &c->context, NULL);
+  RUNNER.forward(c->plan, c->x.data, c->y.data, &c->context, NULL);
+  RUNNER.backward(c->plan, c->x.data, NULL, c->dy.data, c->dx.data, &c->context, NULL);
   real difference = 0, scale = 0;
   for (int64_t i = 0; i < c->y.count; i++) {
     const real y = guarded_get(&c->y, i);
@@ -121,14 +123,13 @@ static bool check_gradients(checker *c) {
       true);
   const void *x = c->x.data;
   const bool ok =
-      check_dx(
-          c, "backward",
-          poolkit_backward(c->plan, x, NULL, c->dy.data, c->dx.data, &c->context, &c->error)) &&
+      check_dx(c, "backward",
+               RUNNER.backward(c->plan, x, NULL, c->dy.data, c->dx.data, &c->context, &c->error)) &&
       check_y(c, "forward_saving",
-              poolkit_forward_saving(c->plan, x, c->y.data, saved.data, &c->context, &c->error)) &&
+              RUNNER.forward_saving(c->plan, x, c->y.data, saved.data, &c->context, &c->error)) &&
       check_dx(c, "backward from saved state",
-               poolkit_backward(c->plan, info->backward_reads_x ? x : NULL, saved.data, c->dy.data,
-                                c->dx.data, &c->context, &c->error)) &&
+               RUNNER.backward(c->plan, info->backward_reads_x ? x : NULL, saved.data, c->dy.data,
+                               c->dx.data, &c->context, &c->error)) &&
       check_transpose(c);
   guarded_free(&saved);
   return ok;
@@ -136,7 +137,7 @@ static bool check_gradients(checker *c) {
 
 static bool check_runs(checker *c) {
   const poolkit_status status =
-      poolkit_forward(c->plan, c->x.data, c->y.data, &c->context, &c->error);
+      RUNNER.forward(c->plan, c->x.data, c->y.data, &c->context, &c->error);
   if (c->expected.overflows)
     return status == POOLKIT_OVERFLOW || fail(c, "forward", "did not report an overflow");
   return check_y(c, "forward", status) &&
@@ -146,7 +147,8 @@ static bool check_runs(checker *c) {
 
 static bool check_plan(checker *c, dice *d, void (*note_kernel)(const char *name)) {
   if (poolkit_plan_create(&c->t->pooling, &c->t->input, &c->y.tensor, &c->plan, &c->error)) {
-    return fail(c, "plan", c->error.message);
+    return RUNNER.may_refuse(&c->t->pooling, &c->t->input, &c->error) ||
+           fail(c, "plan", c->error.message);
   }
   const poolkit_plan_info *info = poolkit_plan_describe(c->plan);
   if (note_kernel) note_kernel(info->kernel);
@@ -189,7 +191,7 @@ static bool has_expected_shape(const checker *c, const poolkit_tensor *output) {
 }
 
 bool check_trial(dice *d, const trial *t, void (*note_kernel)(const char *name)) {
-  checker c = {.t = t, .expected = reference_plan(&t->pooling, &t->input)};
+  checker c = {.t = t, .way = "any", .expected = reference_plan(&t->pooling, &t->input)};
   poolkit_tensor output;
   if (poolkit_pooling_output(&t->pooling, &t->input, &output, &c.error)) {
     return c.expected.refused || fail(&c, "refused", c.error.message);
@@ -207,11 +209,10 @@ bool check_trial(dice *d, const trial *t, void (*note_kernel)(const char *name))
   reference_run(&c.expected, &t->pooling, &t->input, x, dy);
 
   bool ok = true;
-  for (size_t i = 0; ok && poolkit_available_isa(i); i++) {
-    setenv("POOLKIT_ISA", poolkit_available_isa(i), 1);
+  for (size_t i = 0; ok && RUNNER.choose_way(i); i++) {
+    c.way = RUNNER.choose_way(i);
     ok = check_plan(&c, d, note_kernel);
   }
-  unsetenv("POOLKIT_ISA");
   free(x);
   free(dy);
   reference_free(&c.expected);

@@ -164,6 +164,31 @@ trial draw_trial(dice *d, int64_t work) {
   }
 }
 
+static void round_up(int64_t *size, int64_t multiple) {
+  *size = (*size + multiple - 1) / multiple * multiple;
+}
+
+trial draw_network_trial(dice *d, int64_t work) {
+  for (;;) {
+    trial t = draw_trial(d, work);
+    poolkit_pooling *p = &t.pooling;
+    if (t.input.dtype > POOLKIT_UINT8 || p->reduction == POOLKIT_LP) continue;
+    t.own_output_layout = p->has_nodata = p->zero_padding = p->clamp = false;
+    if (p->nan == POOLKIT_NAN_GAP) p->nan = POOLKIT_NAN_PROPAGATE;
+    if (p->ties > POOLKIT_TIES_LAST && !one_in(d, 4)) p->ties = POOLKIT_TIES_FIRST;
+    if (p->trailing_axes > 0 || one_in(d, 2)) {
+      const int64_t lanes = 16 / (int64_t)poolkit_dtype_size(t.input.dtype);
+      round_up(&t.input.shape[t.input.rank - 1], one_in(d, 4) ? 4 : lanes);
+    }
+    int64_t stride = 1;
+    for (int i = t.input.rank - 1; i >= 0; i--) {
+      t.input.strides[i] = stride;
+      stride *= t.input.shape[i] + (t.input.shape[i] == 0);
+    }
+    if (work_of(&t) <= 2 * (double)work) return t;
+  }
+}
+
 real draw_value(dice *d, const trial *t) {
   const poolkit_dtype dtype = t->input.dtype;
   const bool is_float = is_float_type(dtype);

@@ -26,11 +26,13 @@ typedef struct {
 
 // `work` bounds the taps that the reference will visit.
 trial draw_trial(dice *d, int64_t work);
+// Dense, with the types and rules that networks use, and sizes that fill whole vectors.
+trial draw_network_trial(dice *d, int64_t work);
 void draw_strides(dice *d, poolkit_tensor *tensor);
 real draw_value(dice *d, const trial *t);
 
 void print_trial(const trial *t);
 
-// Runs the trial on each instruction set, and says on stderr what differed. `note_kernel`, unless
-// NULL, hears of each kernel that ran.
+// Runs the trial in each of the runner's ways, and says on stderr what differed. `note_kernel`,
+// unless NULL, hears of each kernel that ran.
 bool check_trial(dice *d, const trial *t, void (*note_kernel)(const char *name));

@@ -1,6 +1,7 @@
 pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
 
-add_executable(replay replay.c array.c)
+add_executable(replay replay.c array.c ../engine/on_cpu.c)
+target_include_directories(replay PRIVATE ../engine)
 target_compile_definitions(replay PRIVATE _POSIX_C_SOURCE=200809L)
 target_link_libraries(replay PRIVATE poolkit::static PkgConfig::CJSON m)
 

@@ -1,5 +1,5 @@
-// Replays files of recorded cases through the C API, on every instruction set, with the channels
-// both first and last in memory. Usage: replay FILE...
+// Replays files of recorded cases through the C API, in every way that they can run, with the
+// channels both first and last in memory. Usage: replay FILE...
 #include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
@@ -8,10 +8,11 @@
 #include <string.h>
 
 #include "array.h"
+#include "runner.h"
 
 typedef struct {
   const cJSON *record;
-  const char *isa, *layout;
+  const char *way, *layout;
   poolkit_pooling pooling;
   poolkit_plan *plan;
   array x;
@@ -28,7 +29,7 @@ static const char *text_field(const trial *t, const char *name) {
 }
 
 __attribute__((format(printf, 2, 3))) static bool fail(const trial *t, const char *format, ...) {
-  printf("%s (%s, %s): %s: ", text_field(t, "id"), t->isa, t->layout, text_field(t, "layer"));
+  printf("%s (%s, %s): %s: ", text_field(t, "id"), t->way, t->layout, text_field(t, "layer"));
   va_list arguments;
   va_start(arguments, format);
   vprintf(format, arguments);
@@ -88,7 +89,7 @@ static bool y_matches(const trial *t, const array *y) {
 static bool check_forward(trial *t) {
   const array y = array_create(&poolkit_plan_describe(t->plan)->output);
   const bool ok =
-      ran(t, poolkit_forward(t->plan, t->x.data, y.data, NULL, &t->error)) && y_matches(t, &y);
+      ran(t, RUNNER.forward(t->plan, t->x.data, y.data, NULL, &t->error)) && y_matches(t, &y);
   free(y.data);
   return ok;
 }
@@ -99,7 +100,7 @@ static bool check_indices(trial *t) {
   layout.dtype = POOLKIT_INT64;
   const array indices = array_create(&layout);
   const bool ok =
-      ran(t, poolkit_forward_indices(t->plan, t->x.data, y.data, indices.data, NULL, &t->error)) &&
+      ran(t, RUNNER.forward_indices(t->plan, t->x.data, y.data, indices.data, NULL, &t->error)) &&
       y_matches(t, &y) && matches(t, "indices", &indices, 0);
   free(y.data);
   free(indices.data);
@@ -132,15 +133,15 @@ static bool check_backward(trial *t, bool from_saved) {
   array dy = array_from_record(&info->output, field(t, "dy"));
   void *saved = malloc(info->saved_bytes ? info->saved_bytes : 1);
   if (!saved) give_up("out of memory");
-  bool ok = ran(t, poolkit_forward_saving(t->plan, t->x.data, y.data, saved, NULL, &t->error)) &&
+  bool ok = ran(t, RUNNER.forward_saving(t->plan, t->x.data, y.data, saved, NULL, &t->error)) &&
             y_matches(t, &y);
   // The two sums of the transpose check are only comparable over finite windows.
   for (int64_t i = 0; !field(t, "dx") && i < y.count; i++) {
     if (!isfinite(array_get(&y, i))) array_set(&dy, i, 0);
   }
   const void *x = from_saved && !info->backward_reads_x ? NULL : t->x.data;
-  ok = ok && ran(t, poolkit_backward(t->plan, x, from_saved ? saved : NULL, dy.data, dx.data, NULL,
-                                     &t->error));
+  ok = ok && ran(t, RUNNER.backward(t->plan, x, from_saved ? saved : NULL, dy.data, dx.data, NULL,
+                                    &t->error));
   ok = ok && (field(t, "dx") ? matches(t, "dx", &dx, rounding_tolerance(dx.tensor.dtype))
                              : is_transpose(t, &y, &dy, &dx));
   free(y.data);
@@ -151,8 +152,10 @@ static bool check_backward(trial *t, bool from_saved) {
 }
 
 static bool check_plan(trial *t) {
-  if (!ran(t, poolkit_plan_create(&t->pooling, &t->x.tensor, NULL, &t->plan, &t->error))) {
-    return false;
+  t->x.tensor.device = RUNNER.device;
+  if (poolkit_plan_create(&t->pooling, &t->x.tensor, NULL, &t->plan, &t->error)) {
+    return RUNNER.may_refuse(&t->pooling, &t->x.tensor, &t->error) ||
+           fail(t, "%s", t->error.message);
   }
   const bool ok = check_forward(t) && (!field(t, "indices") || check_indices(t)) &&
                   (!field(t, "dy") || (check_backward(t, false) && check_backward(t, true)));
@@ -164,11 +167,8 @@ static bool check_layout(trial *t, const char *name, const poolkit_tensor *layou
   t->layout = name;
   t->x = array_from_record(layout, field(t, "x"));
   bool ok = true;
-  for (size_t i = 0; ok && poolkit_available_isa(i); i++) {
-    t->isa = poolkit_available_isa(i);
-    setenv("POOLKIT_ISA", t->isa, 1);
-    const char *chosen = poolkit_isa();
-    if (!chosen || strcmp(chosen, t->isa) != 0) give_up("POOLKIT_ISA has no effect");
+  for (size_t i = 0; ok && RUNNER.choose_way(i); i++) {
+    t->way = RUNNER.choose_way(i);
     ok = check_plan(t);
   }
   free(t->x.data);
@@ -189,7 +189,7 @@ static poolkit_status describe(trial *t, const poolkit_tensor *input, bool *roun
 }
 
 static bool check_case(const cJSON *record) {
-  trial t = {.record = record, .isa = "any", .layout = "row-major"};
+  trial t = {.record = record, .way = "any", .layout = "row-major"};
   const poolkit_tensor input = recorded_layout(field(&t, "x"), dtype_named(field(&t, "dtype")));
   bool round_trips = true;
   const poolkit_status status = describe(&t, &input, &round_trips);
@@ -227,7 +227,7 @@ static bool check_file(const char *path) {
 
 int main(int argc, char **argv) {
   if (argc < 2) give_up("name the case files");
-  if (!poolkit_available_isa(0)) give_up("no instruction set is available");
+  if (!RUNNER.choose_way(0)) give_up("no instruction set is available");
   bool ok = true;
   for (int i = 1; i < argc; i++) ok &= check_file(argv[i]);
   return ok ? 0 : 1;

@@ -1,0 +1,76 @@
+# The CUDA back end's tests. They are a project of their own, because a machine with a GPU need not
+# have the other tests' libraries. With -DPOOLKIT_CUDA=ON they run on a GPU; without it, the same
+# kernels run on the host.
+cmake_minimum_required(VERSION 3.18)
+project(poolkit_cuda_tests LANGUAGES C CXX)
+get_filename_component(root ../.. ABSOLUTE)
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+enable_testing()
+
+if(POOLKIT_CUDA)
+  enable_language(CUDA)
+else()
+  set(POOLKIT_EMULATED_FLAGS "-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all"
+      CACHE STRING "Compiler and linker flags for the kernels and tests on the host")
+  separate_arguments(flags UNIX_COMMAND "${POOLKIT_EMULATED_FLAGS}")
+  add_compile_options(${flags})
+  add_link_options(${flags})
+  set(POOLKIT_ISAS "" CACHE STRING "Nothing here needs the CPU's kernels")
+  option(POOLKIT_OPENMP "Nor its threads" OFF)
+endif()
+find_package(CUDAToolkit 12 REQUIRED)
+add_subdirectory(${root} poolkit EXCLUDE_FROM_ALL)
+add_compile_options(-Wall -Wextra -Wshadow -Wvla $<$<BOOL:${POOLKIT_WERROR}>:-Werror>)
+
+set(engine ${root}/tests/engine)
+add_library(runner OBJECT on_cuda.c mirror.c ${engine}/reference.c)
+target_include_directories(runner PUBLIC ${engine} ${root}/include)
+target_include_directories(runner SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+add_library(trials OBJECT ${engine}/property.c ${engine}/check.c ${engine}/draw.c ${engine}/guarded.c)
+target_link_libraries(trials PRIVATE runner)
+
+include(${root}/src/cuda/units.cmake)
+if(POOLKIT_CUDA)
+  set(back_end poolkit::static)
+else()
+  # Linked before the library, this displaces its refusing stand-in.
+  add_cuda_units(emulated CXX)
+  foreach(target ${emulated_targets})
+    target_include_directories(${target} BEFORE PRIVATE emulated)
+    target_compile_options(${target} PRIVATE -xc++)
+  endforeach()
+  add_library(back_end STATIC emulated/fake_runtime.c emulated/fake_threads.c ${emulated_objects})
+  target_include_directories(back_end PUBLIC emulated)
+  target_include_directories(back_end SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+  target_link_options(back_end INTERFACE -Wl,--undefined=pk_cuda_plan_create,--undefined=pk_cuda_run,--undefined=poolkit_cuda_device_count)
+  target_link_libraries(back_end PUBLIC poolkit::static)
+  set(back_end back_end)
+endif()
+
+add_executable(property)
+target_link_libraries(property PRIVATE trials runner ${back_end} m)
+
+# The same with tiny tiles. This file takes the place of the library's own.
+add_executable(seams ${root}/src/cuda/tiling.cpp)
+target_compile_features(seams PRIVATE cxx_std_17)
+target_compile_definitions(seams PRIVATE PK_TILE_SHRINK=16)
+target_include_directories(seams PRIVATE $<$<NOT:$<BOOL:${POOLKIT_CUDA}>>:${PROJECT_SOURCE_DIR}/emulated> ${root}/src)
+target_link_libraries(seams PRIVATE trials runner ${back_end} m)
+
+if(POOLKIT_CUDA)
+  return()
+endif()
+
+set(POOLKIT_TRIALS 2000 CACHE STRING "How many random poolings the property test tries")
+add_test(NAME cuda/property COMMAND property ${POOLKIT_TRIALS})
+add_test(NAME cuda/seams COMMAND seams ${POOLKIT_TRIALS} 1000000)
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
+add_executable(replay ${root}/tests/replay/replay.c ${root}/tests/replay/array.c)
+target_link_libraries(replay PRIVATE runner back_end PkgConfig::CJSON m)
+file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${root}/tests/cases ${root}/tests/cases/*.jsonl)
+foreach(file ${files})
+  add_test(NAME cuda/replay/${file} COMMAND replay ${root}/tests/cases/${file})
+endforeach()
