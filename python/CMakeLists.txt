@@ -7,6 +7,12 @@ set_target_properties(poolkit_python PROPERTIES OUTPUT_NAME _core SUFFIX .abi3.s
 target_compile_definitions(poolkit_python PRIVATE Py_LIMITED_API=0x030B0000)
 target_link_libraries(poolkit_python PRIVATE poolkit::static)
 
+if(POOLKIT_CUDA) # the library brings the run time with it
+  find_package(CUDAToolkit REQUIRED)
+  target_include_directories(poolkit_python SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  target_compile_definitions(poolkit_python PRIVATE WITH_CUDA)
+endif()
+
 # Only the init symbol is exported, so another copy of poolkit in the process cannot interpose.
 target_compile_definitions(poolkit_python PRIVATE POOLKIT_EMBEDDED)
 if(APPLE)

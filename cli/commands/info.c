@@ -8,6 +8,16 @@ static void print_format(const char *format, const char *library, const char *wa
   printf("%-17s %s%s\n", format, library ? "" : "no: built without ", library ? library : wanted);
 }
 
+static void print_gpus(void) {
+  int count;
+  poolkit_error error;
+  if (poolkit_cuda_device_count(&count, &error) == POOLKIT_OK) {
+    printf("CUDA              %d device%s\n", count, count == 1 ? "" : "s");
+  } else {
+    printf("CUDA              no: %s\n", error.message);
+  }
+}
+
 static int show_info(const arguments *given) {
   (void)given;
   const char *isa = poolkit_isa();
@@ -17,6 +27,7 @@ static int show_info(const arguments *given) {
   for (size_t i = 0; poolkit_available_isa(i); i++) printf(" %s", poolkit_available_isa(i));
   printf("\nthreads           %d (%s)\n", poolkit_default_threads(),
          poolkit_has_openmp() ? "OpenMP" : "built without OpenMP");
+  print_gpus();
   print_format("PNG", PNG_LIBRARY, "libpng");
   print_format("JPEG", JPEG_LIBRARY, "libjpeg");
   if (isa) return STATUS_OK;
@@ -26,6 +37,6 @@ static int show_info(const arguments *given) {
 
 const command info_command = {
     .name = "info",
-    .summary = "Show the instruction sets, threads and image formats of this build",
+    .summary = "Show the instruction sets, threads, GPUs and image formats of this build",
     .run = show_info,
 };

@@ -89,3 +89,9 @@ extern PyObject *layer_type;
 // ---- dlpack.c ----
 
 PyObject *relabel_bfloat16(PyObject *module, PyObject *capsule);
+PyObject *read_dlpack(PyObject *module, PyObject *capsule);
+PyObject *write_dlpack(PyObject *module, PyObject *args);
+
+// ---- cuda.c ----
+
+int add_cuda_functions(PyObject *module);

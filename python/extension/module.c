@@ -6,8 +6,10 @@ int thread_limit;
 
 bool succeeded(poolkit_status status, const poolkit_error *error) {
   if (status == POOLKIT_OK) return true;
-  PyErr_Format(status == POOLKIT_OUT_OF_MEMORY ? PyExc_MemoryError : error_type, "%s",
-               error->message);
+  PyObject *type = error_type;
+  if (status == POOLKIT_OUT_OF_MEMORY) type = PyExc_MemoryError;
+  if (status == POOLKIT_DEVICE_ERROR) type = PyExc_RuntimeError;
+  PyErr_Format(type, "%s", error->message);
   return false;
 }
 
@@ -39,6 +41,8 @@ static PyMethodDef functions[] = {
     {"set_threads", set_threads, METH_VARARGS, "Sets that limit; 0 restores the default."},
     {"pooling_output", pooling_output, METH_VARARGS, "The output's type name and shape."},
     {"relabel_bfloat16", relabel_bfloat16, METH_O, "Marks a bfloat16 DLPack capsule as uint16."},
+    {"read_dlpack", read_dlpack, METH_O, "What a DLPack capsule holds."},
+    {"write_dlpack", write_dlpack, METH_VARARGS, "A DLPack capsule for dense memory on a GPU."},
     {0},
 };
 
@@ -59,7 +63,7 @@ PyMODINIT_FUNC PyInit__core(void) {
       PyModule_AddStringConstant(module, "version", poolkit_version()) < 0 ||
       add_type(module, &plan_spec, &plan_type) < 0 ||
       add_type(module, &layer_spec, &layer_type) < 0 || add_pooling_constants(module) < 0 ||
-      prepare_shortcuts() < 0) {
+      add_cuda_functions(module) < 0 || prepare_shortcuts() < 0) {
     Py_CLEAR(module);
   }
   return module;

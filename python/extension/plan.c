@@ -12,16 +12,23 @@ static bool find_pooling(PyObject *source, const poolkit_tensor *input, poolkit_
 }
 
 static PyObject *plan_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
-  static char *names[] = {"layer_text", "dtype", "shape", "strides", "output_strides", NULL};
+  static char *names[] = {"layer_text", "dtype", "shape", "strides", "output_strides", "gpu", NULL};
   PyObject *source, *shape, *strides, *output_strides = Py_None;
   const char *dtype;
+  int gpu = -1;
   poolkit_tensor input, output;
   poolkit_pooling pooling;
   poolkit_error error;
-  if (!PyArg_ParseTupleAndKeywords(args, keywords, "OsOO|O", names, &source, &dtype, &shape,
-                                   &strides, &output_strides) ||
-      !read_tensor(dtype, shape, &input) || !read_strides(strides, &input) ||
-      !find_pooling(source, &input, &pooling) ||
+  if (!PyArg_ParseTupleAndKeywords(args, keywords, "OsOO|Oi", names, &source, &dtype, &shape,
+                                   &strides, &output_strides, &gpu) ||
+      !read_tensor(dtype, shape, &input) || !read_strides(strides, &input)) {
+    return NULL;
+  }
+  if (gpu >= 0) {
+    input.device = POOLKIT_CUDA;
+    input.device_index = gpu;
+  }
+  if (!find_pooling(source, &input, &pooling) ||
       !succeeded(poolkit_pooling_output(&pooling, &input, &output, &error), &error) ||
       !read_strides(output_strides, &output)) {
     return NULL;
@@ -59,6 +66,14 @@ static PyObject *get_output_dtype(PyObject *self, void *Py_UNUSED(closure)) {
 
 static PyObject *get_saved_bytes(PyObject *self, void *Py_UNUSED(closure)) {
   return PyLong_FromSize_t(describe(self)->saved_bytes);
+}
+
+static PyObject *get_scratch_bytes(PyObject *self, void *Py_UNUSED(closure)) {
+  return PyLong_FromSize_t(describe(self)->scratch_bytes);
+}
+
+static PyObject *get_forward_scratch_bytes(PyObject *self, void *Py_UNUSED(closure)) {
+  return PyLong_FromSize_t(describe(self)->forward_scratch_bytes);
 }
 
 static PyObject *get_backward_reads_x(PyObject *self, void *Py_UNUSED(closure)) {
@@ -100,7 +115,8 @@ static poolkit_status call_library(const poolkit_plan *plan, run_kind kind, void
   }
 }
 
-// The arguments are the arrays' addresses and then, unless unpooling, threads and an executor.
+// The arguments are the arrays' addresses and then, unless unpooling, threads and an executor;
+// or on a GPU, a stream and the address of as much scratch as the plan asks for this kind of run.
 static PyObject *run(PyObject *self, run_kind kind, int arrays, PyObject *const *args,
                      Py_ssize_t count) {
   const int expected = kind == UNPOOL ? arrays : arrays + 2;
@@ -111,7 +127,14 @@ static PyObject *run(PyObject *self, run_kind kind, int arrays, PyObject *const 
   for (int i = 0; i < arrays; i++) addresses[i] = PyLong_AsVoidPtr(args[i]);
   foreign_executor foreign = {0};
   poolkit_context context = {.executor_data = &foreign};
-  if (kind != UNPOOL) {
+  const poolkit_plan_info *info = describe(self);
+  if (kind != UNPOOL && info->input.device == POOLKIT_CUDA) {
+    context.stream = PyLong_AsVoidPtr(args[arrays]);
+    context.scratch = PyLong_AsVoidPtr(args[arrays + 1]);
+    if (context.scratch) {
+      context.scratch_bytes = kind == BACKWARD ? info->scratch_bytes : info->forward_scratch_bytes;
+    }
+  } else if (kind != UNPOOL) {
     context.threads = (int)PyLong_AsLong(args[arrays]);
     foreign.function = (parallel_for)PyLong_AsVoidPtr(args[arrays + 1]);
     if (foreign.function) context.executor = run_on_foreign_threads;
@@ -161,6 +184,8 @@ static PyGetSetDef attributes[] = {
     {.name = "output_strides", .get = get_output_strides},
     {.name = "output_dtype", .get = get_output_dtype},
     {.name = "saved_bytes", .get = get_saved_bytes},
+    {.name = "scratch_bytes", .get = get_scratch_bytes},
+    {.name = "forward_scratch_bytes", .get = get_forward_scratch_bytes},
     {.name = "backward_reads_x", .get = get_backward_reads_x},
     {.name = "kernel", .get = get_kernel},
     {0},

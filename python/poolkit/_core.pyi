@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from poolkit._pooling import Pooling
 
 version: str
+HAS_CUDA: bool
 
 MAX: int
 MIN: int
@@ -37,6 +38,9 @@ class Plan:
 
     `threads` is 0 for the library's default. `executor` is 0 for the library's own, or the address
     of a function like PyTorch's `torch_parallel_for`.
+
+    `gpu` is -1 for the CPU. On a GPU, a stream takes the place of `threads`, and the address of
+    `forward_scratch_bytes` or, for `backward`, `scratch_bytes` takes that of `executor`.
     """
 
     def __new__(
@@ -46,6 +50,7 @@ class Plan:
         shape: Sequence[int],
         strides: Sequence[int] | None,
         output_strides: Sequence[int] | None = None,
+        gpu: int = -1,
     ) -> Self: ...
     @property
     def output_shape(self) -> tuple[int, ...]: ...
@@ -55,6 +60,10 @@ class Plan:
     def output_dtype(self) -> str: ...
     @property
     def saved_bytes(self) -> int: ...
+    @property
+    def scratch_bytes(self) -> int: ...
+    @property
+    def forward_scratch_bytes(self) -> int: ...
     @property
     def backward_reads_x(self) -> bool: ...
     @property
@@ -76,7 +85,7 @@ class Layer:
     @overload
     def __call__(self, x: NDArray[Any], out: NDArray[Any] | None = None) -> NDArray[Any]: ...
     @overload
-    def __call__(self, x: object, out: NDArray[Any] | None = None) -> Any: ...
+    def __call__(self, x: object, out: object = None) -> Any: ...
     def __hash__(self) -> int: ...
     @property
     def name(self) -> str: ...
@@ -99,3 +108,24 @@ def pooling_output(
     pooling: Pooling, dtype: str, shape: Sequence[int], /
 ) -> tuple[str, tuple[int, ...]]: ...
 def relabel_bfloat16(capsule: object, /) -> bool: ...
+def read_dlpack(
+    capsule: object, /
+) -> tuple[int, str, int, tuple[int, ...], tuple[int, ...] | None, bool]:
+    """The address, type, item size, shape and strides, and whether writes would reach the array."""
+
+def write_dlpack(
+    owner: object,
+    address: int,
+    dtype: str,
+    shape: Sequence[int],
+    strides: Sequence[int],
+    gpu: int,
+    versioned: bool,
+    /,
+) -> object: ...
+
+# Only with HAS_CUDA.
+def cuda_allocate(gpu: int, size: int, /) -> tuple[object, int]:
+    """The owner of new memory, and its address."""
+
+def cuda_wait(gpu: int, stream: int, /) -> None: ...

@@ -1,4 +1,4 @@
-"""Pooling functions on NumPy and Dask arrays. Each is a `poolkit.*` layer, made and called."""
+"""The pooling functions. Each is a `poolkit.*` layer, made and called."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, SupportsIndex, Unpack
@@ -23,7 +23,7 @@ from poolkit._options import (
 def _pool(
     reduction: str,
     x: object,
-    out: Array | None,
+    out: object,
     options: Mapping[str, object],
     return_indices: bool = False,
     **geometry: object,
@@ -43,15 +43,15 @@ def max_pool(
     pad: Padding = 0,
     axes: Sizes | None = None,
     *,
-    out: Array | None = None,
+    out: object = None,
     return_indices: bool = False,
     **options: Unpack[WindowExtremeOptions],
 ) -> Any:
     """The largest value of each window.
 
     Args:
-        x: A NumPy or masked array, nested lists, a CPU DLPack tensor, or a Dask array, which gives
-            a lazy Dask array. Masked cells are gaps.
+        x: A NumPy or masked array, nested lists, a CPU DLPack tensor, or a Dask or CUDA array,
+            which gives one of its own kind. Masked cells are gaps.
         window: One size for all pooled axes, or one for each.
         stride: The step between windows. The default is the window.
         pad: A number, one for each axis, a `(before, after)` pair for each axis, or 'valid', 'same'
@@ -89,7 +89,7 @@ def min_pool(
     pad: Padding = 0,
     axes: Sizes | None = None,
     *,
-    out: Array | None = None,
+    out: object = None,
     return_indices: bool = False,
     **options: Unpack[WindowExtremeOptions],
 ) -> Any:
@@ -106,7 +106,7 @@ def avg_pool(
     pad: Padding = 0,
     axes: Sizes | None = None,
     *,
-    out: Array | None = None,
+    out: object = None,
     **options: Unpack[WindowAverageOptions],
 ) -> Any:
     """The average of each window. The arguments are those of `max_pool`, but for its indices, and:
@@ -128,7 +128,7 @@ def sum_pool(
     pad: Padding = 0,
     axes: Sizes | None = None,
     *,
-    out: Array | None = None,
+    out: object = None,
     **options: Unpack[WindowOptions],
 ) -> Any:
     """The sum of each window. The arguments are those of `max_pool`, but for its indices.
@@ -145,7 +145,7 @@ def lp_pool(
     pad: Padding = 0,
     axes: Sizes | None = None,
     *,
-    out: Array | None = None,
+    out: object = None,
     **options: Unpack[WindowNormOptions],
 ) -> Any:
     """The Lp norm of each window. The arguments are those of `sum_pool`, and:
@@ -164,7 +164,7 @@ def adaptive_max_pool(
     output_size: Sizes,
     axes: Sizes | None = None,
     *,
-    out: Array | None = None,
+    out: object = None,
     return_indices: bool = False,
     **options: Unpack[ExtremeOptions],
 ) -> Any:
@@ -181,7 +181,7 @@ def adaptive_min_pool(
     output_size: Sizes,
     axes: Sizes | None = None,
     *,
-    out: Array | None = None,
+    out: object = None,
     return_indices: bool = False,
     **options: Unpack[ExtremeOptions],
 ) -> Any:
@@ -194,7 +194,7 @@ def adaptive_avg_pool(
     output_size: Sizes,
     axes: Sizes | None = None,
     *,
-    out: Array | None = None,
+    out: object = None,
     **options: Unpack[AverageOptions],
 ) -> Any:
     """The average of each bin: `avg_pool` over the bins of `adaptive_max_pool`."""
@@ -206,7 +206,7 @@ def adaptive_sum_pool(
     output_size: Sizes,
     axes: Sizes | None = None,
     *,
-    out: Array | None = None,
+    out: object = None,
     **options: Unpack[ValueOptions],
 ) -> Any:
     """The sum of each bin: `sum_pool` over the bins of `adaptive_max_pool`."""
@@ -218,7 +218,7 @@ def adaptive_lp_pool(
     output_size: Sizes,
     axes: Sizes | None = None,
     *,
-    out: Array | None = None,
+    out: object = None,
     **options: Unpack[NormOptions],
 ) -> Any:
     """The Lp norm of each bin: `lp_pool` over the bins of `adaptive_max_pool`."""
@@ -230,7 +230,7 @@ def global_max_pool(
     axes: Sizes | None = None,
     *,
     keepdims: bool = True,
-    out: Array | None = None,
+    out: object = None,
     return_indices: bool = False,
     **options: Unpack[ExtremeOptions],
 ) -> Any:
@@ -246,7 +246,7 @@ def global_min_pool(
     axes: Sizes | None = None,
     *,
     keepdims: bool = True,
-    out: Array | None = None,
+    out: object = None,
     return_indices: bool = False,
     **options: Unpack[ExtremeOptions],
 ) -> Any:
@@ -259,7 +259,7 @@ def global_avg_pool(
     axes: Sizes | None = None,
     *,
     keepdims: bool = True,
-    out: Array | None = None,
+    out: object = None,
     **options: Unpack[AverageOptions],
 ) -> Any:
     """The average over whole axes: `avg_pool` with the axes of `global_max_pool`."""
@@ -271,7 +271,7 @@ def global_sum_pool(
     axes: Sizes | None = None,
     *,
     keepdims: bool = True,
-    out: Array | None = None,
+    out: object = None,
     **options: Unpack[ValueOptions],
 ) -> Any:
     """The sum over whole axes: `sum_pool` with the axes of `global_max_pool`."""
@@ -283,7 +283,7 @@ def global_lp_pool(
     axes: Sizes | None = None,
     *,
     keepdims: bool = True,
-    out: Array | None = None,
+    out: object = None,
     **options: Unpack[NormOptions],
 ) -> Any:
     """The Lp norm over whole axes: `lp_pool` with the axes of `global_max_pool`."""

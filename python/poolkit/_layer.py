@@ -5,7 +5,7 @@ import operator
 from collections.abc import Iterable
 from typing import Any, SupportsIndex, overload
 
-from poolkit import _core, _masked, _run
+from poolkit import _core, _cuda, _masked, _run
 from poolkit._core import Error
 from poolkit._inputs import Array, as_array, as_dask_array, is_masked
 from poolkit._layout import name_of
@@ -23,7 +23,8 @@ class Layer(_core.Layer):
     (1, 64, 56, 56)
 
     `layer(x)` pools a NumPy or masked array, nested lists or a CPU DLPack tensor, and
-    `layer(x, out=y)` writes the result into `y`. A Dask array gives a lazy Dask array.
+    `layer(x, out=y)` writes the result into `y`. A Dask array gives a lazy Dask array, and a CUDA
+    array gives one on the same GPU.
 
     The text is parsed, never evaluated. Layers are immutable, so threads may share them, and they
     are equal when they have the same name and arguments. Every refusal raises `poolkit.Error`.
@@ -51,12 +52,20 @@ class Layer(_core.Layer):
 
             pooling = _pooling(self, lazy.dtype.name, _dask.shape_of(lazy))
             return _dask.pool_with_indices(self._require_indices(pooling), lazy)
+        if (call := _cuda.call_on(x)) is not None:
+            return call.forward_indices(self._require_indices(self._pooling_on(call)))
         array = as_array(x, "the input")
         run = _masked.forward_indices if is_masked(array) else _run.forward_indices
         return run(self._require_indices(self._pooling_of(array)), array, _core.get_threads())
 
-    def backward(self, x: object, dy: object) -> Array:
+    @overload
+    def backward(self, x: Array, dy: object) -> Array: ...
+    @overload
+    def backward(self, x: object, dy: object) -> Any: ...
+    def backward(self, x: object, dy: object) -> Any:
         """The gradient with respect to `x`, given the gradient `dy` with respect to `layer(x)`."""
+        if (call := _cuda.call_on(x)) is not None:
+            return call.backward(self._pooling_on(call), dy)
         array, gradient = as_array(x, "the input"), _masked.zero_filled(as_array(dy, "dy"))
         run = _masked.backward if is_masked(array) else _run.backward
         return run(self._pooling_of(array), array, gradient, _core.get_threads())
@@ -97,6 +106,9 @@ class Layer(_core.Layer):
     def _pooling_of(self, x: Array) -> Pooling:
         return _pooling(self, name_of(x.dtype), x.shape)
 
+    def _pooling_on(self, call: _cuda.Call) -> Pooling:
+        return _pooling(self, call.x.dtype, call.x.shape)
+
     def _require_indices(self, pooling: Pooling) -> Pooling:
         if not pooling.is_extreme:
             raise Error(f"{self.name} has no indices; only max and min layers do")
@@ -110,6 +122,8 @@ class Layer(_core.Layer):
             if out is not None:
                 raise Error("out cannot take a lazy result; store the returned Dask array instead")
             return _dask.pool(_pooling(self, lazy.dtype.name, _dask.shape_of(lazy)), lazy)
+        if (call := _cuda.call_on(x)) is not None:
+            return call.forward(self._pooling_on(call), out)
         array = as_array(x, "the input")
         pooling, threads = self._pooling_of(array), _core.get_threads()
         if is_masked(array) or (out is not None and is_masked(out)):

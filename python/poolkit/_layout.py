@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -34,16 +35,25 @@ def is_addressable(array: Array) -> bool:
     return array.flags.aligned and array.dtype.isnative
 
 
-def _long_axes(shape: tuple[int, ...], strides: tuple[int, ...]) -> dict[int, int]:
+def long_axes(shape: tuple[int, ...], strides: tuple[int, ...]) -> dict[int, int]:
     """The stride of each axis that has one to speak of."""
     return {axis: stride for axis, stride in enumerate(strides) if shape[axis] > 1}
+
+
+def dense_strides(shape: tuple[int, ...], order: Sequence[int]) -> tuple[int, ...]:
+    """`order` lists the axes as they lie in memory, slowest first."""
+    strides, stride = [0] * len(shape), 1
+    for axis in reversed(order):
+        strides[axis] = stride
+        stride *= max(1, shape[axis])
+    return tuple(strides)
 
 
 def _is_fast(x: Array, pooling: Pooling) -> bool:
     """Whether the pooled axes are in order in memory, and the last of them or another is dense."""
     if x.flags.c_contiguous:
         return True
-    strides = _long_axes(x.shape, strides_of(x))
+    strides = long_axes(x.shape, strides_of(x))
     pooled = [abs(strides[axis]) for axis in pooling.pooled_axes(x.ndim) if axis in strides]
     in_order = all(slow > fast > 0 for slow, fast in itertools.pairwise(pooled))
     return in_order and 1 in strides.values()
@@ -70,7 +80,7 @@ def conform(array: Array, dtype: np.dtype[Any], strides: tuple[int, ...]) -> Arr
     if (
         array.dtype == dtype
         and array.flags.aligned
-        and _long_axes(array.shape, strides_of(array)) == _long_axes(array.shape, strides)
+        and long_axes(array.shape, strides_of(array)) == long_axes(array.shape, strides)
     ):
         return array
     copy = allocate(array.shape, dtype, strides)
@@ -80,7 +90,7 @@ def conform(array: Array, dtype: np.dtype[Any], strides: tuple[int, ...]) -> Arr
 
 def can_write_directly(out: Array, natural_strides: tuple[int, ...]) -> bool:
     """Whether `out` is dense along the axis that the kernels write along."""
-    strides = _long_axes(out.shape, strides_of(out))
+    strides = long_axes(out.shape, strides_of(out))
     return out.flags.aligned and all(
         stride == 1 for axis, stride in strides.items() if natural_strides[axis] == 1
     )
@@ -96,6 +106,13 @@ def _axes_nest(array: Array) -> bool:
     return True
 
 
+def overlap(a: Array, b: Array) -> bool:
+    try:
+        return np.shares_memory(a, b, max_work=_OVERLAP_EFFORT)  # type: ignore[arg-type]
+    except RuntimeError:  # TooHardError, whose home depends on NumPy's version
+        return True
+
+
 def check_out(out: object, x: Array, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
     if not isinstance(out, np.ndarray):
         raise Error(f"out is a {type(out).__name__}; it must be a NumPy array")
@@ -107,9 +124,5 @@ def check_out(out: object, x: Array, shape: tuple[int, ...], dtype: np.dtype[Any
         raise Error("out is read-only")
     if out.size > 0 and not _axes_nest(out):
         raise Error("out's strides make its elements overlap")
-    try:
-        overlaps = np.shares_memory(x, out, max_work=_OVERLAP_EFFORT)  # type: ignore[arg-type]
-    except RuntimeError:  # TooHardError, whose home depends on NumPy's version
-        overlaps = True
-    if overlaps:
+    if overlap(x, out):
         raise Error("out overlaps the input; pooling cannot be done in place")

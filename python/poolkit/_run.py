@@ -14,12 +14,12 @@ _INDEX_TYPE = np.dtype(np.int64)
 _OWN_EXECUTOR = 0
 _NOTHING_SAVED = 0
 
-_cached_plan = functools.lru_cache(maxsize=256)(Plan)
+cached_plan = functools.lru_cache(maxsize=256)(Plan)
 
 
 def _plan(pooling: Pooling, x: Array, output_strides: tuple[int, ...] | None = None) -> Plan:
     name, strides = _layout.name_of(x.dtype), _layout.strides_of(x)
-    return _cached_plan(pooling, name, x.shape, strides, output_strides)
+    return cached_plan(pooling, name, x.shape, strides, output_strides)
 
 
 def _allocate_output(plan: Plan, dtype: np.dtype[Any] | None = None) -> Array:

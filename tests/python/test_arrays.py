@@ -166,7 +166,7 @@ def test_dlpack():
     x = channels_last(sample())
     assert_array_equal(poolkit.max_pool(OnlyDLPack(x), 2), block_max(x))
     with pytest.raises(poolkit.Error, match="CPU"):
-        poolkit.max_pool(OnlyDLPack(x, device=(2, 0)), 2)
+        poolkit.max_pool(OnlyDLPack(x, device=(10, 0)), 2)
 
 
 def test_pytorch_tensors():

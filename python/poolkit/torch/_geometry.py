@@ -11,6 +11,7 @@ from torch.fx.experimental.symbolic_shapes import has_static_value
 
 from poolkit import Error, Layer, _core
 from poolkit._layer import _pooling
+from poolkit._run import cached_plan
 from poolkit.torch._calls import TorchError
 
 Order = tuple[int, ...]  # the axes as they lie in memory, slowest first
@@ -109,10 +110,10 @@ def _describe(layer: str, dtype: str, shape: tuple[int, ...]) -> tuple[Any, str,
 
 
 class Geometry:
-    """One layer on one shape."""
+    """One layer on one shape, on a GPU or, with -1, anywhere else."""
 
-    def __init__(self, layer: str, dtype: torch.dtype, shape: tuple[int, ...]) -> None:
-        self._layer, self.input_shape = layer, shape
+    def __init__(self, layer: str, dtype: torch.dtype, shape: tuple[int, ...], gpu: int) -> None:
+        self._layer, self.input_shape, self._gpu = layer, shape, gpu
         self._dtype = DTYPE_NAMES.get(dtype, "float32")
         self._example = tuple(map(_example, shape))
         self.rules, output_dtype, sizes = _describe(layer, self._dtype, self._example)
@@ -138,7 +139,7 @@ class Geometry:
 
     @staticmethod
     def of(layer: str, x: Tensor) -> "Geometry":
-        return Geometry(layer, x.dtype, tuple(x.shape))
+        return Geometry(layer, x.dtype, tuple(x.shape), x.device.index if x.is_cuda else -1)
 
     def _keeps_size(self, number: int) -> bool:
         """Whether the number of bins follows the input, as it does for an output size of None."""
@@ -158,9 +159,16 @@ class Geometry:
             return (0, rank - 1, *range(1, rank - 1))
         return tuple(range(rank))
 
-    @functools.cached_property
+    @property
     def _plan(self) -> _core.Plan:
-        return _core.Plan(self._layer, self._dtype, self._example, None)
+        return cached_plan(self._layer, self._dtype, self._example, None, None, self._gpu)
+
+    def has_kernel(self) -> bool:
+        """False for the few integer poolings that CUDA refuses, and for a GPU it cannot use."""
+        try:
+            return self._gpu < 0 or self._plan is not None
+        except Error:
+            return False
 
     @property
     def backward_reads_x(self) -> bool:
@@ -187,11 +195,3 @@ def channels_last_order(x: Tensor, pooled_axes: int) -> Order:
 
 def output_order(order: Order, output_rank: int) -> Order:
     return order if len(order) == output_rank else tuple(range(output_rank))
-
-
-def dense_strides(shape: tuple[int, ...], order: Order) -> tuple[int, ...]:
-    strides, stride = [0] * len(shape), 1
-    for axis in reversed(order):
-        strides[axis] = stride
-        stride *= max(1, shape[axis])
-    return tuple(strides)

@@ -1,15 +1,19 @@
-"""Runs poolkit's plans on the memory of plain CPU tensors, on PyTorch's threads."""
+"""Runs poolkit's plans on the memory of plain tensors, on PyTorch's threads or current stream."""
 
 import ctypes
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
 from poolkit import Error, _core
+from poolkit._layout import dense_strides
 from poolkit.torch._calls import TorchError
-from poolkit.torch._geometry import DTYPE_NAMES, Order, dense_strides, output_order
+from poolkit.torch._geometry import DTYPE_NAMES, Order, output_order
+
+# ROCm tensors call themselves "cuda" too.
+SERVES_CUDA = _core.HAS_CUDA and torch.version.hip is None
 
 _dispatch_keys = torch._C._dispatch_keys
 _active_keys = torch._C._dispatch_tls_local_include_set
@@ -27,12 +31,16 @@ def _key_sets(*optional: str, always: Sequence[str]) -> frozenset[int]:
     return frozenset(some.raw_repr() for some in sets)
 
 
-_PLAIN_TENSOR = _key_sets("ADInplaceOrView", "AutogradCPU", "AutocastCPU", always=["CPU"])
+def _plain_key_sets(device: str) -> frozenset[int]:
+    return _key_sets("ADInplaceOrView", f"Autograd{device}", f"Autocast{device}", always=[device])
+
+
+_PLAIN_TENSOR = _plain_key_sets("CPU") | (_plain_key_sets("CUDA") if SERVES_CUDA else frozenset())
 _PLAIN_THREAD = _key_sets("ADInplaceOrView", always=["BackendSelect"])
 
 
 def is_plain(x: object) -> bool:
-    """Whether x is ordinary CPU memory, and nothing but autograd is watching what is done to it.
+    """Whether x is memory that kernels can read, and only autograd watches what is done to it.
 
     Every subclass, transform, tracer and mode shows up as a dispatch key or a torch function.
     """
@@ -71,16 +79,19 @@ def laid_out(tensor: Tensor, strides: tuple[int, ...]) -> Tensor:
 
 
 class Kernel:
-    """One layer, planned for one type, shape and memory order."""
+    """One layer, planned for one type, shape, memory order and GPU (-1 for the CPU)."""
 
-    def __init__(self, layer: str, dtype: torch.dtype, shape: tuple[int, ...], order: Order):
-        self.layer, self.x_shape, self.order = layer, shape, order
+    def __init__(
+        self, layer: str, dtype: torch.dtype, shape: tuple[int, ...], order: Order, gpu: int
+    ):
+        self.layer, self.x_shape, self.order, self._gpu = layer, shape, order, gpu
         self._x_strides = dense_strides(shape, order)
         try:
-            self._plan = _core.Plan(layer, DTYPE_NAMES[dtype], shape, self._x_strides)
+            self._plan = _core.Plan(layer, DTYPE_NAMES[dtype], shape, self._x_strides, None, gpu)
         except Error as refusal:
             raise TorchError(*refusal.args) from None
         self.saved_bytes = self._plan.saved_bytes
+        self._forward_scratch_bytes = self._plan.forward_scratch_bytes
         self.reads_x = self._plan.backward_reads_x
         self._y_dtype = getattr(torch, self._plan.output_dtype)
         self.y_shape = self._plan.output_shape
@@ -97,17 +108,27 @@ class Kernel:
     def _delivered(self, y: Tensor) -> Tensor:
         return laid_out(y, self._y_strides) if self._rearranges else y
 
+    def _run(
+        self, run: Callable[..., None], like: Tensor, scratch_bytes: int, *arrays: int
+    ) -> None:
+        if self._gpu < 0:
+            run(*arrays, torch.get_num_threads(), EXECUTOR)
+            return
+        # Once it is freed, the allocator gives this memory only to later work on the same stream.
+        scratch = like.new_empty(scratch_bytes, dtype=torch.uint8) if scratch_bytes else None
+        stream = torch._C._cuda_getCurrentRawStream(self._gpu)
+        run(*arrays, stream, 0 if scratch is None else scratch.data_ptr())
+
     def forward(self, x: Tensor) -> Tensor:
         x, y = laid_out(x, self._x_strides), self._new_output(x, self._y_dtype)
-        self._plan.forward(x.data_ptr(), y.data_ptr(), torch.get_num_threads(), EXECUTOR)
+        self._run(self._plan.forward, x, self._forward_scratch_bytes, x.data_ptr(), y.data_ptr())
         return self._delivered(y)
 
     def forward_indices(self, x: Tensor) -> tuple[Tensor, Tensor]:
         x, y = laid_out(x, self._x_strides), self._new_output(x, self._y_dtype)
         indices = self._new_output(x, torch.int64)
-        self._plan.forward_indices(
-            x.data_ptr(), y.data_ptr(), indices.data_ptr(), torch.get_num_threads(), EXECUTOR
-        )
+        arrays = x.data_ptr(), y.data_ptr(), indices.data_ptr()
+        self._run(self._plan.forward_indices, x, self._forward_scratch_bytes, *arrays)
         return self._delivered(y), self._delivered(indices)
 
     def forward_saving(self, x: Tensor, saved_bytes: int) -> tuple[Tensor, Tensor]:
@@ -116,30 +137,25 @@ class Kernel:
         saved = x.new_empty(saved_bytes, dtype=torch.uint8)
         if saved_bytes > self.saved_bytes:
             saved[self.saved_bytes :].zero_()
-        self._plan.forward_saving(
-            x.data_ptr(), y.data_ptr(), saved.data_ptr(), torch.get_num_threads(), EXECUTOR
-        )
+        arrays = x.data_ptr(), y.data_ptr(), saved.data_ptr()
+        self._run(self._plan.forward_saving, x, self._forward_scratch_bytes, *arrays)
         return self._delivered(y), saved
 
     def backward(self, dy: Tensor, x: Tensor | None, saved: Tensor) -> Tensor:
         # These are about to become bare addresses, and saved-tensor hooks may have remade them.
         if dy.shape != self.y_shape or dy.dtype != self._y_dtype:
             raise TorchError(f"a gradient of {dy.dtype} {tuple(dy.shape)} does not fit the output")
+        device = dy.device
         if x is not None:
-            if x.shape != self.x_shape or x.dtype != dy.dtype or not x.is_cpu:
+            if x.shape != self.x_shape or x.dtype != dy.dtype or x.device != device:
                 raise TorchError(f"the saved input came back as {x.dtype} {tuple(x.shape)}")
             x = laid_out(x, self._x_strides)
-        self._check_room(saved.numel() if saved.is_cpu and saved.dtype == torch.uint8 else -1)
+        is_usable = saved.device == device and saved.dtype == torch.uint8
+        self._check_room(saved.numel() if is_usable else -1)
         dy, saved = laid_out(dy, self._written_strides), saved.contiguous()
         dx = dy.new_empty_strided(self.x_shape, self._x_strides)
-        self._plan.backward(
-            0 if x is None else x.data_ptr(),
-            saved.data_ptr(),
-            dy.data_ptr(),
-            dx.data_ptr(),
-            torch.get_num_threads(),
-            EXECUTOR,
-        )
+        arrays = 0 if x is None else x.data_ptr(), saved.data_ptr(), dy.data_ptr(), dx.data_ptr()
+        self._run(self._plan.backward, dy, self._plan.scratch_bytes, *arrays)
         return dx
 
     def unpool(self, y: Tensor, indices: Tensor) -> Tensor:
@@ -156,6 +172,9 @@ class Kernel:
             raise TorchError(f"{self.layer} keeps its offsets in {self.saved_bytes} bytes of uint8")
 
 
-@functools.lru_cache(maxsize=1024)
-def kernel_for(layer: str, dtype: torch.dtype, shape: tuple[int, ...], order: Order) -> Kernel:
-    return Kernel(layer, dtype, shape, order)
+_cached_kernel = functools.lru_cache(maxsize=1024)(Kernel)
+
+
+def kernel_for(layer: str, like: Tensor, shape: Sequence[int], order: Sequence[int]) -> Kernel:
+    """For an input of this shape, with the type and device of `like`."""
+    return _cached_kernel(layer, like.dtype, tuple(shape), tuple(order), like.get_device())

@@ -18,15 +18,15 @@ from torch.utils._pytree import tree_map
 from poolkit.torch import _portable, _second_order
 from poolkit.torch._calls import TorchError
 from poolkit.torch._geometry import DTYPE_NAMES, Geometry, output_order
-from poolkit.torch._kernel import Kernel, is_plain, kernel_for
+from poolkit.torch._kernel import SERVES_CUDA, Kernel, is_plain, kernel_for
 
 _library = torch.library.Library("poolkit", "DEF")  # type: ignore[no-untyped-call]
 _ops = torch.ops.poolkit
 
 
-def is_cpu_memory(x: Tensor) -> bool:
+def is_readable(x: Tensor) -> bool:
     return (
-        x.device.type == "cpu"
+        (x.device.type == "cpu" or (SERVES_CUDA and x.device.type == "cuda"))
         and x.dtype in DTYPE_NAMES
         and x.layout == torch.strided
         and not x.is_nested
@@ -49,7 +49,7 @@ def can_run(x: Tensor) -> bool:
     """Whether the kernels can serve x, now or when the graph that it stands in for is run."""
     dispatches_itself = type(x).__torch_dispatch__ is not Tensor.__torch_dispatch__
     return (
-        is_cpu_memory(x)
+        is_readable(x)
         and (not dispatches_itself or isinstance(x, (FakeTensor, FunctionalTensor)))
         and not _differentiates_by_transform(x)
     )
@@ -57,7 +57,7 @@ def can_run(x: Tensor) -> bool:
 
 def _pool(x: Tensor, layer: str) -> Any:
     geometry = Geometry.of(layer, x)
-    if not can_run(x):
+    if not (can_run(x) and geometry.has_kernel()):
         return _portable.pool(x, geometry)
     order = geometry.memory_order(x)
     if x.requires_grad and torch.is_grad_enabled():
@@ -69,18 +69,14 @@ def _pool_with_indices(x: Tensor, layer: str) -> Any:
     geometry = Geometry.of(layer, x)
     if geometry.rules.reduction not in ("max", "min"):
         raise TorchError(f"{layer} has no indices; only max and min do")
-    if not can_run(x):
+    if not (can_run(x) and geometry.has_kernel()):
         return _portable.pool(x, geometry), _portable.indices(x, geometry)
     y, indices = _ops._forward_indices(x.detach(), layer, geometry.memory_order(x))
     return (_pool(x, layer) if x.requires_grad and torch.is_grad_enabled() else y), indices
 
 
-def _kernel(x: Tensor, layer: str, order: Sequence[int]) -> Kernel:
-    return kernel_for(layer, x.dtype, tuple(x.shape), tuple(order))
-
-
 def _forward(x: Tensor, layer: str, order: list[int]) -> Tensor:
-    return _kernel(x, layer, order).forward(x)
+    return kernel_for(layer, x, x.shape, order).forward(x)
 
 
 def _forward_fake(x: Tensor, layer: str, order: list[int]) -> Tensor:
@@ -92,7 +88,7 @@ def _forward_fake(x: Tensor, layer: str, order: list[int]) -> Tensor:
 
 
 def _forward_indices(x: Tensor, layer: str, order: list[int]) -> tuple[Tensor, Tensor]:
-    return _kernel(x, layer, order).forward_indices(x)
+    return kernel_for(layer, x, x.shape, order).forward_indices(x)
 
 
 def _forward_indices_fake(x: Tensor, layer: str, order: list[int]) -> tuple[Tensor, Tensor]:
@@ -103,7 +99,7 @@ def _forward_indices_fake(x: Tensor, layer: str, order: list[int]) -> tuple[Tens
 def _forward_saving(
     x: Tensor, layer: str, order: list[int], offset_bytes: int
 ) -> tuple[Tensor, Tensor]:
-    kernel = _kernel(x, layer, order)
+    kernel = kernel_for(layer, x, x.shape, order)
     return kernel.forward_saving(x, math.prod(kernel.y_shape) * offset_bytes)
 
 
@@ -117,7 +113,7 @@ def _forward_saving_fake(
 def _backward(
     dy: Tensor, x: Tensor | None, saved: Tensor, layer: str, shape: list[int], order: list[int]
 ) -> Tensor:
-    return kernel_for(layer, dy.dtype, tuple(shape), tuple(order)).backward(dy, x, saved)
+    return kernel_for(layer, dy, shape, order).backward(dy, x, saved)
 
 
 def _backward_fake(
@@ -183,10 +179,13 @@ def _vmap_rule(operator: Any) -> Any:
     return rule
 
 
-def define(schema: str, kernel: Any, fake: Any = None) -> Any:
-    """Registers a CPU kernel with its fake, or without one, a composite of other operators."""
+def define(
+    schema: str, kernel: Any, fake: Any = None, devices: Sequence[str] = ("CPU", "CUDA")
+) -> Any:
+    """Registers a kernel with its fake, or without one, a composite of other operators."""
     name = _library.define(schema, tags=[torch.Tag.pt2_compliant_tag])  # type: ignore[no-untyped-call]
-    _library.impl(name, kernel, "CPU" if fake else "CompositeImplicitAutograd")  # type: ignore[no-untyped-call]
+    for key in devices if fake else ["CompositeImplicitAutograd"]:
+        _library.impl(name, kernel, key)  # type: ignore[no-untyped-call]
     if fake:
         torch.library.register_fake(f"poolkit::{name}", fake, lib=_library)
     return getattr(_ops, name).default

@@ -248,12 +248,17 @@ def _sum_windows(planes: Tensor, axes: tuple[Axis, ...]) -> Tensor:
     return _windows(planes, axes).masked_fill(~_real_taps(axes, planes.device), 0).sum(-1)
 
 
+def _scalar(value: float, device: torch.device) -> Tensor:
+    dtype = torch.float32 if device.type == "mps" else torch.float64  # it has no doubles
+    return torch.full((), float(value), dtype=dtype, device=device)
+
+
 def _divisor(geometry: Geometry, device: torch.device) -> Tensor:
     rules, axes = geometry.rules, geometry.axes
     if rules.divisor == "fixed":
-        return torch.tensor(rules.fixed_divisor, dtype=torch.float64)
+        return _scalar(rules.fixed_divisor, device)
     if rules.divisor == "window" and not any(axis.adaptive for axis in axes):
-        return torch.tensor(float(math.prod(axis.window for axis in axes)), dtype=torch.float64)
+        return _scalar(math.prod(axis.window for axis in axes), device)
     padded = rules.divisor == "padded" or rules.zero_padding
     if rules.empty != "signed" or not _slides(axes):
         return _count_taps(axes, device, padded)

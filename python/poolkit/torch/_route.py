@@ -1,6 +1,6 @@
 """Sends each call down the shortest road that gives the right answer.
 
-A plain CPU tensor goes straight to its kernel. Whatever watches or transforms tensors gets the
+A plain tensor goes straight to its kernel. Whatever watches or transforms tensors gets the
 registered operator. What poolkit cannot take, or what has to run without it, goes to PyTorch.
 """
 
@@ -19,41 +19,50 @@ _MOST_KERNELS = 4096
 _kernels: dict[tuple[Any, ...], Kernel] = {}
 
 
-def autocast_widens(operator: str) -> bool:
-    return torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{operator}", "AutocastCPU")
+def autocast_widens(*operators: str) -> tuple[str, ...]:
+    """The devices on which autocast runs any of these in float32."""
+    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+    return tuple(
+        device
+        for device in ("cpu", "cuda")
+        if any(has_kernel(f"aten::{name}", f"Autocast{device.upper()}") for name in operators)
+    )
 
 
-# The 3-D calls that CPU autocast runs in float32, by kind and by whether they return indices.
-_WIDENED = frozenset(
-    call
-    for call, operator in {
-        ("max", False): "max_pool3d",
-        ("max", True): "max_pool3d_with_indices",
-        ("min", False): "max_pool3d",
-        ("min", True): "max_pool3d_with_indices",
-        ("avg", False): "avg_pool3d",
-        ("lp", False): "avg_pool3d",
-        ("adaptive_max", False): "adaptive_max_pool3d",
-        ("adaptive_max", True): "adaptive_max_pool3d",
-        ("adaptive_avg", False): "adaptive_avg_pool3d",
+# The calls that autocast runs in float32, by kind, axes and whether they return indices.
+_WIDENED = {
+    call: devices
+    for call, operators in {
+        ("max", 3, False): ["max_pool3d"],
+        ("max", 3, True): ["max_pool3d_with_indices"],
+        ("min", 3, False): ["max_pool3d"],
+        ("min", 3, True): ["max_pool3d_with_indices"],
+        ("avg", 3, False): ["avg_pool3d"],
+        ("lp", 1, False): ["pow.Tensor_Scalar"],
+        ("lp", 2, False): ["pow.Tensor_Scalar"],
+        ("lp", 3, False): ["pow.Tensor_Scalar", "avg_pool3d"],
+        ("adaptive_max", 3, False): ["adaptive_max_pool3d"],
+        ("adaptive_max", 3, True): ["adaptive_max_pool3d"],
+        ("adaptive_avg", 3, False): ["adaptive_avg_pool3d"],
     }.items()
-    if autocast_widens(operator)
-)
+    if (devices := autocast_widens(*operators))
+}
 
 
-def widen_under_autocast(x: Tensor) -> Tensor:
-    if torch.is_autocast_enabled("cpu") and isinstance(x, Tensor) and x.device.type == "cpu":
-        return x.float() if x.dtype in (torch.float16, torch.bfloat16) else x
+def widen_under_autocast(x: Tensor, devices: tuple[str, ...]) -> Tensor:
+    for device in devices:
+        if torch.is_autocast_enabled(device) and isinstance(x, Tensor) and x.device.type == device:
+            return x.float() if x.dtype in (torch.float16, torch.bfloat16) else x
     return x
 
 
 def run(x: Tensor, kind: str, axes: int, arguments: Arguments, with_indices: bool = False) -> Any:
-    if axes == 3 and (kind, with_indices) in _WIDENED:
-        x = widen_under_autocast(x)
+    if (kind, axes, with_indices) in _WIDENED:
+        x = widen_under_autocast(x, _WIDENED[kind, axes, with_indices])
     if torch.compiler.is_compiling() or not is_plain(x) or x.dtype not in DTYPE_NAMES:
         return _run_watched(x, kind, axes, arguments, with_indices)
     try:
-        kernel = _kernels[kind, axes, arguments, x.dtype, x.shape, x.stride()]
+        kernel = _kernels[kind, axes, arguments, x.dtype, x.shape, x.stride(), x.get_device()]
     except (KeyError, TypeError):  # new, or spelled with lists
         try:
             kernel = _find_kernel(x, kind, axes, arguments)
@@ -67,11 +76,11 @@ def run(x: Tensor, kind: str, axes: int, arguments: Arguments, with_indices: boo
 
 def _find_kernel(x: Tensor, kind: str, axes: int, arguments: Arguments) -> Kernel:
     arguments = _calls.freeze(arguments)
-    key = (kind, axes, arguments, x.dtype, x.shape, x.stride())
+    key = (kind, axes, arguments, x.dtype, x.shape, x.stride(), x.get_device())
     kernel = _kernels.get(key)
     if kernel is None:
         layer = _calls.layer_text(kind, axes, arguments)
-        kernel = kernel_for(layer, x.dtype, tuple(x.shape), Geometry.of(layer, x).memory_order(x))
+        kernel = kernel_for(layer, x, x.shape, Geometry.of(layer, x).memory_order(x))
         if len(_kernels) >= _MOST_KERNELS:
             _kernels.clear()
         _kernels[key] = kernel
@@ -87,6 +96,8 @@ def _run_refused(
             return _calls.run_in_pytorch(x, kind, axes, arguments, with_indices)
         except (RuntimeError, ValueError, TypeError, IndexError):
             pass
+    if x.is_cuda:  # the operator composes what only the GPU refuses, and repeats other refusals
+        return _run_operator(x, kind, axes, arguments, with_indices)
     raise refusal from None
 
 
@@ -103,7 +114,7 @@ def prefers_pytorch(x: Any) -> bool:
         return True  # an exported or traced graph should load where poolkit is not installed
     if torch.compiler.is_dynamo_compiling():
         # The operator sorts out the rest, beyond the reach of the bytecode tracer.
-        return type(x) not in (Tensor, torch.nn.Parameter) or not _ops.is_cpu_memory(x)
+        return type(x) not in (Tensor, torch.nn.Parameter) or not _ops.is_readable(x)
     return not _ops.can_run(x)
 
 
@@ -114,6 +125,10 @@ def _run_watched(x: Any, kind: str, axes: int, arguments: Arguments, with_indice
         return _calls.run_in_pytorch(x, kind, axes, arguments, with_indices)
     if not hasattr(x, "__torch_function__"):
         raise TypeError(f"the input must be a Tensor, not a {type(x).__name__}")
+    return _run_operator(x, kind, axes, arguments, with_indices)
+
+
+def _run_operator(x: Any, kind: str, axes: int, arguments: Arguments, with_indices: bool) -> Any:
     layer = _calls.layer_text(kind, axes, _calls.freeze(arguments))
     if with_indices:
         return torch.ops.poolkit.pool_with_indices(x, layer)

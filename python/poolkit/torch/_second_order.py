@@ -42,7 +42,11 @@ def _winners(
     """
     shape, kept = geometry.input_shape, geometry.kept_shape
     sign = 1 if geometry.rules.reduction == "max" else -1
-    numbers = sign * torch.arange(1, torch.Size(shape).numel() + 1, device="cpu").view(shape)
+    count = torch.Size(shape).numel()
+    # Doubles count exactly, and CUDA has no kernels for int64.
+    numbers = sign * torch.arange(1, count + 1, dtype=torch.float64, device=saved.device).view(
+        shape
+    )
     winners = numbers.new_zeros(kept)
     periods = [axis.overlap_period() for axis in geometry.axes]
     for phases in itertools.product(*map(range, periods)):
@@ -54,5 +58,5 @@ def _winners(
             dy.view(geometry.output_shape), None, saved, layer, shape, order
         )
         found = torch.ops.poolkit.pool(torch.where(marks != 0, numbers, 0), layer)
-        winners[chosen] = found.reshape(kept)[chosen].clamp(*sorted((0, sign * numbers.numel())))
-    return (sign * winners).view(geometry.output_shape)
+        winners[chosen] = found.reshape(kept)[chosen].clamp(*sorted((0, sign * count)))
+    return (sign * winners).long().view(geometry.output_shape)

@@ -25,11 +25,11 @@ def run(
     padding: Any,
     output_size: Sequence[int] | None,
 ) -> Any:
-    if _calls.is_even(padding, axes) and _route.prefers_pytorch(y):
+    if _calls.is_even(padding, axes) and (_route.prefers_pytorch(y) or y.is_cuda):
         function = getattr(F, f"max_unpool{axes}d")
         return function(y, indices, kernel_size, stride, padding, output_size)
     size = _output_size(y, axes, kernel_size, stride, padding, output_size)
-    y = _route.widen_under_autocast(y) if _WIDENS else y
+    y = _route.widen_under_autocast(y, _WIDENS)
     return torch.ops.poolkit.unpool(y, indices, size)
 
 
@@ -66,7 +66,7 @@ def _unpool(y: Tensor, indices: Tensor, size: list[int]) -> Any:
     if any(length < 0 for length in size):
         raise TorchError(f"the output's size would be {size}; the padding is too large")
     axes = len(size)
-    if _ops.can_run(y):
+    if y.is_cpu and _ops.can_run(y):
         return torch.ops.poolkit._unpool(y, indices, size, channels_last_order(y, axes))
     # One spare cell in front takes what has the index -1.
     cells = y.new_zeros(*y.shape[:-axes], 1 + math.prod(size))
@@ -77,7 +77,7 @@ def _unpool(y: Tensor, indices: Tensor, size: list[int]) -> Any:
 def _place(y: Tensor, indices: Tensor, size: list[int], order: list[int]) -> Tensor:
     axes = len(size)
     layer = f"poolkit.max(window={[1] * axes}, output_size={list(y.shape[-axes:])})"
-    return kernel_for(layer, y.dtype, (*y.shape[:-axes], *size), tuple(order)).unpool(y, indices)
+    return kernel_for(layer, y, (*y.shape[:-axes], *size), order).unpool(y, indices)
 
 
 def _place_fake(y: Tensor, indices: Tensor, size: list[int], order: list[int]) -> Tensor:
@@ -117,6 +117,7 @@ torch.library.register_autograd(
         "_unpool(Tensor y, Tensor indices, SymInt[] size, int[] order) -> Tensor",
         _place,
         _place_fake,
+        devices=["CPU"],
     ),
     _gradient,
     setup_context=_keep_indices,
