@@ -1,5 +1,6 @@
 #include "core/problem.h"
 
+#include <math.h>
 #include <string.h>
 
 static const pk_dim SINGLE = {.x_size = 1, .y_size = 1};
@@ -149,4 +150,27 @@ poolkit_status pk_problem_init(pk_problem *problem, const poolkit_pooling *pooli
   merge_whole_axes(problem);
   problem->offsets = choose_offset_format(problem->axes);
   return POOLKIT_OK;
+}
+
+double pk_window_cells(const pk_problem *problem) {
+  double cells = 1;
+  for (int a = 0; a < PK_AXES; a++) cells *= (double)pk_most_taps(&problem->axes[a]);
+  return cells;
+}
+
+double pk_greatest_divisor(const pk_problem *problem) {
+  if (problem->rules.divisor == POOLKIT_DIVISOR_REAL && !problem->rules.times_window) {
+    return pk_window_cells(problem);
+  }
+  double divisor = fmax(fabs(problem->rules.fixed_divisor), 1 / fabs(problem->rules.fixed_divisor));
+  if (problem->rules.divisor == POOLKIT_DIVISOR_FIXED && !problem->rules.times_window)
+    return divisor;
+  for (int a = 0; a < PK_AXES; a++) divisor *= (double)problem->axes[a].window;
+  return divisor;
+}
+
+double pk_greatest_sum(const pk_problem *problem) {
+  const poolkit_dtype input = problem->input.dtype;
+  return fmax(pk_window_cells(problem) * fmax(pk_dtype_highest(input), -pk_dtype_lowest(input)),
+              pk_greatest_divisor(problem));
 }

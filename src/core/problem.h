@@ -38,6 +38,12 @@ poolkit_status pk_problem_init(pk_problem *problem, const poolkit_pooling *pooli
                                const poolkit_tensor *input, const poolkit_tensor *output,
                                poolkit_error *error);
 
+// Upper bounds: on a window's real cells, on a divisor or its inverse, and on both an integer sum
+// and its divisor.
+double pk_window_cells(const pk_problem *problem);
+double pk_greatest_divisor(const pk_problem *problem);
+double pk_greatest_sum(const pk_problem *problem);
+
 // Forward if `dx` is NULL. Arrays that the run does not use are NULL.
 typedef struct {
   const void *x, *dy;

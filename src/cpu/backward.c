@@ -161,10 +161,11 @@ static void share_weights(backward *b, const interleaved *y, const interleaved *
     double zeros = 0;
     if (b->rules->zero_padding) {
       const int64_t line = pixel / size[PK_WIDTH];
-      const pk_window_facts d = readers.facts[0][line / size[PK_HEIGHT]],
-                            h = readers.facts[1][line % size[PK_HEIGHT]];
-      const pk_window_facts w = readers.facts[2][pixel % size[PK_WIDTH]];
-      zeros = d.padded * h.padded * w.padded - d.real * h.real * w.real;
+      const pk_window_facts window =
+          pk_joined_facts(pk_joined_facts(readers.facts[0][line / size[PK_HEIGHT]],
+                                          readers.facts[1][line % size[PK_HEIGHT]]),
+                          readers.facts[2][pixel % size[PK_WIDTH]]);
+      zeros = pk_padding_zeros(b->rules, &window);
     }
     for (const int64_t end = at + ties.lanes; at < end; at++) {
       set_cell(weights, at,

@@ -26,30 +26,30 @@ void pk_mark_gaps(const poolkit_pooling *rules, poolkit_dtype type, void *cells,
     values[i] = marks[i] == 0 ? replacement : values[i];
 }
 
+static inline void raise_all(double *cells, int64_t count, double order, bool keeps_sign) {
+  for (int64_t i = 0; i < count; i++) cells[i] = pk_raised(cells[i], order, keeps_sign);
+}
+
 void pk_raise(const poolkit_pooling *rules, double *cells, int64_t count) {
+  // A constant order gives a vector loop.
   const double order = rules->lp_order;
-  for (int64_t i = 0; !rules->lp_signed && i < count; i++) cells[i] = fabs(cells[i]);
   if (order == 2) {
-    for (int64_t i = 0; i < count; i++) cells[i] *= cells[i];
+    raise_all(cells, count, 2, true);
   } else if (order == 3) {
-    for (int64_t i = 0; i < count; i++) cells[i] *= cells[i] * cells[i];
-  } else if (order != 1 && !isinf(order)) {
-    for (int64_t i = 0; i < count; i++) cells[i] = pow(cells[i], order);
+    raise_all(cells, count, 3, rules->lp_signed);
+  } else if (order == 1 || isinf(order)) {
+    raise_all(cells, count, 1, rules->lp_signed);
+  } else {
+    raise_all(cells, count, order, rules->lp_signed);
   }
 }
 
 void pk_unstage_gradient(const poolkit_pooling *rules, const double *x, double *dx, int64_t count) {
-  const double order = rules->lp_order;
   for (int64_t i = 0; pk_is_norm(rules) && i < count; i++) {
-    if (dx[i] == 0) continue;
-    const double base = rules->lp_signed ? x[i] : fabs(x[i]);
-    const double sign = rules->lp_signed ? 1 : (x[i] > 0) - (x[i] < 0);
-    dx[i] *= sign * (order == 2 ? base : isinf(order) || sign == 0 ? 1 : pow(base, order - 1));
+    if (dx[i] != 0) dx[i] *= pk_raised_slope(rules, x[i]);
   }
   for (int64_t i = 0; pk_has_gaps(rules) && i < count; i++) {
-    const bool gap =
-        isnan(x[i]) ? rules->nan == POOLKIT_NAN_GAP : rules->has_nodata && x[i] == rules->nodata;
-    if (gap) dx[i] = 0;
+    if (pk_is_gap_cell(rules, x[i])) dx[i] = 0;
   }
 }
 
@@ -60,7 +60,7 @@ poolkit_dtype pk_finished_type(const pk_cpu_plan *plan, const pk_route *route) {
 // One window of the tile, with its axes' facts multiplied together.
 typedef struct {
   const pk_window_facts *axes[PK_AXES];
-  double real, padded, counted, multiplier;
+  pk_window_facts taps;
   int64_t first_cell, first_offset;  // of its first channel
 } window;
 
@@ -81,14 +81,11 @@ static inline void for_each_window(const finisher *f,
   for (int64_t p = 0; p < size[PK_PLANE]; p++) {
     for (int64_t d = 0; d < size[PK_DEPTH]; d++) {
       for (int64_t h = 0; h < size[PK_HEIGHT]; h++) {
-        const pk_window_facts depth = facts[0][d], row = facts[1][h];
+        const pk_window_facts line = pk_joined_facts(facts[0][d], facts[1][h]);
         for (int64_t w = 0; w < size[PK_WIDTH]; w++, cell += f->channels) {
           const pk_window_facts *column = &facts[2][w];
           visit(f, &(window){{&facts[0][d], &facts[1][h], column},
-                             depth.real * row.real * column->real,
-                             depth.padded * row.padded * column->padded,
-                             depth.counted * row.counted * column->counted,
-                             depth.multiplier * row.multiplier * column->multiplier,
+                             pk_joined_facts(line, *column),
                              cell,
                              p * pitch[PK_PLANE] + d * pitch[PK_DEPTH] + h * pitch[PK_HEIGHT] +
                                  w * pitch[PK_WIDTH]});
@@ -113,37 +110,18 @@ static void replace_result(const finisher *f, int64_t cell, double value) {
   if (f->tile.slopes) f->tile.slopes[cell] = 0;
 }
 
-static bool holds_zeros(const finisher *f, const window *w) {
-  return f->rules->zero_padding && w->padded > w->real;
-}
-
-static bool is_gap(const finisher *f, const window *w, int64_t cell) {
-  return f->tile.counts && f->tile.counts[cell] == 0 && w->real > 0 && !holds_zeros(f, w);
-}
-
 static double gaps_in_divisor(const finisher *f, const window *w, int64_t cell) {
-  return f->tile.counts && f->rules->divisor != POOLKIT_DIVISOR_FIXED
-             ? w->real - f->tile.counts[cell]
-             : 0;
+  return f->tile.counts ? pk_uncounted_gaps(f->rules, &w->taps, f->tile.counts[cell]) : 0;
 }
 
 static inline void divide(const finisher *f, const window *w) {
   double *results = f->tile.results;
   for (int64_t cell = w->first_cell; cell < w->first_cell + f->channels; cell++) {
-    const double divisor = (w->counted - gaps_in_divisor(f, w, cell)) * f->rules->fixed_divisor;
-    if (!f->placed->route->divides) results[cell] = results[cell] * w->multiplier / divisor;
-    if (f->tile.slopes) f->tile.slopes[cell] = w->multiplier / divisor;
+    const double divisor =
+        (w->taps.counted - gaps_in_divisor(f, w, cell)) * f->rules->fixed_divisor;
+    if (!f->placed->route->divides) results[cell] = results[cell] * w->taps.multiplier / divisor;
+    if (f->tile.slopes) f->tile.slopes[cell] = w->taps.multiplier / divisor;
   }
-}
-
-static pk_int128 rounded_quotient(pk_int128 sum, pk_int128 divisor, poolkit_integer_average rule) {
-  const pk_int128 magnitude = sum < 0 ? -sum : sum, by = divisor < 0 ? -divisor : divisor;
-  pk_int128 quotient = magnitude / by;
-  const pk_int128 over_half = 2 * (magnitude % by) - by;
-  if (rule == POOLKIT_INTEGER_HALF_AWAY) quotient += over_half >= 0;
-  if (rule == POOLKIT_INTEGER_HALF_EVEN)
-    quotient += over_half > 0 || (over_half == 0 && quotient % 2);
-  return (sum < 0) != (divisor < 0) ? -quotient : quotient;
 }
 
 // Each int64 result lands at or before the wide sum that it comes from.
@@ -157,11 +135,11 @@ static void divide_exactly(const finisher *f, const window *w) {
   for (int64_t cell = w->first_cell; cell < w->first_cell + f->channels; cell++) {
     pk_int128 sum, result = 0;
     __builtin_memcpy(&sum, (pk_int128 *)f->tile.results + cell, sizeof sum);
-    if (fabs(w->counted * rules->fixed_divisor) < 0x1p125) {
+    if (fabs(w->taps.counted * rules->fixed_divisor) < 0x1p125) {
       pk_int128 divisor = (pk_int128)rules->fixed_divisor;
       for (int a = 0; a < PK_AXES; a++) divisor *= (pk_int128)w->axes[a]->counted;
       divisor -= (pk_int128)gaps_in_divisor(f, w, cell);
-      if (divisor != 0) result = rounded_quotient(sum, divisor, rules->integer_average);
+      result = pk_rounded_quotient(sum, divisor, rules->integer_average);
     }
     if (!rules->clamp && (result < lowest || result > highest)) f->worker->overflowed = true;
     const int64_t fitted = (int64_t)(result < lowest    ? lowest
@@ -171,27 +149,18 @@ static void divide_exactly(const finisher *f, const window *w) {
   }
 }
 
-// Whether a zero in the padding comes before the winner, in the order that breaks ties.
 static bool padding_wins_tie(const finisher *f, const window *w, int64_t offset) {
-  const bool last = f->rules->ties == POOLKIT_TIES_LAST;
-  int64_t taps[PK_AXES];
+  int64_t taps[PK_AXES], output[PK_AXES];
   pk_offset_taps(&f->placed->tile.offset_format, offset, taps);
-  bool passed_a_line = false;
-  for (int a = 0; a < PK_AXES; a++) {
-    const pk_window_facts *axis = w->axes[a];
-    const pk_axis *geometry = &f->worker->plan->problem->axes[a];
-    const int64_t output = f->placed->target.begin[PK_DEPTH + a] + (axis - f->placed->facts[a]);
-    const double before = geometry->adaptive ? 0 : (double)pk_taps_before(geometry, output, 0);
-    const bool leads = before > 0, trails = axis->padded > before + axis->real;
-    if ((last ? trails : leads) || (passed_a_line && (leads || trails))) return true;
-    passed_a_line |= last ? (double)taps[a] < axis->real - 1 : taps[a] > 0;
-  }
-  return false;
+  for (int a = 0; a < PK_AXES; a++)
+    output[a] = f->placed->target.begin[PK_DEPTH + a] + (w->axes[a] - f->placed->facts[a]);
+  return pk_padding_wins_tie(f->worker->plan->problem, output, taps);
 }
 
 static void settle_extreme(const finisher *f, const window *w) {
-  const bool zeros = holds_zeros(f, w), minimum = f->rules->reduction == POOLKIT_MIN;
-  if (!zeros && w->real > 0) return;
+  const bool zeros = pk_padding_zeros(f->rules, &w->taps) > 0,
+             minimum = f->rules->reduction == POOLKIT_MIN;
+  if (!zeros && w->taps.real > 0) return;
   const poolkit_dtype output = f->worker->plan->problem->output.dtype;
   const double nothing = f->rules->empty == POOLKIT_EMPTY_ZERO ? 0
                          : minimum                             ? pk_dtype_highest(output)
@@ -201,7 +170,7 @@ static void settle_extreme(const finisher *f, const window *w) {
   for (int64_t c = 0; c < f->channels; c++) {
     const int64_t cell = w->first_cell + c, place = w->first_offset + c;
     const double value = result_at(f, cell);
-    const bool beaten = !zeros || w->real == 0 || (minimum ? value > 0 : value < 0);
+    const bool beaten = !zeros || w->taps.real == 0 || (minimum ? value > 0 : value < 0);
     if (beaten) replace_result(f, cell, zeros ? 0 : nothing);
     if (offsets &&
         (beaten || (value == 0 && padding_wins_tie(f, w, pk_load_offset(offsets, bytes, place))))) {
@@ -215,24 +184,16 @@ static void take_roots(const finisher *f) {
   double *results = f->tile.results, *slopes = f->tile.slopes;
   for (int64_t i = 0; i < f->count; i++) {
     const double power = results[i];
-    results[i] = order == 2 ? sqrt(power) : order == 1 ? power : pow(power, 1 / order);
-    if (slopes) slopes[i] = power == 0 ? 0 : slopes[i] * results[i] / power;
+    results[i] = pk_root(power, order);
+    if (slopes) slopes[i] = pk_root_slope(slopes[i], results[i], power);
   }
 }
 
 static void round_to_integers(const finisher *f) {
   double *results = f->tile.results;
   const int64_t count = f->count;
-  // Adding and removing this rounds to the nearest integer, halves to even.
-  const double shifter = 0x1.8p52;
-  const double away = f->rules->integer_average == POOLKIT_INTEGER_HALF_AWAY ? 0.5 : 0;
-  const bool to_even = f->rules->integer_average == POOLKIT_INTEGER_HALF_EVEN;
-  for (int64_t i = 0; i < count; i++) {
-    const double value = isnan(results[i]) ? 0 : results[i];  // an empty window's 0 / 0
-    const double magnitude = fabs(value) + away, nearest = magnitude + shifter - shifter;
-    const double below = nearest > magnitude ? nearest - 1 : nearest;
-    results[i] = copysign(to_even ? nearest : below, value);
-  }
+  const poolkit_integer_average rule = f->rules->integer_average;
+  for (int64_t i = 0; i < count; i++) results[i] = pk_rounded_average(results[i], rule);
 }
 
 static void clamp(const finisher *f) {
@@ -247,12 +208,9 @@ static void clamp(const finisher *f) {
   }
   double *results = f->tile.results, *slopes = f->tile.slopes;
   for (int64_t i = 0; slopes && i < count; i++) {
-    if (results[i] < low || results[i] > high) slopes[i] = 0;
+    if (pk_is_clamped(results[i], low, high)) slopes[i] = 0;
   }
-  for (int64_t i = 0; i < count; i++) {
-    const double raised = results[i] < low ? low : results[i];
-    results[i] = raised > high ? high : raised;
-  }
+  for (int64_t i = 0; i < count; i++) results[i] = pk_clamped(results[i], low, high);
 }
 
 // A small fixed divisor can take an integer average out of its type's range.
@@ -266,8 +224,9 @@ static void check_range(const finisher *f, poolkit_dtype output) {
 }
 
 static inline void fill_gaps(const finisher *f, const window *w) {
+  if (!pk_gaps_fill(f->rules, &w->taps)) return;
   for (int64_t cell = w->first_cell; cell < w->first_cell + f->channels; cell++) {
-    if (is_gap(f, w, cell)) replace_result(f, cell, f->rules->has_nodata ? f->rules->nodata : NAN);
+    if (f->tile.counts[cell] == 0) replace_result(f, cell, pk_gap_result(f->rules));
   }
 }
 

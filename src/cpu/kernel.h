@@ -2,7 +2,7 @@
 // threads, frameworks, or the rarer rules, which the driver applies before and after it.
 #pragma once
 
-#include "core/problem.h"
+#include "core/rules.h"
 
 enum { PK_WIDEST_VECTOR = 64 };
 
@@ -49,15 +49,6 @@ typedef enum {
   PK_ROUTE,    // the sum of those sources whose offset names the target
   PK_MATCH     // the sum of those sources whose key equals the target's
 } pk_op;
-
-// What a max or min does beyond comparing.
-typedef struct {
-  bool minimum, signed_bytes;
-  bool nan_propagates;
-  bool last_wins, infinity_never_wins;
-  bool has_nodata;  // honoured only for PK_WINNER
-  double nodata;
-} pk_contest;
 
 typedef struct {
   pk_op op;

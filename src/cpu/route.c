@@ -68,13 +68,7 @@ static void describe(const pk_cpu_plan *plan, pk_route *route, pk_op op, poolkit
   const poolkit_pooling *rules = &problem->rules;
   route->type = type;
   route->shape = (pk_tile){.op = op,
-                           .contest = {.minimum = rules->reduction == POOLKIT_MIN,
-                                       .signed_bytes = type == POOLKIT_INT8,
-                                       .nan_propagates = rules->nan == POOLKIT_NAN_PROPAGATE,
-                                       .last_wins = rules->ties == POOLKIT_TIES_LAST,
-                                       .infinity_never_wins = rules->infinity_never_wins,
-                                       .has_nodata = rules->has_nodata && !pk_is_norm(rules),
-                                       .nodata = rules->nodata},
+                           .contest = pk_contest_of(rules, type),
                            .flat = true,  // or else made so, unless there are many channels
                            .offset_format = problem->offsets};
   int64_t whole[PK_DIMS];
@@ -107,42 +101,18 @@ static void reserve_for_kernels(pk_cpu_plan *plan, pk_route *route) {
   route->kernel_scratch = reserve(plan, bytes, 1);
 }
 
-static double window_cells(const pk_problem *problem) {
-  double cells = 1;
-  for (int a = 0; a < PK_AXES; a++) cells *= (double)pk_most_taps(&problem->axes[a]);
-  return cells;
-}
-
-static double greatest_divisor(const pk_problem *problem) {
-  if (problem->rules.divisor == POOLKIT_DIVISOR_REAL && !problem->rules.times_window) {
-    return window_cells(problem);
-  }
-  double divisor = fmax(fabs(problem->rules.fixed_divisor), 1 / fabs(problem->rules.fixed_divisor));
-  if (problem->rules.divisor == POOLKIT_DIVISOR_FIXED && !problem->rules.times_window)
-    return divisor;
-  for (int a = 0; a < PK_AXES; a++) divisor *= (double)problem->axes[a].window;
-  return divisor;
-}
-
-// The greatest number that an integer sum or its divisor can reach.
-static double greatest_sum(const pk_problem *problem) {
-  const poolkit_dtype input = problem->input.dtype;
-  return fmax(window_cells(problem) * fmax(pk_dtype_highest(input), -pk_dtype_lowest(input)),
-              greatest_divisor(problem));
-}
-
 static poolkit_dtype forward_type(const pk_problem *problem, pk_op op) {
   const poolkit_dtype input = problem->input.dtype;
   const bool narrow = poolkit_dtype_size(input) <= 2;
   if (op != PK_SUM && problem->output.dtype == POOLKIT_INT64) return input;
   if (pk_has_gaps(&problem->rules) || pk_is_norm(&problem->rules)) return POOLKIT_FLOAT64;
   if (op == PK_WINNER && problem->offsets.bytes == 8) return POOLKIT_FLOAT64;
-  if (op == PK_SUM && greatest_divisor(problem) > 0x1p100) return POOLKIT_FLOAT64;
+  if (op == PK_SUM && pk_greatest_divisor(problem) > 0x1p100) return POOLKIT_FLOAT64;
   if (pk_is_float(input)) return input;
   if (op == PK_EXTREME && poolkit_dtype_size(input) == 1) return input;
   // Below 2^22, a float32 quotient is still on the right side of every half.
   if (op == PK_SUM && problem->output.dtype != POOLKIT_FLOAT32) {
-    return greatest_sum(problem) < 0x1p22 ? POOLKIT_FLOAT32 : POOLKIT_FLOAT64;
+    return pk_greatest_sum(problem) < 0x1p22 ? POOLKIT_FLOAT32 : POOLKIT_FLOAT64;
   }
   return narrow ? POOLKIT_FLOAT32 : POOLKIT_FLOAT64;
 }
@@ -166,8 +136,8 @@ static void split_large_windows(const pk_cpu_plan *plan, pk_route *route) {
   const double inputs =
       cells_in(route->reach) / (double)(route->tile[PK_PLANE] * route->tile[PK_CHANNEL]);
   // Windows that overlap heavily share their work instead, and need the space for that.
-  if (window_cells(problem) * (double)channels <= 4 * PIECE_CELLS ||
-      window_cells(problem) * outputs > 8 * inputs) {
+  if (pk_window_cells(problem) * (double)channels <= 4 * PIECE_CELLS ||
+      pk_window_cells(problem) * outputs > 8 * inputs) {
     return;
   }
   int64_t room = PIECE_CELLS / channels;
@@ -257,7 +227,7 @@ static void plan_backward(pk_cpu_plan *plan) {
   route->transposed = true;
 
   const bool wide = route->finishes || problem->input.dtype == POOLKIT_FLOAT64 ||
-                    greatest_divisor(problem) > 0x1p100;
+                    pk_greatest_divisor(problem) > 0x1p100;
   const poolkit_dtype full_type = wide ? POOLKIT_FLOAT64 : POOLKIT_FLOAT32;
   const bool buffers = wide || plan->divides_first || op == PK_MATCH;
   describe(plan, route, op, buffers ? full_type : problem->input.dtype);
@@ -306,7 +276,7 @@ void pk_cpu_plan_init(pk_cpu_plan *plan, const pk_problem *problem, const pk_isa
   const bool extreme = pk_is_extreme(rules), is_float = pk_is_float(problem->input.dtype);
   *plan = (pk_cpu_plan){.problem = problem, .isa = isa};
   plan->in_limbs =
-      !extreme && !pk_is_float(problem->output.dtype) && greatest_sum(problem) >= 0x1p51;
+      !extreme && !pk_is_float(problem->output.dtype) && pk_greatest_sum(problem) >= 0x1p51;
   plan->backward_reads_x = is_float && (rules->clamp || pk_has_gaps(rules) || pk_is_norm(rules) ||
                                         (extreme && !pk_has_one_winner(rules)));
   if (poolkit_tensor_count(&problem->output) == 0) return;

@@ -20,11 +20,6 @@ typedef enum {
 // Tables of this many different stretches of an axis are kept: its two ends and its middle.
 enum { PK_TABLE_SLOTS = 4 };
 
-// What the rarer rules need to know of a window, along one axis.
-typedef struct {
-  double real, padded, counted, multiplier;
-} pk_window_facts;
-
 // Buffers are named by their place in a thread's scratch.
 typedef struct {
   const pk_kernel *kernel;  // NULL if the route is unused, or only has tables

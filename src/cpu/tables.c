@@ -149,10 +149,7 @@ static void fill_table(const pk_problem *problem, const pk_route *route, int a, 
     t.float_divisors[i] = (float)divisor;
   }
   for (int64_t i = 0; t.facts && i < entries; i++) {
-    const int64_t output = key->begin + i;
-    t.facts[i] = (pk_window_facts){(double)t.spans[i].count, (double)pk_padded_taps(axis, output),
-                                   (double)pk_counted_taps(rules, axis, output),
-                                   pk_axis_multiplier(rules, axis, output)};
+    t.facts[i] = pk_axis_facts(rules, axis, key->begin + i);
   }
 }
 

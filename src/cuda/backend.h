@@ -1,11 +1,12 @@
 // What plans ask of the CUDA back end. A build without it has absent.c instead.
 #pragma once
 
-#include "core/problem.h"
-
 #ifdef __cplusplus
+#include <math.h>  // has templates, so it must come before C linkage starts
 extern "C" {
 #endif
+
+#include "core/rules.h"
 
 // Lives in host memory alone, and is released with free().
 typedef struct pk_cuda_plan pk_cuda_plan;

@@ -13,7 +13,7 @@ function(add_cuda_units name language)
   endforeach()
 
   # With these flags, the library needs no C++ run time.
-  set(plain -fno-exceptions -fno-rtti -fno-threadsafe-statics -ffp-contract=off)
+  set(plain -fno-exceptions -fno-rtti -fno-threadsafe-statics -ffp-contract=off -fno-strict-aliasing)
   list(JOIN plain , plain_by_commas)
   set(objects)
   foreach(target ${targets})

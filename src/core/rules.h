@@ -1,0 +1,152 @@
+// What becomes of one cell and of one window under the rarer rules. Every back end applies these.
+#pragma once
+
+#include <math.h>
+
+#include "core/problem.h"
+
+// ---- Cells ----
+
+// What a max or min does beyond comparing.
+typedef struct {
+  bool minimum, signed_bytes;
+  bool nan_propagates;
+  bool last_wins, infinity_never_wins;
+  bool has_nodata;  // honoured only where winners are wanted
+  double nodata;
+} pk_contest;
+
+// `type` is that of the cells as kernels see them.
+PK_SHARED pk_contest pk_contest_of(const poolkit_pooling *rules, poolkit_dtype type) {
+  pk_contest contest;
+  contest.minimum = rules->reduction == POOLKIT_MIN;
+  contest.signed_bytes = type == POOLKIT_INT8;
+  contest.nan_propagates = rules->nan == POOLKIT_NAN_PROPAGATE;
+  contest.last_wins = rules->ties == POOLKIT_TIES_LAST;
+  contest.infinity_never_wins = rules->infinity_never_wins;
+  contest.has_nodata = rules->has_nodata && !pk_is_norm(rules);
+  contest.nodata = rules->nodata;
+  return contest;
+}
+
+PK_SHARED bool pk_is_gap_cell(const poolkit_pooling *rules, double x) {
+  return x != x ? rules->nan == POOLKIT_NAN_GAP : rules->has_nodata && x == rules->nodata;
+}
+
+// What a cell adds to a norm.
+PK_SHARED double pk_raised(double x, double order, bool keeps_sign) {
+  const double base = keeps_sign ? x : fabs(x);
+  if (order == 2) return base * base;
+  if (order == 3) return base * (base * base);
+  return order == 1 || fabs(order) == INFINITY ? base : pow(base, order);
+}
+
+// The slope of pk_raised over the order, which the slope of the root cancels.
+PK_SHARED double pk_raised_slope(const poolkit_pooling *rules, double x) {
+  const double order = rules->lp_order, base = rules->lp_signed ? x : fabs(x);
+  const double sign = rules->lp_signed ? 1 : (x > 0) - (x < 0);
+  if (order == 2) return sign * base;
+  return fabs(order) == INFINITY || sign == 0 ? sign : sign * pow(base, order - 1);
+}
+
+// ---- Windows ----
+
+// Numbers of taps, along one axis or in a whole window.
+typedef struct {
+  double real, padded, counted, multiplier;
+} pk_window_facts;
+
+PK_SHARED pk_window_facts pk_axis_facts(const poolkit_pooling *rules, const pk_axis *axis,
+                                        int64_t output) {
+  const pk_window_facts facts = {
+      (double)pk_window_span(axis, output).count, (double)pk_padded_taps(axis, output),
+      (double)pk_counted_taps(rules, axis, output), pk_axis_multiplier(rules, axis, output)};
+  return facts;
+}
+
+PK_SHARED pk_window_facts pk_joined_facts(pk_window_facts a, pk_window_facts b) {
+  const pk_window_facts facts = {a.real * b.real, a.padded * b.padded, a.counted * b.counted,
+                                 a.multiplier * b.multiplier};
+  return facts;
+}
+
+// How many true zeros the window's padding holds.
+PK_SHARED double pk_padding_zeros(const poolkit_pooling *rules, const pk_window_facts *window) {
+  return rules->zero_padding ? window->padded - window->real : 0;
+}
+
+// Whether a window whose real cells are all gaps gives one.
+PK_SHARED bool pk_gaps_fill(const poolkit_pooling *rules, const pk_window_facts *window) {
+  return window->real > 0 && pk_padding_zeros(rules, window) == 0;
+}
+
+PK_SHARED double pk_gap_result(const poolkit_pooling *rules) {
+  return rules->has_nodata ? rules->nodata : NAN;
+}
+
+// How many of a window's gaps leave its divisor, if `cells` real ones are no gaps.
+PK_SHARED double pk_uncounted_gaps(const poolkit_pooling *rules, const pk_window_facts *window,
+                                   double cells) {
+  return rules->divisor == POOLKIT_DIVISOR_FIXED ? 0 : window->real - cells;
+}
+
+// Whether a zero in the padding comes before the winner, in the order that breaks ties.
+// `taps` counts from the window's first real cell to the winner.
+PK_SHARED bool pk_padding_wins_tie(const pk_problem *problem, const int64_t output[PK_AXES],
+                                   const int64_t taps[PK_AXES]) {
+  const bool last = problem->rules.ties == POOLKIT_TIES_LAST;
+  bool passed_a_line = false;
+  for (int a = 0; a < PK_AXES; a++) {
+    const pk_axis *axis = &problem->axes[a];
+    const int64_t before = axis->adaptive ? 0 : pk_taps_before(axis, output[a], 0);
+    const int64_t real = pk_window_span(axis, output[a]).count;
+    const bool leads = before > 0, trails = pk_padded_taps(axis, output[a]) > before + real;
+    if ((last ? trails : leads) || (passed_a_line && (leads || trails))) return true;
+    passed_a_line |= last ? taps[a] < real - 1 : taps[a] > 0;
+  }
+  return false;
+}
+
+// ---- Results ----
+
+PK_SHARED double pk_root(double power, double order) {
+  return order == 2 ? sqrt(power) : order == 1 ? power : pow(power, 1 / order);
+}
+
+// `slope`, carried through the root. See pk_raised_slope.
+PK_SHARED double pk_root_slope(double slope, double root, double power) {
+  return power == 0 ? 0 : slope * root / power;
+}
+
+PK_SHARED bool pk_is_clamped(double result, double low, double high) {
+  return result < low || result > high;
+}
+
+PK_SHARED double pk_clamped(double result, double low, double high) {
+  const double raised = result < low ? low : result;
+  return raised > high ? high : raised;
+}
+
+// An average of integers whose sum is small enough that no rounding can reach a half.
+PK_SHARED double pk_rounded_average(double average, poolkit_integer_average rule) {
+  // Adding and removing this rounds to the nearest integer, halves to even.
+  const double shifter = 0x1.8p52;
+  const double value = average != average ? 0 : average;  // an empty window's 0 / 0
+  const double magnitude = fabs(value) + (rule == POOLKIT_INTEGER_HALF_AWAY ? 0.5 : 0);
+  const double nearest = magnitude + shifter - shifter;
+  const double below = nearest > magnitude ? nearest - 1 : nearest;
+  return copysign(rule == POOLKIT_INTEGER_HALF_EVEN ? nearest : below, value);
+}
+
+// An average of any integers.
+PK_SHARED pk_int128 pk_rounded_quotient(pk_int128 sum, pk_int128 divisor,
+                                        poolkit_integer_average rule) {
+  if (divisor == 0) return 0;
+  const pk_int128 magnitude = sum < 0 ? -sum : sum, by = divisor < 0 ? -divisor : divisor;
+  pk_int128 quotient = magnitude / by;
+  const pk_int128 over_half = 2 * (magnitude % by) - by;
+  if (rule == POOLKIT_INTEGER_HALF_AWAY) quotient += over_half >= 0;
+  if (rule == POOLKIT_INTEGER_HALF_EVEN)
+    quotient += over_half > 0 || (over_half == 0 && quotient % 2);
+  return (sum < 0) != (divisor < 0) ? -quotient : quotient;
+}

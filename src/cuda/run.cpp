@@ -1,0 +1,117 @@
+// Queues the steps of one run on the caller's stream.
+#include "cuda/device.h"
+#include "cuda/plan.h"
+#include "cuda/tiling.h"
+
+namespace pk {
+namespace {
+
+cudaError_t launch_job(const Job &job, cudaStream_t stream) {
+  if (job.step.fold == Fold::GENERAL || job.step.fold == Fold::GENERAL_GRADIENT)
+    return launch_step<Family::general>(job, stream);
+  switch (job.step.arrays[SOURCE].dtype) {
+    case POOLKIT_FLOAT32: return launch_step<Family::float32>(job, stream);
+    case POOLKIT_FLOAT64: return launch_step<Family::float64>(job, stream);
+    case POOLKIT_FLOAT16: return launch_step<Family::float16>(job, stream);
+    case POOLKIT_BFLOAT16: return launch_step<Family::bfloat16>(job, stream);
+    default: return launch_step<Family::bytes>(job, stream);
+  }
+}
+
+char *address_of(const Array &array, const pk_arrays &arrays, char *scratch) {
+  const void *const homes[] = {nullptr,   arrays.x,     arrays.y,      arrays.dy,
+                               arrays.dx, arrays.saved, arrays.indices};
+  if (array.home == Home::SCRATCH) return scratch + array.scratch_place;
+  return static_cast<char *>(const_cast<void *>(homes[static_cast<int>(array.home)]));
+}
+
+poolkit_status queue(const pk_cuda_plan &plan, Purpose purpose, const pk_arrays &arrays,
+                     char *scratch, cudaStream_t stream, poolkit_error *error) {
+  const pk_problem &problem = plan.problem;
+  const Recipe &recipe = plan.recipes[purpose];
+  Job job;
+  job.problem = problem;
+  job.contest = pk_contest_of(&problem.rules, problem.input.dtype);
+  job.numbers_cells = purpose == INDICES;
+  job.no_winner = job.contest.minimum ? pk_dtype_highest(problem.output.dtype)
+                                      : pk_dtype_lowest(problem.output.dtype);
+  // Indices name one winner under every tie rule.
+  if (job.numbers_cells && !job.contest.last_wins) job.problem.rules.ties = POOLKIT_TIES_FIRST;
+  for (int i = 0; i < recipe.step_count; i++) {
+    job.step = recipe.steps[i];
+    if (job.step.blocks == 0) continue;
+    for (int slot = 0; slot < SLOTS; slot++)
+      job.data[slot] = address_of(job.step.arrays[slot], arrays, scratch);
+    if (job.step.walk == Walk::REDUCE &&
+        reinterpret_cast<uintptr_t>(job.data[SOURCE]) % CHUNK_BYTES != 0)
+      choose_teams(job.step, problem.outer_count, false);
+    PK_TRY(check_call(launch_job(job, stream), "launch a kernel", error));
+  }
+  return POOLKIT_OK;
+}
+
+poolkit_status check_arrays(const pk_cuda_plan &plan, Purpose purpose, const pk_arrays &arrays,
+                            bool finds_winners, poolkit_error *error) {
+  const bool has_x = poolkit_tensor_count(&plan.problem.input) > 0;
+  const bool has_y = poolkit_tensor_count(&plan.problem.output) > 0;
+  const bool reads_x = purpose != GRADIENT || finds_winners || plan.backward_reads_x;
+  const struct {
+    const void *data;
+    const char *name;
+    bool is_used;
+  } listed[] = {{arrays.x, "x", has_x && reads_x}, {arrays.y, "y", has_y},
+                {arrays.dy, "dy", has_y},          {arrays.dx, "dx", has_x},
+                {arrays.saved, "saved", has_y},    {arrays.indices, "indices", has_y}};
+  for (const auto &array : listed) {
+    if (array.data && array.is_used)
+      PK_TRY(check_memory(array.data, array.name, plan.problem.input.device_index, error));
+  }
+  return POOLKIT_OK;
+}
+
+poolkit_status run_on_current_device(const pk_cuda_plan &plan, pk_arrays arrays,
+                                     const poolkit_context &context, poolkit_error *error) {
+  const Purpose purpose = arrays.dx        ? GRADIENT
+                          : arrays.indices ? INDICES
+                          : arrays.saved   ? SAVING
+                                           : VALUES;
+  const bool has_y = poolkit_tensor_count(&plan.problem.output) > 0;
+  if (purpose != GRADIENT && !has_y) return POOLKIT_OK;
+  const bool finds_winners =
+      purpose == GRADIENT && !arrays.saved && has_y && plan.recipes[WINNERS].step_count > 0;
+  PK_TRY(check_arrays(plan, purpose, arrays, finds_winners, error));
+
+  char *scratch = static_cast<char *>(context.scratch);
+  if (const size_t needed = scratch_needed(plan, purpose, finds_winners)) {
+    if (!scratch || context.scratch_bytes < needed) {
+      return PK_REFUSE(error, "this run needs %zu bytes of scratch on the CUDA device, and has %zu",
+                       needed, scratch ? context.scratch_bytes : 0);
+    }
+    PK_TRY(check_memory(scratch, "scratch", plan.problem.input.device_index, error));
+    scratch += -reinterpret_cast<uintptr_t>(scratch) % SCRATCH_ALIGNMENT;
+  }
+  auto *const stream = static_cast<cudaStream_t>(context.stream);
+  if (finds_winners) {
+    arrays.saved = scratch;
+    scratch += saved_room(plan);
+    PK_TRY(queue(plan, WINNERS, arrays, scratch, stream, error));
+  }
+  return queue(plan, purpose, arrays, scratch, stream, error);
+}
+
+}  // namespace
+}  // namespace pk
+
+poolkit_status pk_cuda_run(const pk_cuda_plan *plan, const pk_arrays *arrays,
+                           const poolkit_context *context, poolkit_error *error) {
+  const int device = plan->problem.input.device_index;
+  int current;
+  PK_TRY(pk::check_call(cudaGetDevice(&current), "find the current device", error));
+  if (current == device) return pk::run_on_current_device(*plan, *arrays, *context, error);
+  PK_TRY(pk::check_call(cudaSetDevice(device), "switch to the plan's device", error));
+  const poolkit_status status = pk::run_on_current_device(*plan, *arrays, *context, error);
+  const poolkit_status restored =
+      pk::check_call(cudaSetDevice(current), "switch back to the caller's device",
+                     status == POOLKIT_OK ? error : nullptr);
+  return status == POOLKIT_OK ? restored : status;
+}

@@ -1,0 +1,16 @@
+// Chooses the kernel of a step, and its launch geometry.
+#pragma once
+
+#include "cuda/step.h"
+
+namespace pk {
+
+// Each returns false if the step does not suit that kind of kernel.
+bool choose_tiles(Step &step, int64_t outer_count);
+bool choose_teams(Step &step, int64_t outer_count, bool aligned);
+bool choose_cellwise(Step &step, int64_t outer_count);
+
+// Into how many parts to cut a window that teams reduce, so that the GPU has enough of them.
+int64_t window_parts(const Step &step, int64_t outer_count);
+
+}  // namespace pk
