@@ -2,7 +2,8 @@
 .DEFAULT_GOAL := build
 .NOTPARALLEL:
 .PHONY: build demo test bench record lint format test-integrations test-install test-sanitized \
-        test-threads test-arm test-old-x86 test-clang test-slow fuzz coverage check check-all clean
+        test-threads test-arm test-old-x86 test-clang test-slow test-cuda gpu-check fuzz \
+        coverage check check-all clean
 
 JOBS := $(shell nproc 2>/dev/null || echo 2)
 RELEASE := build/release
@@ -140,6 +141,10 @@ format:
 bench:
 	$(require) $(BUILD_PACKAGES)
 	bench/run $(ARGS)
+
+# Installs nothing. 77 is the script's status when it has said that there is no GPU.
+gpu-check:
+	@scripts/gpu-check $(ARGS) || [ $$? -eq 77 ]
 
 record:
 	python3 tests/record/record.py $(ARGS)

@@ -1,0 +1,1 @@
+"""Times the CUDA back end against a device-to-device copy and PyTorch. It needs PyTorch alone."""
