@@ -16,7 +16,7 @@ environment = $$(scripts/environment $(1))/bin
 BUILD_PACKAGES := cmake ninja-build libpng-dev libjpeg-dev
 TEST_PACKAGES := $(BUILD_PACKAGES) pkg-config libcmocka-dev libcjson-dev locales python3-dev python3-venv
 CLANG_PACKAGES := clang libclang-rt-dev libomp-dev
-C_FILES = $(shell git ls-files '*.c' '*.h')
+C_FILES = $(shell git ls-files '*.c' '*.h' '*.cpp' '*.cu')
 
 # Idle OpenMP threads would otherwise spin on the cores that parallel tests need.
 CTEST := OMP_WAIT_POLICY=passive ctest -j$(JOBS) --output-on-failure --no-tests=error --test-dir
@@ -111,6 +111,28 @@ test-clang:
 	cmake --build build/clang
 	$(CTEST) build/clang -LE slow
 
+# The CUDA back end without a GPU: built by nvcc, then run on the host under the sanitizers.
+HAS_NVCC := $(filter Linux-x86_64 Linux-aarch64,$(shell uname -s)-$(shell uname -m))
+TOOLKIT = $$(scripts/environment cuda)
+.PHONY: configure-emulated
+configure-emulated:
+ifdef HAS_NVCC
+	$(require) $(TEST_PACKAGES) g++
+	@scripts/environment cuda >/dev/null
+	$(CONFIGURE) build/emulated -S tests/cuda -DCUDAToolkit_ROOT=$(TOOLKIT)
+endif
+
+test-cuda: configure-emulated
+ifdef HAS_NVCC
+	$(CONFIGURE) build/cuda -DPOOLKIT_CUDA=ON -DCMAKE_CUDA_COMPILER=$(TOOLKIT)/bin/nvcc -DPOOLKIT_ISAS=$(BASE_ISA)
+	cmake --build build/cuda -j$(JOBS)
+	tests/cuda/check-build build/cuda $(TOOLKIT)
+	cmake --build build/emulated -j$(JOBS)
+	$(CTEST) build/emulated
+else
+	@echo "Skipped the CUDA back end's tests: conda-forge has no nvcc for this machine."
+endif
+
 test-slow: build-tests
 	POOLKIT_SLOW_TESTS=1 $(CTEST) $(RELEASE) -R 'giant|cli_large'
 	PYTHONPATH=$(SITE) $(call environment,torch)/python -m pytest -q -m slow
@@ -125,10 +147,10 @@ coverage:
 	OMP_NUM_THREADS=1 $(CTEST) build/coverage -LE 'slow|heavy' -E cli_output
 	gcovr --root . --filter src/ --fail-under-line 95 build/coverage/src
 
-lint: build-tests
+lint: build-tests configure-emulated
 	$(require) clang-format clang-tidy libomp-dev git
 	clang-format --dry-run -Werror $(C_FILES)
-	scripts/tidy $(RELEASE)
+	scripts/tidy $(RELEASE) $(if $(HAS_NVCC),build/emulated)
 	$(call environment,torch)/ruff check .
 	$(call environment,torch)/ruff format --check .
 	$(call environment,torch)/mypy
@@ -149,7 +171,7 @@ gpu-check:
 record:
 	python3 tests/record/record.py $(ARGS)
 
-check: test lint test-sanitized test-threads fuzz test-arm test-old-x86 test-integrations test-install
+check: test lint test-sanitized test-threads fuzz test-arm test-old-x86 test-cuda test-integrations test-install
 
 check-all: check test-clang test-slow coverage
 

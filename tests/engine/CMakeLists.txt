@@ -24,3 +24,9 @@ endforeach()
 target_link_options(engine_memory PRIVATE -Wl,--wrap=malloc)
 set_tests_properties(engine/giant PROPERTIES LABELS slow)
 set_tests_properties(engine/threads PROPERTIES LABELS heavy)  # too slow under emulation
+
+if(NOT POOLKIT_CUDA)
+  add_executable(engine_no_gpu no_gpu.c)
+  target_link_libraries(engine_no_gpu PRIVATE poolkit::static)
+  add_test(NAME engine/no_gpu COMMAND engine_no_gpu "build it with")
+endif()
