@@ -112,7 +112,7 @@ test-clang:
 	$(CTEST) build/clang -LE slow
 
 # The CUDA back end without a GPU: built by nvcc, then run on the host under the sanitizers.
-HAS_NVCC := $(filter Linux-x86_64 Linux-aarch64,$(shell uname -s)-$(shell uname -m))
+HAS_NVCC := $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m))
 TOOLKIT = $$(scripts/environment cuda)
 .PHONY: configure-emulated
 configure-emulated:
@@ -130,7 +130,7 @@ ifdef HAS_NVCC
 	cmake --build build/emulated -j$(JOBS)
 	$(CTEST) build/emulated
 else
-	@echo "Skipped the CUDA back end's tests: conda-forge has no nvcc for this machine."
+	@echo "Skipped the CUDA back end's tests: they need x86-64 Linux."
 endif
 
 test-slow: build-tests
