@@ -25,6 +25,11 @@ class TorchError(Error, RuntimeError):
     """A refusal. It is also a RuntimeError, which is what code written for PyTorch catches."""
 
 
+def is_exporting() -> bool:
+    # In PyTorch 2.11 the function alone is also true under torch.compile.
+    return torch.compiler.is_exporting() and getattr(torch.compiler, "_is_exporting_flag", True)
+
+
 def is_sequence(value: object) -> bool:
     return isinstance(value, (tuple, list))
 

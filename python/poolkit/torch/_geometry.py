@@ -159,24 +159,24 @@ class Geometry:
             return (0, rank - 1, *range(1, rank - 1))
         return tuple(range(rank))
 
-    @property
-    def _plan(self) -> _core.Plan:
-        return cached_plan(self._layer, self._dtype, self._example, None, None, self._gpu)
+    def _plan(self, gpu: int = -1) -> _core.Plan:
+        return cached_plan(self._layer, self._dtype, self._example, None, None, gpu)
 
     def has_kernel(self) -> bool:
         """False for the few integer poolings that CUDA refuses, and for a GPU it cannot use."""
         try:
-            return self._gpu < 0 or self._plan is not None
+            return self._gpu < 0 or self._plan(self._gpu) is not None
         except Error:
             return False
 
     @property
     def backward_reads_x(self) -> bool:
-        return self._plan.backward_reads_x
+        """The second order needs x wherever the CPU does, even if a GPU's kernel does not."""
+        return self._plan().backward_reads_x or self._plan(self._gpu).backward_reads_x
 
     def offset_bytes(self) -> int:
         """The room that training needs for each output, at any size that the shape can take."""
-        needed = self._plan.saved_bytes // max(1, math.prod(self._plan.output_shape))
+        needed = self._plan().saved_bytes // max(1, math.prod(self._plan().output_shape))
         if needed == 0 or all(has_static_value(axis.input) for axis in self.axes):
             return needed
         slides = not any(axis.adaptive for axis in self.axes)

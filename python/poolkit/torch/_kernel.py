@@ -10,7 +10,7 @@ from torch import Tensor
 from poolkit import Error, _core
 from poolkit._layout import dense_strides
 from poolkit.torch._calls import TorchError
-from poolkit.torch._geometry import DTYPE_NAMES, Order, output_order
+from poolkit.torch._geometry import DTYPE_NAMES, Geometry, Order, output_order
 
 # ROCm tensors call themselves "cuda" too.
 SERVES_CUDA = _core.HAS_CUDA and torch.version.hip is None
@@ -92,7 +92,9 @@ class Kernel:
             raise TorchError(*refusal.args) from None
         self.saved_bytes = self._plan.saved_bytes
         self._forward_scratch_bytes = self._plan.forward_scratch_bytes
-        self.reads_x = self._plan.backward_reads_x
+        self.reads_x = self._plan.backward_reads_x or (
+            gpu >= 0 and Geometry(layer, dtype, shape, gpu).backward_reads_x
+        )
         self._y_dtype = getattr(torch, self._plan.output_dtype)
         self.y_shape = self._plan.output_shape
         self._y_strides = dense_strides(self.y_shape, output_order(order, len(self.y_shape)))

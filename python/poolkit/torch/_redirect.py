@@ -16,6 +16,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from poolkit.torch import functional
+from poolkit.torch._calls import is_exporting
 
 # Unpooling is left out: it is a plain scatter, which PyTorch already does at full speed.
 REPLACEMENTS: dict[Any, Callable[..., Any]] = {
@@ -194,7 +195,7 @@ def redirected(function: FunctionType, needs_mode: bool) -> Callable[..., Any]:
         # torch.compile guards on real globals. It also traces the mode away, at no cost.
         if copy_suffices and not torch.compiler.is_compiling():
             return copy(*args, **kwargs)
-        if torch.compiler.is_exporting():
+        if is_exporting():
             return function(*args, **kwargs)
         with _Mode():
             return function(*args, **kwargs)

@@ -4,6 +4,7 @@ A plain tensor goes straight to its kernel. Whatever watches or transforms tenso
 registered operator. What poolkit cannot take, or what has to run without it, goes to PyTorch.
 """
 
+import operator
 from typing import Any
 
 import torch
@@ -57,6 +58,7 @@ def widen_under_autocast(x: Tensor, devices: tuple[str, ...]) -> Tensor:
 
 
 def run(x: Tensor, kind: str, axes: int, arguments: Arguments, with_indices: bool = False) -> Any:
+    axes = operator.index(axes)  # torch.compile may have made a symbol of it
     if (kind, axes, with_indices) in _WIDENED:
         x = widen_under_autocast(x, _WIDENED[kind, axes, with_indices])
     if torch.compiler.is_compiling() or not is_plain(x) or x.dtype not in DTYPE_NAMES:
@@ -110,7 +112,7 @@ def _is_static(value: Any) -> bool:
 def prefers_pytorch(x: Any) -> bool:
     """Whether x should go to PyTorch's function, where there is one."""
     is_tracing = torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
-    if not isinstance(x, Tensor) or torch.compiler.is_exporting() or is_tracing:
+    if not isinstance(x, Tensor) or _calls.is_exporting() or is_tracing:
         return True  # an exported or traced graph should load where poolkit is not installed
     if torch.compiler.is_dynamo_compiling():
         # The operator sorts out the rest, beyond the reach of the bytecode tracer.

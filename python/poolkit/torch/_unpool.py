@@ -1,6 +1,7 @@
 """Max unpooling: its output size, and the operator torch.ops.poolkit.unpool."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,6 +26,7 @@ def run(
     padding: Any,
     output_size: Sequence[int] | None,
 ) -> Any:
+    axes = operator.index(axes)  # torch.compile may have made a symbol of it
     if _calls.is_even(padding, axes) and (_route.prefers_pytorch(y) or y.is_cuda):
         function = getattr(F, f"max_unpool{axes}d")
         return function(y, indices, kernel_size, stride, padding, output_size)

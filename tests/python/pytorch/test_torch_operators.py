@@ -196,6 +196,15 @@ def test_compile_serves_every_size_with_one_graph(backend, compile_graph, pytorc
         assert_close(result, with_gradient(several_poolings, x))
 
 
+def test_compile_with_the_functions_as_arguments(compile_graph):
+    def round_trip(pool, unpool, x):
+        return unpool(*pool(x, 2, return_indices=True), 2)
+
+    x, compiled = sample(2, 3, 6, 4), compile_graph(round_trip, dynamic=True)
+    expected = round_trip(F.max_pool2d, F.max_unpool2d, x)
+    assert_close(compiled(P.max_pool2d, P.max_unpool2d, x), expected)
+
+
 def test_compile_with_a_window_taken_from_the_shape(compile_graph):
     def function(x):
         return P.avg_pool2d(x, x.shape[2:]) + P.min_pool2d(x, x.shape[2:])
@@ -254,6 +263,16 @@ def test_other_tensors_go_to_pytorch(pytorch_pools):
         assert "aten::max_pool2d" in ran
         assert (y.dtype, y.device, y.layout) == (other.dtype, other.device, other.layout)
     assert_close(P.min_pool2d(quantized, 2).int_repr(), P.min_pool2d(quantized.int_repr(), 2))
+
+
+@pytest.mark.skipif(_kernel.SERVES_CUDA, reason="needs a build of poolkit without CUDA")
+def test_without_the_back_end_cuda_tensors_go_to_pytorch():
+    def function(x):
+        return P.max_pool2d(x, 2), P.pool(x, "poolkit.avg(2, divisor=3)")
+
+    with torch._subclasses.FakeTensorMode():
+        graph = make_fx(function)(torch.empty(2, 3, 6, 6, device="cuda"))
+    assert "aten.max_pool2d" in graph.code and "poolkit" not in graph.code
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
