@@ -6,9 +6,16 @@ Python_add_library(emulated_python MODULE ${sources})
 set_target_properties(emulated_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${site}/poolkit)
 target_compile_definitions(emulated_python PRIVATE WITH_CUDA)
 target_link_libraries(emulated_python PRIVATE back_end)
+set_target_properties(back_end ${emulated_targets} PROPERTIES POSITION_INDEPENDENT_CODE ON)
 add_custom_target(emulated_package ALL
   COMMAND ${CMAKE_COMMAND} -E copy_directory ${root}/python/poolkit ${site}/poolkit)
 
 add_test(NAME cuda/python WORKING_DIRECTORY ${root}
-         COMMAND Python::Interpreter -m pytest -q tests/python/test_cuda_arrays.py)
-set_tests_properties(cuda/python PROPERTIES ENVIRONMENT "PYTHONPATH=${site};POOLKIT_EMULATED_CUDA=1")
+         COMMAND Python::Interpreter -m pytest -q --tb=short tests/python/test_cuda_arrays.py)
+set(environment PYTHONPATH=${site} POOLKIT_EMULATED_CUDA=1)
+if(POOLKIT_EMULATED_FLAGS MATCHES "address") # Python itself is built without the sanitizer
+  execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libasan.so
+                  OUTPUT_VARIABLE sanitizer OUTPUT_STRIP_TRAILING_WHITESPACE)
+  list(APPEND environment LD_PRELOAD=${sanitizer} ASAN_OPTIONS=detect_leaks=0)
+endif()
+set_tests_properties(cuda/python PROPERTIES ENVIRONMENT "${environment}")
