@@ -92,7 +92,7 @@ class _Jax(_Standard):
     def empty(self, shape: Sizes, dtype: str, strides: Sizes) -> Any:
         jax = sys.modules["jax"]
         # By default it would quietly narrow a 64-bit type.
-        allow_64_bits = getattr(jax, "enable_x64", None) or jax.experimental.enable_x64
+        allow_64_bits = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
         with allow_64_bits(True) if dtype.endswith("64") else contextlib.nullcontext():
             # A scalar may be a shared constant, which a reshaped array is not.
             array = super().empty(shape or (1,), dtype, strides)

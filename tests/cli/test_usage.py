@@ -117,6 +117,10 @@ def test_bench_figures_agree(options):
     assert report["floor_ratio"] == pytest.approx(ratio, rel=1e-4)
 
 
+def test_info_counts_the_gpus_or_says_why_there_is_none():
+    assert re.search(rb"^CUDA +([1-9]\d* devices?|no: .*CUDA.*)$", poolkit("info"), re.MULTILINE)
+
+
 def test_bench_and_info_name_the_same_instruction_set():
     isa = re.search(rb"instruction set +(\S+)", poolkit("info"))[1]
     text = poolkit("bench", LAYER, "--input=2x16x8x8", "--channels-last")

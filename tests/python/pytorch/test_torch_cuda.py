@@ -107,7 +107,7 @@ def test_any_dialect_to_the_second_order(layer):
     function, x = functools.partial(P.pool, layer=layer), sample((2, 3, 5, 4), torch.float64)
     assert_close(function(x).cpu(), function(x.cpu()))
     assert gradcheck(function, x, fast_mode=True)
-    assert gradgradcheck(function, x, fast_mode=True)
+    assert gradgradcheck(function, x, fast_mode=True, nondet_tol=1e-9)  # PyTorch adds atomically
     assert_close(
         torch.func.grad(lambda x: function(x).sum())(x), *torch.autograd.grad(function(x).sum(), x)
     )
@@ -211,7 +211,7 @@ def test_compile_and_vmap(compile_graph, pytorch_pools):
     with pytorch_pools() as ran:
         results = with_gradient(compiled, x), with_gradient(torch.vmap(ours), x)
     assert not ran
-    assert_close(results, (with_gradient(theirs, x),) * 2)
+    assert_close(results, (with_gradient(theirs, x.contiguous()),) * 2)
 
 
 @each_layout
