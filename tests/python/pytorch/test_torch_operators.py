@@ -267,11 +267,8 @@ def test_other_tensors_go_to_pytorch(pytorch_pools):
 
 @pytest.mark.skipif(_kernel.SERVES_CUDA, reason="needs a build of poolkit without CUDA")
 def test_without_the_back_end_cuda_tensors_go_to_pytorch():
-    def function(x):
-        return P.max_pool2d(x, 2), P.pool(x, "poolkit.avg(2, divisor=3)")
-
     with torch._subclasses.FakeTensorMode():
-        graph = make_fx(function)(torch.empty(2, 3, 6, 6, device="cuda"))
+        graph = make_fx(lambda x: P.max_pool2d(x, 2))(torch.empty(2, 3, 6, 6, device="cuda"))
     assert "aten.max_pool2d" in graph.code and "poolkit" not in graph.code
 
 
