@@ -96,6 +96,7 @@ class Call:
         self._gpu, self._library = gpu, library_of(x, gpu)
         self._stream = self._library.stream()
         self._held: list[View] = []
+        self._has_queued = False
         self.x = self._borrow(x, "the input")
 
     def forward(self, pooling: Pooling, out: object) -> Any:
@@ -144,7 +145,9 @@ class Call:
         try:
             yield
         finally:
-            if not all(self._library.orders(view.array) for view in self._held):
+            if self._has_queued and not all(
+                self._library.orders(view.array) for view in self._held
+            ):
                 _core.cuda_wait(self._gpu, self._stream)
 
     def _borrow(self, array: object, role: str) -> View:
@@ -212,4 +215,5 @@ class Call:
 
     def _run(self, run: Callable[..., None], scratch_bytes: int, *arrays: int) -> None:
         scratch = self._new((scratch_bytes,), "uint8", (1,)).address if scratch_bytes else 0
+        self._has_queued = True  # even a run that fails may have queued some of its kernels
         run(*arrays, self._stream, scratch)
