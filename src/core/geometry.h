@@ -3,11 +3,13 @@
 
 #include "poolkit.h"
 
-// Marks what GPU kernels share with the host.
+// Marks what GPU kernels share with the host. What they seldom run stays out of line.
 #ifdef __CUDACC__
 #define PK_SHARED static inline __host__ __device__
+#define PK_SHARED_SELDOM [[maybe_unused]] static __noinline__ __host__ __device__
 #else
 #define PK_SHARED static inline
+#define PK_SHARED_SELDOM static inline
 #endif
 
 __extension__ typedef __int128 pk_int128;
@@ -34,10 +36,18 @@ PK_SHARED int64_t pk_floor_div(int64_t a, int64_t b) { return b == 1 ? a : a / b
 PK_SHARED int64_t pk_ceil_div(int64_t a, int64_t b) { return b == 1 ? a : a / b + (a % b > 0); }
 PK_SHARED int64_t pk_round_up(int64_t a, int64_t b) { return pk_ceil_div(a, b) * b; }
 
+PK_SHARED_SELDOM int64_t pk_wide_scale(int64_t a, int64_t b, int64_t add, int64_t c) {
+  return (int64_t)(((pk_int128)a * b + add) / c);
+}
+
+PK_SHARED_SELDOM int64_t pk_product_modulo(int64_t a, int64_t b, int64_t modulus) {
+  return (int64_t)((pk_int128)a * b % modulus);
+}
+
 // (a * b + add) / c for non-negative values, without overflow.
 PK_SHARED int64_t pk_scale(int64_t a, int64_t b, int64_t add, int64_t c) {
   if ((a | b | add) <= INT32_MAX) return (a * b + add) / c;
-  return (int64_t)(((pk_int128)a * b + add) / c);
+  return pk_wide_scale(a, b, add, c);
 }
 
 PK_SHARED int64_t pk_extent(const pk_axis *axis) { return (axis->window - 1) * axis->dilation + 1; }
@@ -87,7 +97,7 @@ PK_SHARED pk_span pk_reader_span(const pk_axis *axis, int64_t cell) {
     // Solves output * stride = position (mod dilation).
     const int64_t step = axis->reader_step, common = axis->dilation / step;
     if (position % common != 0) return span;
-    const int64_t residue = (int64_t)((pk_int128)(position / common) * axis->inverse % step);
+    const int64_t residue = pk_product_modulo(position / common, axis->inverse, step);
     first += ((residue - first) % step + step) % step;
   }
   if (first > last) return span;

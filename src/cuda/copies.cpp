@@ -32,11 +32,20 @@ int lay_out_side(Step &step, bool source) {
     if (!model) model = &array;
     cycle = std::max(cycle, CHUNK_BYTES / array.bytes);
   }
+  const int64_t *whole = source ? step.source_size : step.target_size;
   int cells = 1;
+  bool in_run = true;
   for (int d = PK_DIMS - 1; d >= 0; d--) {
-    const bool keeps_alignment =
-        model && side.size[d] > 1 && cells >= cycle && model->pitch[d] % step.tiling.lanes == 0;
-    if (keeps_alignment) cells += static_cast<int>((model->pitch[d] - cells) & (cycle - 1));
+    const bool run_ends = model && in_run && side.size[d] > 1 && model->pitch[d] != cells;
+    if (model && side.size[d] > 1 && cells >= cycle && model->pitch[d] % step.tiling.lanes == 0) {
+      // Sources that may start anywhere in a chunk get room for the whole of it.
+      const bool is_ragged =
+          (cells | model->pitch[d]) % cycle != 0 ||
+          (side.size[PK_CHANNEL] == whole[PK_CHANNEL] && whole[PK_CHANNEL] % cycle != 0);
+      if (source && run_ends && is_ragged) cells += cycle;
+      cells += static_cast<int>((model->pitch[d] - cells) & (cycle - 1));
+    }
+    in_run &= !run_ends;
     side.pitch[d] = cells;
     cells *= side.size[d];
   }
@@ -68,6 +77,9 @@ Copy plan_copy(const Step &step, int slot) {
     copy.congruent &= (level.global_pitch - level.shared_pitch) % CHUNK_BYTES == 0;
     copy.slots *= side.size[d];
   }
+
+  copy.roomy =
+      copy.level_count == 0 || copy.levels[0].shared_pitch >= run * array.bytes + CHUNK_BYTES;
 
   // Repeating spares the divisions, but only pays while most threads still have a chunk.
   copy.repeated = {divider_of(1), 0, 0, 0};

@@ -18,12 +18,13 @@ poolkit_dtype tag_type(int bytes) {
                       : POOLKIT_INT64;
 }
 
-Array dense_array(Home home, poolkit_dtype dtype, const Size size) {
-  Array array = {home, dtype, static_cast<int>(poolkit_dtype_size(dtype)), {}, 1, 0};
+Array dense_array(const pk_problem &problem, Home home, poolkit_dtype dtype, const Size size) {
+  Array array = {home, dtype, static_cast<int>(poolkit_dtype_size(dtype)), {}, 1, 0, 0};
   for (int d = PK_DIMS - 1; d >= 0; d--) {
     array.pitch[d] = array.outer_pitch;
     array.outer_pitch *= pk_max(1, size[d]);
   }
+  array.dense_bytes = array.outer_pitch * problem.outer_count * array.bytes;
   return array;
 }
 
@@ -186,13 +187,16 @@ Array caller_array(const pk_problem &problem, Home home) {
   if (home == Home::SAVED) {
     Size size;
     side_size(problem, true, size);
-    return dense_array(home, tag_type(problem.offsets.bytes), size);
+    return dense_array(problem, home, tag_type(problem.offsets.bytes), size);
   }
   const bool like_x = home == Home::X || home == Home::DX;
   const poolkit_dtype dtype = like_x                  ? problem.input.dtype
                               : home == Home::INDICES ? POOLKIT_INT64
                                                       : problem.output.dtype;
-  Array array = {home, dtype, static_cast<int>(poolkit_dtype_size(dtype)), {}, 0, 0};
+  Array array = {home, dtype, static_cast<int>(poolkit_dtype_size(dtype)), {}, 0, 0, 0};
+  if (like_x ? problem.x_dense : problem.y_dense)
+    array.dense_bytes =
+        poolkit_tensor_count(like_x ? &problem.input : &problem.output) * array.bytes;
   for (int d = 0; d < PK_DIMS; d++)
     array.pitch[d] = like_x ? problem.dims[d].x_pitch : problem.dims[d].y_pitch;
   return array;
@@ -202,10 +206,9 @@ Array scratch_array(const pk_problem &problem, Recipe &recipe, poolkit_dtype dty
                     const int64_t *size) {
   Size output;
   side_size(problem, true, output);
-  Array array = dense_array(Home::SCRATCH, dtype, size ? size : output);
+  Array array = dense_array(problem, Home::SCRATCH, dtype, size ? size : output);
   array.scratch_place = recipe.scratch_bytes;
-  recipe.scratch_bytes +=
-      pk_round_up(array.outer_pitch * problem.outer_count * array.bytes, SCRATCH_ALIGNMENT);
+  recipe.scratch_bytes += pk_round_up(array.dense_bytes, SCRATCH_ALIGNMENT);
   return array;
 }
 

@@ -25,6 +25,15 @@ char *address_of(const Array &array, const pk_arrays &arrays, char *scratch) {
   return static_cast<char *>(const_cast<void *>(homes[static_cast<int>(array.home)]));
 }
 
+bool finishes_plainly(const Job &job) {
+  const Array &values = job.step.arrays[TARGET], &tags = job.step.arrays[TARGET_TAGS];
+  const bool may_lack_winner = tags.bytes
+                                   ? !job.contest.nan_propagates || job.contest.infinity_never_wins
+                                   : !job.contest.nan_propagates && values.bytes == 8;
+  return values.bytes && tags.bytes <= 1 &&
+         !(job.step.last && (may_lack_winner || job.problem.rules.clamp));
+}
+
 poolkit_status queue(const pk_cuda_plan &plan, Purpose purpose, const pk_arrays &arrays,
                      char *scratch, cudaStream_t stream, poolkit_error *error) {
   const pk_problem &problem = plan.problem;
@@ -35,11 +44,15 @@ poolkit_status queue(const pk_cuda_plan &plan, Purpose purpose, const pk_arrays 
   job.numbers_cells = purpose == INDICES;
   job.no_winner = job.contest.minimum ? pk_dtype_highest(problem.output.dtype)
                                       : pk_dtype_lowest(problem.output.dtype);
+  job.sign = job.contest.minimum ? -1 : 1;
+  job.least_cell = job.contest.nan_propagates ? NAN : -INFINITY;
+  job.flipped_bits = (job.contest.minimum ? 0xff : 0) ^ (job.contest.signed_bytes ? 0x80 : 0);
   // Indices name one winner under every tie rule.
   if (job.numbers_cells && !job.contest.last_wins) job.problem.rules.ties = POOLKIT_TIES_FIRST;
   for (int i = 0; i < recipe.step_count; i++) {
     job.step = recipe.steps[i];
     if (job.step.blocks == 0) continue;
+    job.finishes_plainly = finishes_plainly(job);
     for (int slot = 0; slot < SLOTS; slot++)
       job.data[slot] = address_of(job.step.arrays[slot], arrays, scratch);
     if (job.step.walk == Walk::REDUCE &&

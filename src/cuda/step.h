@@ -59,7 +59,8 @@ struct Array {
   poolkit_dtype dtype;  // of values; tags have only a size
   int bytes;            // of an element; 0 if the step has no such array
   int64_t pitch[PK_DIMS];
-  int64_t outer_pitch;   // of the dense ones: saved state and scratch
+  int64_t outer_pitch;   // of saved state and scratch, whose layout is ours
+  int64_t dense_bytes;   // the size of an array without gaps, or else 0
   size_t scratch_place;  // in bytes
 };
 
@@ -73,6 +74,7 @@ struct Copy {
   int place;       // in shared memory
   int run_dim;     // this and the faster dimensions form a run
   bool congruent;  // every run has the same alignment in both memories
+  bool roomy;      // no two runs share a chunk of shared memory
   Divider chunks;  // of a run
   int slots, level_count;
   Level levels[PK_DIMS];  // the chunks of these dimensions are shared out among the threads,
@@ -87,6 +89,7 @@ struct Tiling {
   TileSide source, target;
   unsigned count[PK_DIMS], block_pitch[PK_DIMS + 1];  // outer axes come last
   int lanes, taps, rows;                              // see the walks
+  bool is_sole;
   int tap_step[PK_AXES];
   Divider items[PK_DIMS];
   int item_count;
@@ -127,6 +130,10 @@ struct Job {
   pk_contest contest;
   bool numbers_cells;  // tags become the caller's indices
   double no_winner;    // the extreme of nothing, in the output's type
+  // What the fast extremes would otherwise work out for each cell.
+  float sign, least_cell;
+  int flipped_bits;
+  bool finishes_plainly;  // results are stored as they are, and any tags as bytes
   Step step;
   pk_problem problem;
 };
@@ -140,7 +147,7 @@ struct Frame {
   struct Placed {
     char *global;
     int shared, run_bytes;
-    bool in_chunks;
+    bool in_chunks, overreads;
   } arrays[SLOTS];
   int index;  // of the tile's first plane and channel
 };

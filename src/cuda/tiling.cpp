@@ -59,13 +59,14 @@ bool choose_walk(Step &step) {
   const int long_outputs = tiling.lanes == 1 ? LONG_OUTPUTS<1> : LONG_OUTPUTS<2>;
   const pk_axis &line = step.axes[step.along];
   tiling.rows = 1;
+  tiling.is_sole = sole;
   if (shares_taps && sole && pk_axis_is_identity(&step.axes[0]) && slides(step.axes[1]) &&
       (window == 3 || window == 5) && columns <= window) {
     step.walk = Walk::SLIDING;
     tiling.taps = static_cast<int>(window);
-  } else if (is_short && (side == 1 || (sole && side <= MOST_UNROLLED))) {
+  } else if (is_short && (sole ? side <= MOST_UNROLLED : step.transposed && slices * side == 1)) {
     step.walk = Walk::UNROLLED;
-    tiling.taps = static_cast<int>(side);
+    tiling.taps = slices > 1 ? MOST_UNROLLED : static_cast<int>(side);
   } else if (folded_axes(step) == 1 && shares_taps && slides(line) && line.window >= 7 &&
              step.target_size[PK_DEPTH + step.along] >= long_outputs) {
     step.walk = Walk::LONG;
@@ -122,6 +123,8 @@ int evened(const Step &step, int d, int64_t size) {
   const int64_t even = pk_ceil_div(whole, pk_ceil_div(whole, size));
   const int64_t unit = d == PK_CHANNEL ? (even >= 16 ? 8 : step.tiling.lanes)
                        : step.walk == Walk::LONG && d == PK_DEPTH + step.along ? step.tiling.rows
+                       : d == PK_WIDTH && even >= 128                          ? 32
+                       : d == PK_WIDTH && even >= 48                           ? 16
                                                                                : 1;
   return static_cast<int>(pk_min(whole, pk_round_up(even, unit)));
 }

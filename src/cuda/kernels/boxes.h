@@ -1,6 +1,6 @@
 // Finds a block's tile, and moves it between global and shared memory 16 bytes at a time. A run
 // keeps its alignment in shared memory, so rows of any width and offset move in whole chunks, and
-// only their two ends go cell by cell.
+// only their two ends go cell by cell. Inside a dense input, even those are read as whole chunks.
 #pragma once
 
 #include "cuda/kernels/cells.h"
@@ -53,15 +53,21 @@ PK_DEVICE void place_array(const Job &job, unsigned block, int slot, Frame &fram
   const pk_origin origin = pk_outer_origin(&job.problem, outer);
   if (slot == TARGET_TAGS)
     frame.index = static_cast<int>(index_base(job.problem, origin, box.begin));
-  Frame::Placed placed = {nullptr, 0, array.bytes, false};
+  Frame::Placed placed = {nullptr, 0, array.bytes, false, false};
   if (array.bytes) {
-    placed.global = job.data[slot] + place_in(array, outer, origin, box.begin) * array.bytes;
-    const int phase = static_cast<int>(reinterpret_cast<uintptr_t>(placed.global) % CHUNK_BYTES);
-    placed.in_chunks = copy.congruent && (phase & (tiling.lanes * array.bytes - 1)) == 0;
-    placed.shared = copy.place + (placed.in_chunks ? phase : 0);
+    const int64_t begin = place_in(array, outer, origin, box.begin) * array.bytes;
+    int64_t end = begin + array.bytes;
+    PK_UNROLLED
     for (int d = 0; d < PK_DIMS; d++) {
       if (d >= copy.run_dim || box.size[d] == 0) placed.run_bytes *= box.size[d];
+      end += (box.size[d] - 1) * array.pitch[d] * array.bytes;
     }
+    placed.global = job.data[slot] + begin;
+    const int phase = static_cast<int>(reinterpret_cast<uintptr_t>(placed.global) % CHUNK_BYTES);
+    placed.in_chunks = copy.congruent && (phase & (tiling.lanes * array.bytes - 1)) == 0;
+    placed.overreads = placed.in_chunks && copy.roomy && begin >= CHUNK_BYTES &&
+                       end + CHUNK_BYTES <= array.dense_bytes;
+    placed.shared = copy.place + (placed.in_chunks ? phase : 0);
   }
   frame.arrays[slot] = placed;
 }
@@ -92,24 +98,34 @@ PK_DEVICE void copy_tile(const Step &step, int slot, char *shared_memory, int th
   const int *size = is_source(slot) ? frame.source.size : frame.target.size;
   const int cell_bytes = step.arrays[slot].bytes;
 
-  // The chunk `offset` bytes past the aligned address at or before a run's start.
-  const auto move = [&](char *global, char *shared, int offset) {
-    const int begin = offset - static_cast<int>(reinterpret_cast<uintptr_t>(global) % CHUNK_BYTES);
-    if (placed.in_chunks && begin >= 0 && begin + CHUNK_BYTES <= placed.run_bytes) {
-      if (INWARD) {
-        start_copy(shared + begin, global + begin);
-      } else {
-        *reinterpret_cast<uint4 *>(global + begin) = *reinterpret_cast<uint4 *>(shared + begin);
-      }
-    } else if (begin < placed.run_bytes) {
-      copy_cells(INWARD ? shared : global, INWARD ? global : shared, greater(begin, 0),
-                 lesser(begin + CHUNK_BYTES, placed.run_bytes), cell_bytes);
+  const auto move_chunk = [](char *global, char *shared) {
+    if (INWARD) {
+      start_copy(shared, global);
+    } else {
+      *reinterpret_cast<uint4 *>(global) = *reinterpret_cast<uint4 *>(shared);
     }
   };
-  if (copy.level_count == 0) {
-    for (int at = thread * CHUNK_BYTES; at < placed.run_bytes + CHUNK_BYTES;
-         at += TILE_THREADS * CHUNK_BYTES)
-      move(placed.global, shared_memory + placed.shared, at);
+  const auto move_cells = [&](char *global, char *shared, int begin, int end) {
+    copy_cells(INWARD ? shared : global, INWARD ? global : shared, greater(begin, 0),
+               lesser(end, placed.run_bytes), cell_bytes);
+  };
+  const auto phase_of = [](const char *global) {
+    return static_cast<int>(reinterpret_cast<uintptr_t>(global) % CHUNK_BYTES);
+  };
+  // A chunk moves whole if it starts between these two places in its run.
+  const int slack = INWARD && placed.overreads ? CHUNK_BYTES - 1 : 0;
+  const int least = -slack,
+            most = placed.in_chunks ? placed.run_bytes - CHUNK_BYTES + slack : least - 1;
+
+  if (copy.level_count == 0 && placed.in_chunks) {
+    char *const shared = shared_memory + placed.shared;
+    const int phase = phase_of(placed.global),
+              first = -phase < least ? CHUNK_BYTES - phase : -phase;
+    int at = first + thread * CHUNK_BYTES;
+    for (; at <= most; at += TILE_THREADS * CHUNK_BYTES)
+      move_chunk(placed.global + at, shared + at);
+    if (thread == TILE_THREADS - 1) move_cells(placed.global, shared, 0, first);
+    move_cells(placed.global, shared, at, placed.run_bytes);
     return;
   }
   const Copy::Level repeated = copy.repeated;
@@ -129,8 +145,16 @@ PK_DEVICE void copy_tile(const Step &step, int slot, char *shared_memory, int th
       shared += position * level.shared_pitch;
     }
     PK_ROLLED
-    for (int i = 0; inside && i < repeats; i++)
-      move(global + i * repeated.global_pitch, shared + i * repeated.shared_pitch, offset);
+    for (int i = inside ? repeats : 0; i > 0; i--) {
+      const int begin = offset - phase_of(global);
+      if (begin >= least && begin <= most) {
+        move_chunk(global + begin, shared + begin);
+      } else if (begin < placed.run_bytes) {
+        move_cells(global, shared, begin, begin + CHUNK_BYTES);
+      }
+      global += repeated.global_pitch;
+      shared += repeated.shared_pitch;
+    }
   }
 }
 

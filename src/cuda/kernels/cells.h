@@ -70,6 +70,16 @@ struct alignas(N * sizeof(Cell) < CHUNK_BYTES ? N * sizeof(Cell) : CHUNK_BYTES) 
   Cell lane[N];
 };
 
+// A place in two parts, so that a loop which changes only the second need not redo the first.
+struct SplitPlace {
+  int fixed, moving;
+};
+
+template <class Cell>
+PK_DEVICE const Cell *operator+(const Cell *array, SplitPlace place) {
+  return array + place.fixed + place.moving;
+}
+
 template <class Cell, int N, class Place>
 PK_DEVICE Pack<Cell, N> load(const char *array, Place place) {
   return *reinterpret_cast<const Pack<Cell, N> *>(reinterpret_cast<const Cell *>(array) + place);

@@ -16,12 +16,13 @@ struct Extreme : FoldBase<int> {
   };
   static constexpr bool ADDS = false, MARKS_SOURCES = TAGGED;
   static constexpr bool IS_FLOAT = !std::is_integral_v<Number>;
+  static constexpr bool IS_BARE_FLOAT = !TAGGED && std::is_same_v<Number, float>;
 
   PK_DEVICE Number turned(Number number) const {
     if constexpr (IS_FLOAT) {
-      return number * (job.contest.minimum ? Number{-1} : Number{1});
+      return number * job.sign;
     } else {
-      return number ^ (job.contest.minimum ? 0xff : 0) ^ (job.contest.signed_bytes ? 0x80 : 0);
+      return number ^ job.flipped_bits;
     }
   }
 
@@ -39,14 +40,18 @@ struct Extreme : FoldBase<int> {
     Lanes<int, N> tags = {};
     if (TAGGED && !SOLE && !job.step.first)
       tags = load_tags<N>(views.at[SOURCE_TAGS], place, job.step.arrays[SOURCE_TAGS].bytes);
-    return lanes_of<N>([&](int i) { return State{turned(widened(cells.lane[i])), tags.lane[i]}; });
+    return lanes_of<N>([&](int i) {
+      Number value = turned(widened(cells.lane[i]));
+      // Without tags, a skipped NaN may as well be -inf. The greater of NaN and a value is the
+      // value.
+      if constexpr (IS_BARE_FLOAT) value = fmaxf(value, job.least_cell);
+      return State{value, tags.lane[i]};
+    });
   }
 
   PK_DEVICE State merge(State earlier, State later) const {
-    if constexpr (!TAGGED && std::is_same_v<Number, float>) {
-      return {job.contest.nan_propagates ? max_or_nan(earlier.value, later.value)
-                                         : fmaxf(earlier.value, later.value),
-              0};
+    if constexpr (IS_BARE_FLOAT) {
+      return {max_or_nan(earlier.value, later.value), 0};
     } else if constexpr (!TAGGED && !IS_FLOAT) {
       return {greater(earlier.value, later.value), 0};
     } else {
@@ -63,23 +68,21 @@ struct Extreme : FoldBase<int> {
 
   // Takes the result and the tag of a window that no cell won, or whose result is clamped.
   PK_DEVICE State settled(State state) const {
+    const poolkit_pooling &rules = job.problem.rules;
+    const auto low = static_cast<Number>(rules.clamp_min),
+               high = static_cast<Number>(rules.clamp_max);
     if constexpr (IS_FLOAT) {
-      const poolkit_pooling &rules = job.problem.rules;
       const Number lowest = -INFINITY;
       if (is_nan(state.value) ? !job.contest.nan_propagates
                               : job.contest.infinity_never_wins && state.value == lowest) {
         state = {lowest, -1};
       }
-      const double result = turned(state.value);
-      if (rules.clamp && pk_is_clamped(result, rules.clamp_min, rules.clamp_max)) {
-        state = {turned(static_cast<Number>(pk_clamped(result, rules.clamp_min, rules.clamp_max))),
-                 job.numbers_cells ? state.tag : -1};
-      }
-    } else {
+      const Number result = turned(state.value);
+      if (rules.clamp && (result < low || result > high))
+        state = {turned(result < low ? low : high), job.numbers_cells ? state.tag : -1};
+    } else if (rules.clamp) {
       const int bias = job.contest.signed_bytes ? 0x80 : 0;
       const int result = (turned(state.value) ^ bias) - bias;
-      const int low = static_cast<int>(job.problem.rules.clamp_min);
-      const int high = static_cast<int>(job.problem.rules.clamp_max);
       state.value = turned(lesser(greater(result, low), high) & 0xff);
     }
     return state;
@@ -88,25 +91,28 @@ struct Extreme : FoldBase<int> {
   template <int N, bool SOLE, class Place>
   PK_DEVICE void finish(const Views &views, const Target<Place, int> &target,
                         Lanes<State, N> states) const {
+    const auto values = [&] {
+      return lanes_of<N>([&](int i) { return turned(states.lane[i].value); });
+    };
+    const auto tags = [&] { return lanes_of<N>([&](int i) { return states.lane[i].tag; }); };
+    if (job.finishes_plainly) {
+      store<Cell>(views.at[TARGET], target.place, values());
+      if constexpr (TAGGED) store<uint8_t>(views.at[TARGET_TAGS], target.tag_place, tags());
+      return;
+    }
     const bool last = SOLE || job.step.last;
-    if (last && (!job.contest.nan_propagates || job.contest.infinity_never_wins ||
-                 job.problem.rules.clamp)) {
-      states = lanes_of<N>([&](int i) { return settled(states.lane[i]); });
-    }
-    if (!TAGGED || job.step.arrays[TARGET].bytes) {
-      store<Cell>(views.at[TARGET], target.place,
-                  lanes_of<N>([&](int i) { return turned(states.lane[i].value); }));
-    }
+    if (last) states = lanes_of<N>([&](int i) { return settled(states.lane[i]); });
+    if (job.step.arrays[TARGET].bytes) store<Cell>(views.at[TARGET], target.place, values());
     if constexpr (TAGGED) {
-      const auto tags = lanes_of<N>([&](int i) { return states.lane[i].tag; });
       if (last && job.numbers_cells) {
         const int pitch = static_cast<int>(job.problem.dims[PK_CHANNEL].index_pitch);
         store<int64_t>(views.at[TARGET_TAGS], target.tag_place, lanes_of<N>([&](int i) {
-                         return tags.lane[i] < 0 ? -1 : tags.lane[i] + target.index + i * pitch;
+                         const int tag = states.lane[i].tag;
+                         return tag < 0 ? -1 : tag + target.index + i * pitch;
                        }));
       } else {
         store_tags(views.at[TARGET_TAGS], target.tag_place, job.step.arrays[TARGET_TAGS].bytes,
-                   tags);
+                   tags());
       }
     }
   }

@@ -40,15 +40,16 @@ PK_DEVICE int64_t code_of(const pk_problem &problem, int axis, int64_t cell) {
 // Whether a later key replaces the leader. A skipped NaN leads only until another key comes.
 template <class Number>
 PK_DEVICE bool takes_lead(const pk_contest &contest, Number leader, Number later) {
-  return (later > leader) | (contest.last_wins & (later == leader)) |
-         is_nan(contest.nan_propagates ? later : leader);
+  const bool unordered = is_nan(contest.nan_propagates ? later : leader);
+  const bool beats = later > leader, ties = later == leader, last_wins = contest.last_wins;
+  return (last_wins && ties) || beats || unordered;
 }
 
 // What most folds leave out.
 template <class MarkType>
 struct FoldBase {
   using Mark = MarkType;
-  static constexpr bool MARKS_SOURCES = false, MARKS_TARGETS = false;
+  static constexpr bool IS_GRADIENT = false, MARKS_SOURCES = false, MARKS_TARGETS = false;
   static constexpr bool SHARES_TAPS = true;  // a tap is the same for each target that has it
 
   const Job &job;
@@ -140,7 +141,7 @@ PK_DEVICE void add_taps(const Fold &fold, Total<Fold, N> &total, Count begin, Co
     for (int i = 1; i < BATCH; i++) batch = merged(fold, batch, tap(begin + i));
     total.add(fold, batch);
   }
-  if constexpr (BATCH > 1) add_taps<BATCH / 2>(fold, total, begin, end, tap);
+  if constexpr (BATCH > 1) add_taps<(BATCH > 4 ? 2 : 1)>(fold, total, begin, end, tap);
 }
 
 }  // namespace pk

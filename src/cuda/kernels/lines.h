@@ -43,8 +43,8 @@ struct Line {
   template <class Wanted>
   PK_DEVICE auto fold_span(TileSpan span, int step, const Wanted &wanted) const {
     Total<Fold, Tile::LANES> total(tap(span.first, wanted));
-    add_taps<Tile::LANES == 1 ? 8 : 2>(tile.fold, total, 1, span.count,
-                                       [&](int i) { return tap(span.first + i * step, wanted); });
+    add_taps<4>(tile.fold, total, 1, span.count,
+                [&](int i) { return tap(span.first + i * step, wanted); });
     return total.result();
   }
 
@@ -99,8 +99,7 @@ PK_DEVICE void fold_long(const Tile &tile, const Item &item) {
   }
   PK_UNROLLED
   for (int i = 0; i < OUTPUTS; i++) {
-    const int target = line.position + i;
-    if (target < targets) line.finish(target, tile.span(line.along, target).count > 0, suffixes[i]);
+    if (line.position + i < targets) line.finish(line.position + i, true, suffixes[i]);
   }
 }
 

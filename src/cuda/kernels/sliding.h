@@ -9,14 +9,17 @@ namespace pk {
 template <int ROWS, class Tile>
 PK_DEVICE void slide(const Tile &tile, const Item &item, int end) {
   const auto &fold = tile.fold;
-  const Columns<ROWS, true, Tile> columns(tile, item);
+
   const int slice = tile.span(0, item.at[PK_DEPTH]).first,
             rows = tile.frame().source.size[PK_HEIGHT];
+  const Columns<ROWS, true, Tile> columns(tile, item, slice);
   const auto slice_mark = tile.source_mark(0, slice);
   const auto fold_row = [&](int row) {
     const int nearest = Tile::nearest(row, rows);
-    return kept_if(columns.any() && row >= 0 && row < rows, fold,
-                   columns.fold_row(slice, nearest, typename Tile::Mark{}));
+    const int place = nearest * tile.source_pitch(1);
+    return kept_if(
+        columns.any() && row >= 0 && row < rows, fold,
+        marked(fold, columns.fold_row(place, typename Tile::Mark{}), tile.source_mark(1, nearest)));
   };
   int row = tile.unclipped_start(1, item.at[PK_HEIGHT]);
   typename Tile::Partial recent[ROWS];

@@ -105,7 +105,7 @@ struct Spread : Adding<Cell, SumOf<Cell>> {
   using Adding<Cell, SumOf<Cell>>::Adding;
   using Number = SumOf<Cell>;
   using State = typename Adding<Cell, Number>::State;
-  static constexpr bool MARKS_SOURCES = true;
+  static constexpr bool IS_GRADIENT = true, MARKS_SOURCES = true;
 
   PK_DEVICE Number source_mark(int axis, int64_t output) const {
     return this->job.step.first ? 1 / static_cast<Number>(this->divisor(axis, output)) : 1;
@@ -125,7 +125,7 @@ struct Route : Adding<Cell, int> {
     SumOf<Cell> value;
     int rest;
   };
-  static constexpr bool MARKS_TARGETS = true, SHARES_TAPS = false;
+  static constexpr bool IS_GRADIENT = true, MARKS_TARGETS = true, SHARES_TAPS = false;
 
   PK_DEVICE State nothing() const { return {0, -1}; }
 
@@ -137,8 +137,8 @@ struct Route : Adding<Cell, int> {
     return job.step.owns[axis] ? static_cast<int>(code_of(job.problem, axis, cell)) : 0;
   }
 
-  template <int N, bool SOLE>
-  PK_DEVICE Lanes<State, N> tap(const Views &views, int place, int code) const {
+  template <int N, bool SOLE, class Place>
+  PK_DEVICE Lanes<State, N> tap(const Views &views, Place place, int code) const {
     const auto cells = load<Cell, N>(views.at[SOURCE], place);
     const auto tags =
         load_tags<N>(views.at[SOURCE_TAGS], place, SOLE ? 1 : job.step.arrays[SOURCE_TAGS].bytes);
@@ -166,7 +166,7 @@ struct Match : Adding<Cell, int> {
   using Adding<Cell, int>::Adding;
   using Number = SumOf<Cell>;
   using State = typename Adding<Cell, int>::State;
-  static constexpr bool SHARES_TAPS = false;
+  static constexpr bool IS_GRADIENT = true, SHARES_TAPS = false;
 
   template <int N>
   PK_DEVICE Lanes<Number, N> wanted(const Views &views, const Target<int, int> &target) const {
@@ -180,8 +180,8 @@ struct Match : Adding<Cell, int> {
     });
   }
 
-  template <int N, bool SOLE>
-  PK_DEVICE Lanes<State, N> tap(const Views &views, int place, const Lanes<Number, N> &x) const {
+  template <int N, bool SOLE, class Place>
+  PK_DEVICE Lanes<State, N> tap(const Views &views, Place place, const Lanes<Number, N> &x) const {
     const auto dy = load<Cell, N>(views.at[SOURCE], place);
     const auto y = load<Cell, N>(views.at[SOURCE_TAGS], place);
     return lanes_of<N>(

@@ -50,10 +50,13 @@ struct Tiled {
         if (walk == Walk::SLIDING)
           return taps == 3 ? slide<3>(tile, item, end) : slide<5>(tile, item, end);
       }
-      if (walk == Walk::LOOPED) return fold_windows<0>(tile, item, end);
-      if (taps == 1) return fold_windows<1>(tile, item, end);
-      if (taps == 2) return fold_windows<2>(tile, item, end);
-      fold_windows<MOST_UNROLLED>(tile, item, end);
+      if (walk == Walk::LOOPED) return fold_windows<0, false>(tile, item, end);
+      if constexpr (Fold::IS_GRADIENT) {
+        if (taps == 1 && tile.tiling.is_sole) return fold_windows<1, true>(tile, item, end);
+        if (taps == 1) return fold_windows<1, false>(tile, item, end);
+      }
+      if (taps <= 2) return fold_windows<2, true>(tile, item, end);
+      fold_windows<MOST_UNROLLED, true>(tile, item, end);
     });
   }
 

@@ -22,67 +22,82 @@ PK_DEVICE auto fold_few(const Fold &fold, int count, Tap tap) {
   return total;
 }
 
-// The taps of a thread's column of targets along a row, which are the same for all of them.
+// The taps of a thread's column of targets along a row, which are the same for all of them. If MOST
+// bounds their number, there is no branch: the last stands in for those that do not exist.
 template <int MOST, bool SOLE, class Tile>
 class Columns {
   const Tile &tile;
   TileSpan span;
-  int first_place, pitch;
+  int base, places[MOST ? MOST : 1];
   typename Tile::Mark marks[MOST ? MOST : 1];
 
+  PK_DEVICE int column(int i) const {
+    return span.first + (MOST ? Tile::nearest(i, span.count) : i) * tile.tiling.tap_step[2];
+  }
+
  public:
-  PK_DEVICE Columns(const Tile &whole, const Item &item)
+  PK_DEVICE Columns(const Tile &whole, const Item &item, int slice)
       : tile(whole),
         span(tile.span(2, item.at[PK_WIDTH])),
-        first_place(tile.source_base(item) + span.first * tile.source_pitch(2)),
-        pitch(tile.tiling.tap_step[2] * tile.source_pitch(2)) {
+        base(tile.source_base(item) + slice * tile.source_pitch(0)) {
     PK_UNROLLED
-    for (int i = 0; i < MOST; i++) marks[i] = mark(i < span.count ? i : 0);
+    for (int i = 0; i < MOST; i++) {
+      places[i] = base + column(i) * tile.source_pitch(2);
+      marks[i] = tile.source_mark(2, column(i));
+    }
   }
 
   PK_DEVICE bool any() const { return span.count > 0; }
 
-  PK_DEVICE auto mark(int i) const {
-    return tile.source_mark(2, span.first + i * tile.tiling.tap_step[2]);
-  }
+  // `row` is a distance from the slice's first row.
 
   template <class Wanted>
-  PK_DEVICE auto fold_row(int slice, int row, const Wanted &wanted) const {
-    const int place = first_place + slice * tile.source_pitch(0) + row * tile.source_pitch(1);
-    const auto total = fold_few<MOST>(tile.fold, span.count, [&](int i) {
-      return marked(
-          tile.fold,
-          tile.fold.template tap<Tile::LANES, SOLE>(tile.views, place + i * pitch, wanted),
-          MOST ? marks[MOST ? i : 0] : mark(i));
+  PK_DEVICE auto fold_row(int row, const Wanted &wanted) const {
+    const auto &fold = tile.fold;
+    return fold_few<MOST>(fold, MOST ? MOST : span.count, [&](int i) {
+      const int place = MOST ? places[MOST ? i : 0] : base + column(i) * tile.source_pitch(2);
+      const auto mark = MOST ? marks[MOST ? i : 0] : tile.source_mark(2, column(i));
+      const auto state =
+          fold.template tap<Tile::LANES, SOLE>(tile.views, SplitPlace{place, row}, wanted);
+      return kept_if(!MOST || i == 0 || i < span.count, fold, marked(fold, state, mark));
     });
-    return marked(tile.fold, total, tile.source_mark(1, row));
   }
 };
 
-// MOST bounds the taps along the height and the width, unless it is 0.
-template <int MOST, class Tile>
+// MOST bounds the taps along the height and the width, unless it is 0. If it is 1 or 2, a window
+// lies in one slice.
+template <int MOST, bool SOLE, class Tile>
 PK_DEVICE void fold_windows(const Tile &tile, const Item &item, int end) {
-  constexpr bool SOLE = MOST > 1;
   const auto &fold = tile.fold;
-  const Columns<MOST, SOLE, Tile> columns(tile, item);
   const TileSpan slices = tile.span(0, item.at[PK_DEPTH]);
+  const Columns<MOST, SOLE, Tile> columns(tile, item, slices.first);
   const auto first_slice_mark = tile.source_mark(0, slices.first);
   const auto line = tile.target_line(item, 1);
-  PK_ROLLED
-  for (int h = item.at[PK_HEIGHT]; h < end; h++) {
+  const bool any = columns.any() && slices.count > 0;
+  const auto fold_target = [&](int h) {
     const TileSpan rows = tile.span(1, h);
     const auto target = tile.target(line, 1, h);
     const auto wanted = fold.template wanted<Tile::LANES>(tile.views, target);
-    const auto total = fold_few<0>(fold, slices.count, [&](int d) {
-      const int slice = slices.first + d * tile.tiling.tap_step[0];
-      const auto section = fold_few<MOST>(fold, rows.count, [&](int i) {
-        return columns.fold_row(slice, rows.first + i * tile.tiling.tap_step[1], wanted);
+    const auto fold_slice = [&](int depth) {
+      return fold_few<MOST>(fold, rows.count, [&](int i) {
+        const int row = rows.first + i * tile.tiling.tap_step[1];
+        const int place = depth * tile.source_pitch(0) + row * tile.source_pitch(1);
+        return marked(fold, columns.fold_row(place, wanted), tile.source_mark(1, row));
       });
-      return marked(fold, section, d == 0 ? first_slice_mark : tile.source_mark(0, slice));
-    });
-    const bool any = columns.any() && slices.count > 0 && rows.count > 0;
-    fold.template finish<Tile::LANES, SOLE>(tile.views, target, kept_if(any, fold, total));
-  }
+    };
+    const auto total =
+        fold_few < MOST == 1 || MOST == 2
+            ? 1
+            : 0 > (fold, slices.count, [&](int d) {
+                const int depth = d * tile.tiling.tap_step[0];
+                return marked(fold, fold_slice(depth),
+                              d ? tile.source_mark(0, slices.first + depth) : first_slice_mark);
+              });
+    fold.template finish<Tile::LANES, SOLE>(tile.views, target,
+                                            kept_if(any && rows.count > 0, fold, total));
+  };
+  PK_ROLLED
+  for (int h = item.at[PK_HEIGHT]; h < end; h++) fold_target(h);
 }
 
 }  // namespace pk
