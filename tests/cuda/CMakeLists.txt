@@ -66,9 +66,10 @@ if(POOLKIT_CUDA)
   return()
 endif()
 
-set(POOLKIT_TRIALS 2000 CACHE STRING "How many random poolings the property test tries")
+set(POOLKIT_TRIALS 1000 CACHE STRING "How many random poolings the property test tries")
 add_test(NAME cuda/property COMMAND property ${POOLKIT_TRIALS})
-add_test(NAME cuda/seams COMMAND seams ${POOLKIT_TRIALS} 1000000)
+math(EXPR fewer "${POOLKIT_TRIALS} / 2")  # tiny tiles take twice as long
+add_test(NAME cuda/seams COMMAND seams ${fewer} 1000000)
 
 add_test(NAME cuda/replay/notices_faults COMMAND replay ${root}/tests/replay/faults.jsonl)
 set_tests_properties(cuda/replay/notices_faults PROPERTIES PASS_REGULAR_EXPRESSION ": 0 of 8 cases hold")

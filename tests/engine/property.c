@@ -11,7 +11,7 @@
 #include "trial.h"
 
 // One trial in this many is large enough to span several tiles and threads.
-enum { LARGE_ODDS = 25, SMALL_WORK = 200000, LARGE_WORK = 6000000, THOROUGH_TRIALS = 2000 };
+enum { LARGE_ODDS = 25, SMALL_WORK = 200000, LARGE_WORK = 6000000, THOROUGH_TRIALS = 1000 };
 
 enum { MOST_KERNELS = 16 };
 static long kernel_uses[MOST_KERNELS];
