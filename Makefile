@@ -119,7 +119,8 @@ configure-emulated:
 ifdef HAS_NVCC
 	$(require) $(TEST_PACKAGES) g++
 	@scripts/environment cuda >/dev/null
-	$(CONFIGURE) build/emulated -S tests/cuda -DCUDAToolkit_ROOT=$(TOOLKIT)
+	$(CONFIGURE) build/emulated -S tests/cuda -DCUDAToolkit_ROOT=$(TOOLKIT) -DPOOLKIT_ISAS=$(BASE_ISA) \
+	  $(if $(filter ON,$(HAS_PYTHON_3_11)),-DPython_EXECUTABLE=$(call environment,test)/python)
 endif
 
 test-cuda: configure-emulated

@@ -24,9 +24,9 @@ static const char *program;
 static long seed;
 static trial current;
 
+// NOLINTBEGIN(bugprone-signal-handler): the program is ending, and has only this left to say
 static void print_seed(void) { fprintf(stderr, "  to repeat: %s 1 %ld\n", program, seed); }
 
-// NOLINTBEGIN(bugprone-signal-handler): abort() is called from no function that these interrupt
 static void report_abort(int number) {
   (void)number;
   print_trial(&current);
