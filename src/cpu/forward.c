@@ -179,7 +179,8 @@ static void forward_tile(pk_worker *worker, pk_route_id id, const pk_source *x, 
   placed->tile.readable_begin = x->begin;
   placed->tile.readable_end = x->end;
   placed->tile.offsets = sinks->offsets.view;
-  placed->tile.repeats &= !placed->route->counter && !placed->route->piece_taps[0];
+  if (placed->route->counter || placed->route->piece_taps[0] || worker->plan->in_limbs)
+    placed->tile.repeats = placed->tile.continues = false;
   const bool done = placed->route->finishes ? reduce_and_finish(worker, placed, x, sinks)
                                             : reduce(worker, placed, x, sinks->y);
   if (!done) pk_forward_box(worker, PK_GENERAL_WINNERS, x, box, sinks);

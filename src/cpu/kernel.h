@@ -25,11 +25,13 @@ typedef struct {
   // s * stride, and every window has a real cell.
   bool spreads;
   int64_t first_window;
-  bool broadcasts;  // every target is the one source, over the same divisor
+  bool windows_fit;  // none runs past the last target
+  bool broadcasts;   // every target is the one source, over the same divisor
   // If regular, the taps of target t are those of start + t * stride + j * step, j < window, that
   // fall inside the source.
   bool regular;
   int64_t start, stride, window;
+  int64_t most_skipped;         // of a window's first taps, because they lie before the source
   bool centred;                 // every span has its tap number (window - 1) / 2
   const double *divisors;       // this axis's factor of each target's divisor
   const float *float_divisors;  // the same; both may be read a vector past their end
@@ -52,6 +54,7 @@ typedef enum {
 
 typedef struct {
   pk_op op;
+  bool backward;  // if so, every target has the same divisor
   pk_contest contest;
   int64_t planes, channels;
   pk_tile_axis axes[PK_AXES];
@@ -59,6 +62,7 @@ typedef struct {
   // there is at least a vector of channels.
   pk_view source, target;
   bool flat;
+  bool vast;          // offsets, or distances in x, may need more than 32 bits
   bool target_dense;  // the target is one block of memory, and so are its offsets
   pk_view offsets;    // of the target for PK_WINNER, of the source for PK_ROUTE
   pk_offset_format offset_format;
@@ -69,11 +73,13 @@ typedef struct {
   bool *expect_nan;
   // The last tile of this kernel had the same tables, and its scratch is as it was left.
   bool repeats;
-  char *scratch;  // aligned to the widest vector
+  bool continues;  // the same scratch, and the last tile ended at the row above; both are one slice
+  char *scratch;   // aligned to the widest vector
 } pk_tile;
 
 typedef enum {
   PK_STREAMING,  // goes straight from source to target, so tiles may be large
+  PK_ROLLING,    // streams rows in pairs, and gains from a tile that continues the last
   PK_GENERAL,    // takes every tile, by way of scratch that should stay in cache
   PK_SPANLESS    // streams, and looks at no span of its targets, and at one divisor
 } pk_kernel_style;
@@ -91,7 +97,7 @@ typedef struct {
 // The kernels for one element type, best first, ending with NULL.
 typedef struct {
   int lanes;
-  const pk_kernel *kernels[16];
+  const pk_kernel *kernels[20];
 } pk_kernel_set;
 
 // Converts `count` contiguous cells. To an integer type it truncates, and the values must fit.

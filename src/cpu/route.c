@@ -62,14 +62,23 @@ static const pk_kernel *find_kernel(const pk_isa *isa, poolkit_dtype type, const
   return NULL;
 }
 
+static bool is_vast(const pk_problem *problem) {
+  double distance = 0;
+  for (int d = 0; d < PK_DIMS; d++)
+    distance += fmax(1, fabs((double)problem->dims[d].x_pitch)) * (double)problem->dims[d].x_size;
+  return problem->offsets.bytes == 8 || distance > 0x1p30;
+}
+
 // Describes the route's whole job as one tile, for kernels to judge.
 static void describe(const pk_cpu_plan *plan, pk_route *route, pk_op op, poolkit_dtype type) {
   const pk_problem *problem = plan->problem;
   const poolkit_pooling *rules = &problem->rules;
   route->type = type;
   route->shape = (pk_tile){.op = op,
+                           .backward = route->transposed,
                            .contest = pk_contest_of(rules, type),
                            .flat = true,  // or else made so, unless there are many channels
+                           .vast = is_vast(problem),
                            .offset_format = problem->offsets};
   int64_t whole[PK_DIMS];
   pk_side_sizes(problem, route->transposed, whole);
@@ -230,10 +239,12 @@ static void plan_backward(pk_cpu_plan *plan) {
                     pk_greatest_divisor(problem) > 0x1p100;
   const poolkit_dtype full_type = wide ? POOLKIT_FLOAT64 : POOLKIT_FLOAT32;
   const bool buffers = wide || plan->divides_first || op == PK_MATCH;
-  describe(plan, route, op, buffers ? full_type : problem->input.dtype);
-  if (!find_kernel(plan->isa, route->type, &route->shape, false))
-    describe(plan, route, op, full_type);
-  route->kernel = find_kernel(plan->isa, route->type, &route->shape, false);
+  const poolkit_dtype types[] = {buffers ? full_type : problem->input.dtype, full_type,
+                                 POOLKIT_FLOAT64};
+  for (int i = 0; i < PK_COUNT(types) && !route->kernel; i++) {
+    describe(plan, route, op, types[i]);
+    route->kernel = find_kernel(plan->isa, route->type, &route->shape, false);
+  }
   route->stages = route->finishes || op == PK_MATCH || side_needs_copy(plan, route->type, false);
   pk_shape_tiles(plan, route, op != PK_SUM || route->finishes);
   reserve_for_kernels(plan, route);

@@ -8,6 +8,7 @@ void pk_worker_init(pk_worker *worker, const pk_cpu_plan *plan, char *scratch) {
   worker->overflowed = false;
   for (int id = 0; id < PK_ROUTE_COUNT; id++) {
     worker->expect_nan[id] = false;
+    worker->caches[id].last_box.size[PK_PLANE] = 0;
     for (int a = 0; a < PK_AXES; a++) worker->caches[id].made[a] = 0;
   }
 }
@@ -36,12 +37,15 @@ pk_tile_axis pk_describe_axis(const pk_problem *problem, int a, bool transposed)
     shape.cycle = axis->adaptive || axis->output == 1 ? 1 : axis->stride;
     const int64_t middle = axis->pad_before - axis->window / 2 * axis->dilation;
     shape.centred = middle >= 0 && middle + axis->input <= axis->output;
+    shape.most_skipped = axis->window - 1 - axis->pad_before;
     shape.first_window = -axis->pad_before;
+    shape.windows_fit = pk_window_start(axis, axis->output - 1) + pk_extent(axis) <= axis->input;
     shape.spreads = !axis->adaptive && axis->dilation == 1 && axis->pad_before >= 0 &&
                     axis->pad_after >= 0 && !problem->has_empty_windows;
     shape.broadcasts = axis->output == 1 && axis->dilation == 1 && covers_input(axis);
   } else {
     shape.regular = !axis->adaptive && !problem->has_empty_windows;
+    shape.most_skipped = axis->pad_before;
     const int64_t middle = (axis->window - 1) / 2 * axis->dilation;
     shape.centred = middle >= axis->pad_before &&
                     pk_window_start(axis, axis->output - 1) + middle < pk_axis_end(axis);
@@ -199,6 +203,17 @@ static void place_axis(pk_worker *worker, pk_route_id id, int a, pk_placed_tile 
                                                     : pk_window_start(axis, begin));
 }
 
+static bool lies_just_below(const pk_box *box, const pk_box *above) {
+  if (above->size[PK_PLANE] != 1 || above->size[PK_DEPTH] != 1) return false;
+  for (int d = 0; d < PK_DIMS; d++) {
+    if (d == PK_HEIGHT ? box->begin[d] != above->begin[d] + above->size[d]
+                       : box->begin[d] != above->begin[d] || box->size[d] != above->size[d]) {
+      return false;
+    }
+  }
+  return true;
+}
+
 void pk_place_tile(pk_worker *worker, pk_route_id id, const pk_box *target,
                    pk_placed_tile *placed) {
   placed->route = &worker->plan->routes[id];
@@ -207,6 +222,8 @@ void pk_place_tile(pk_worker *worker, pk_route_id id, const pk_box *target,
   placed->tile.planes = target->size[PK_PLANE];
   placed->tile.channels = target->size[PK_CHANNEL];
   placed->tile.repeats = true;
+  placed->tile.continues = lies_just_below(target, &worker->caches[id].last_box);
+  worker->caches[id].last_box = *target;
   placed->tile.expect_nan = &worker->expect_nan[id];
   placed->tile.scratch = worker->scratch + placed->route->kernel_scratch;
   for (int a = 0; a < PK_AXES; a++) place_axis(worker, id, a, placed);

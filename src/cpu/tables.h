@@ -12,6 +12,7 @@ typedef struct {
 typedef struct {
   int made[PK_AXES], last_slot[PK_AXES];
   pk_table_key keys[PK_AXES][PK_TABLE_SLOTS];
+  pk_box last_box;
 } pk_table_cache;
 
 // One thread's state in a run.

@@ -61,6 +61,8 @@ static double halo_of(const pk_axis *axis, bool transposed) {
 static int64_t grain_of(const pk_route *route, const pk_axis *axis, const pk_tile_axis *shape) {
   if (axis->adaptive) return 1;
   if (route->transposed && axis->stride > 1) return axis->stride <= 64 ? axis->stride : 1;
+  if (route->kernel->style == PK_ROLLING) return shape == &route->shape.axes[1] ? 2 : 1;
+
   if (route->kernel->style != PK_GENERAL || !pk_axis_sweeps(shape)) return 1;
   return shape->most_taps * shape->step / axis->stride + shape->period;
 }

@@ -72,6 +72,15 @@ INLINE void store_lanes(lane *to, vec values) { *(unaligned_vec *)to = values; }
 #define store_exact store_lanes
 #endif
 
+// Makes the compiler finish a value here, and not redo or move the work.
+INLINE void keep_in_register(vec *values) {
+#ifdef VECTOR_REGISTER
+  __asm__ volatile("" : "+" VECTOR_REGISTER(*values));
+#else
+  (void)values;
+#endif
+}
+
 // Loads once. On x86, compilers otherwise repeat a load in each instruction that uses its value,
 // and loads that cross a cache line are the scarcest resource of the small-window kernels.
 INLINE vec load_once(const element *from) {

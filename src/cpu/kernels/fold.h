@@ -104,12 +104,15 @@ INLINE void fold_store_winner(fold_state *state, uint8_t *to, cell total, ivec l
   store_offsets(to, 1, total.tag, LANES);
 }
 
-static inline bool fold_supports(const pk_tile *tile) {
-  if (tile->op == PK_WINNER) {
-    return IS_FLOAT && tile->offset_format.bytes == 1 && !tile->contest.last_wins &&
-           !tile->contest.has_nodata;
-  }
+static inline bool fold_has_op(const pk_tile *tile) {
+  if (tile->op == PK_WINNER)
+    return IS_FLOAT && !tile->contest.last_wins && !tile->contest.has_nodata;
   return tile->op == PK_EXTREME || (tile->op == PK_SUM && IS_FLOAT);
+}
+
+// For kernels that store offsets as bytes.
+static inline bool fold_supports(const pk_tile *tile) {
+  return fold_has_op(tile) && (tile->op != PK_WINNER || tile->offset_format.bytes == 1);
 }
 
 // Runs `attempt`, which says whether its alarm stayed silent, with the fastest fold that is right.

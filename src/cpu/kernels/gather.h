@@ -115,7 +115,7 @@ static gather_term *gather_list_terms(const pk_tile *tile, const gather_row *row
 }
 
 INLINE void gather_lines(pk_op op, const pk_tile *tile) {
-  const int64_t target_pitch = tile->target.pitch[PK_WIDTH], channels = tile->channels;
+  const int64_t target_pitch = tile->target.pitch[PK_WIDTH];
   const stretch *stretches = list_stretches(tile, gather_alike);
   gather_row *rows = (gather_row *)(tile->scratch + stretch_list_bytes(tile));
   gather_term *terms = (gather_term *)(rows + tile->axes[0].most_taps * tile->axes[1].most_taps);
@@ -133,7 +133,8 @@ INLINE void gather_lines(pk_op op, const pk_tile *tile) {
       if (op == PK_MATCH)
         s.target_keys =
             (const element *)(tile->target_keys + ((char *)s.target - tile->target.data));
-      visit_groups(gather_group, op, &s, channels, next->count);
+      const stretch_runs runs = runs_of_stretch(tile, next, op == PK_ROUTE);
+      visit_groups(gather_group, op, &s, runs.length, runs.count);
     }
   }
 }

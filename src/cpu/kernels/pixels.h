@@ -121,16 +121,12 @@ INLINE bool is_power_of_two(double value) {
   return value >= 1 && bits << 12 == 0;
 }
 
-static bool pixels_alike(const pk_tile *tile, int64_t a, int64_t b) {
-  return divisors_of(&tile->axes[2])[a] == divisors_of(&tile->axes[2])[b];
-}
-
 INLINE bool pixels_fold(fold_op op, const pk_tile *tile, const stretch *stretches,
                         tap_list *lists) {
   const pk_tile_axis *width = &tile->axes[2];
   const int64_t source_pitch = tile->source.pitch[PK_WIDTH],
                 target_pitch = tile->target.pitch[PK_WIDTH];
-  const int64_t offset_pitch = tile->offsets.pitch[PK_WIDTH], channels = tile->channels;
+  const int64_t offset_pitch = tile->offsets.pitch[PK_WIDTH];
 
   pixel_stretch s = {.state = fold_start(tile),
                      .target_pitch = width->cycle * target_pitch,
@@ -157,7 +153,8 @@ INLINE bool pixels_fold(fold_op op, const pk_tile *tile, const stretch *stretche
       s.divisor = splat(divisor * divisors_of(width)[next->column]);
       s.multiplies = op == FOLD_SUM && is_power_of_two((double)s.divisor[0]);
       if (s.multiplies) s.divisor = 1 / s.divisor;
-      visit_groups(pixel_group, op, &s, channels, next->count);
+      const stretch_runs runs = runs_of_stretch(tile, next, op == FOLD_WINNER);
+      visit_groups(pixel_group, op, &s, runs.length, runs.count);
     }
   }
   return !any(s.state.alarm);
@@ -166,7 +163,7 @@ INLINE bool pixels_fold(fold_op op, const pk_tile *tile, const stretch *stretche
 static bool pixels_attempt(fold_op op, const pk_tile *tile) {
   tap_list *lists = (tap_list *)(tile->scratch + stretch_list_bytes(tile));
   for (int i = 0; i < PIXEL_LISTS; i++) list_taps(tile, &lists[i], 0, 0, 0);
-  return WITH_CONSTANT_FOLD(op, pixels_fold, tile, list_stretches(tile, pixels_alike), lists);
+  return WITH_CONSTANT_FOLD(op, pixels_fold, tile, list_stretches(tile, divide_alike), lists);
 }
 
 static bool pixels_run(const pk_tile *tile) { return fold_run(tile, pixels_attempt); }

@@ -6,7 +6,11 @@
 #include "cpu/kernels/lines.h"
 
 // A float32 sum moves into a double after this many elements, which bounds its error.
-enum { RUN_BLOCK = 16 * GROUP * LANES };
+enum {
+  RUN_BLOCK = 16 * GROUP * LANES,
+  RUN_MOST_ABREAST = 16 * LANES,
+  LOG_LANES = __builtin_ctz(LANES)
+};
 
 INLINE cell run_across_lanes(fold_op op, cell total) {
   UNROLLED
@@ -17,6 +21,28 @@ INLINE cell run_across_lanes(fold_op op, cell total) {
     total = fold_join(op, total, other, isplat(0));
   }
   return total;
+}
+
+// Lane i of the result is the total of the lanes of `totals[i]`.
+INLINE cell runs_across_lanes(fold_op op, cell totals[LANES]) {
+  UNROLLED
+  for (int round = 0; round < LOG_LANES; round++) {
+    // Pairs within blocks first, where shuffles are cheapest. Each round halves the vectors.
+    const ivec lanes = lane_numbers();
+    const ilane bit = (ilane)(1 << round);
+    const ivec from_second = (ivec)((lanes & bit) != 0);
+    const ivec own = lanes + (from_second & (ilane)LANES),
+               other = (lanes ^ bit) + (from_second & (ilane)LANES);
+    UNROLLED
+    for (int i = 0; i < LANES >> (round + 1); i++) {
+      const cell a = totals[2 * i], b = totals[2 * i + 1];
+      totals[i] = fold_join(
+          op, (cell){shuffle(a.value, b.value, own), (ivec)shuffle((vec)a.tag, (vec)b.tag, own)},
+          (cell){shuffle(a.value, b.value, other), (ivec)shuffle((vec)a.tag, (vec)b.tag, other)},
+          isplat(0));
+    }
+  }
+  return totals[0];
 }
 
 // Reduces a run into every lane.
@@ -57,6 +83,32 @@ INLINE cell run_reduce(fold_op op, fold_state *state, const element *from, int64
                                         fold_join(op, totals[2], totals[3], isplat(0)), isplat(0)));
 }
 
+// Short runs of LANES planes side by side, which share the loop and the work across the lanes.
+INLINE cell runs_reduce_abreast(fold_op op, fold_state *state, const element *from, int64_t pitch,
+                                int64_t count) {
+  const int64_t whole = (count - 1) / LANES * LANES;
+  const ivec fresh = (ivec)(lane_numbers() >= isplat(whole + LANES - count));
+  const char *ahead = (const char *)from + 2048;
+  cell totals[LANES];
+  vec taps[LANES];
+  UNROLLED
+  for (int i = 0; i < LANES; i++) {
+    taps[i] = fold_load(op, state, from + i * pitch + count - LANES);
+    totals[i] = fold_tap(op, op == FOLD_SUM ? keep(fresh, taps[i]) : taps[i]);
+  }
+  fold_watch(op, state, taps, LANES);
+  for (int64_t at = 0; at < whole; at += LANES) {
+    UNROLLED
+    for (int i = 0; i < LANES; i++) {
+      taps[i] = fold_load(op, state, from + i * pitch + at);
+      totals[i] = fold_add(op, totals[i], taps[i], isplat(0));
+    }
+    fold_watch(op, state, taps, LANES);
+    prefetch_next(&ahead, LANES * LANES);
+  }
+  return runs_across_lanes(op, totals);
+}
+
 static __attribute__((noinline)) lane run_long_sum(const element *from, int64_t count) {
   fold_state unused = {0};
   double sum = 0;
@@ -90,7 +142,16 @@ INLINE bool runs_fold(fold_op op, const pk_tile *tile) {
     const vec divisor = splat(outer_divisor * divisors_of(width)[w]);
     const element *from = (const element *)tile->source.data + width->spans[w].first;
     element *to = (element *)tile->target.data + w;
-    for (int64_t plane = 0; plane < tile->planes; plane++) {
+    const bool abreast = IS_FLOAT && (op == FOLD_SUM || op == FOLD_MAX) && count >= LANES &&
+                         count <= RUN_MOST_ABREAST && tile->target.pitch[PK_PLANE] == 1;
+    int64_t plane = 0;
+    for (; abreast && plane + LANES <= tile->planes;
+         plane += LANES, from += LANES * tile->source.pitch[PK_PLANE], to += LANES) {
+      const cell totals =
+          runs_reduce_abreast(op, &state, from, tile->source.pitch[PK_PLANE], count);
+      fold_store(op, to, fold_result(op, &state, totals, divisor));
+    }
+    for (; plane < tile->planes; plane++) {
       cell total = fold_identity(op);
       if (op == FOLD_SUM && count > RUN_BLOCK) {
         total.value = splat(run_long_sum(from, count));
@@ -118,10 +179,8 @@ static bool runs_attempt(fold_op op, const pk_tile *tile) {
 static bool runs_run(const pk_tile *tile) { return fold_run(tile, runs_attempt); }
 
 static bool runs_suit(const pk_tile *tile) {
-  pk_tile any_offsets = *tile;
-  any_offsets.offset_format.bytes = 1;
   const pk_tile_axis *width = &tile->axes[2];
-  return fold_supports(&any_offsets) && line_is_whole_plane(tile) && width->step == 1 &&
+  return fold_has_op(tile) && line_is_whole_plane(tile) && width->step == 1 &&
          width->most_taps >= (width->target == 1 ? 1 : 3) * LANES && !pk_axis_sweeps(width);
 }
 

@@ -1,103 +1,78 @@
 // Adds each gradient to the cell that won its window: constant work, however large the window.
 //
-// A tile owns its part of dx. It visits every window that reaches into that part, in row-major
-// order, and ignores winners outside it, so the sums depend on neither tiles nor threads.
+// A tile owns its part of dx. It visits every window that reaches into that part, in an order that
+// its shape fixes, and winners outside it get nothing, so the sums do not depend on threads.
+// Vectors work out the winners' places for a batch of windows. Neighbours often share a winner, and
+// adding to one cell twice in a row is slow, so the additions alternate between parts of the batch.
 #pragma once
 
+#include "cpu/array.h"
 #include "cpu/kernels/lines.h"
 
+enum { SCATTER_BATCH = 1024, SCATTER_PARTS = 8 };
+
 typedef struct {
-  const pk_tile *tile;
-  const int64_t *places;  // for one-byte offsets, where each lies from its window's first cell
-  int shifts[PK_AXES];    // for wider ones, which are bit fields
-  int64_t tap_pitch[PK_AXES];
-} scatter_decoder;
+  lane gradients[SCATTER_BATCH + LANES];
+  ilane places[SCATTER_BATCH + LANES];
+} scatter_batch;
 
-INLINE void scatter_taps(const scatter_decoder *decoder, int64_t offset, int64_t taps[PK_AXES]) {
-  UNROLLED
-  for (int a = 0; a < PK_AXES; a++) {
-    taps[a] = offset >> decoder->shifts[a];
-    offset -= taps[a] << decoder->shifts[a];
-  }
+// How one axis's tap comes out of an offset: (offset * multiplier) >> shift.
+typedef struct {
+  ilane multiplier, weight, dilation, cells, pitch;
+  int shift;
+} scatter_axis;
+
+static scatter_axis scatter_axis_of(const pk_tile *tile, int a) {
+  const int64_t weight = tile->offset_format.weight[a];
+  const bool narrow = tile->offset_format.bytes == 1;
+  return (scatter_axis){
+      .multiplier = (ilane)(narrow ? pk_ceil_div(1 << 16, weight) : 1),
+      .shift = narrow ? 16 : __builtin_ctzll((uint64_t)weight),
+      .weight = (ilane)weight,
+      .dilation = (ilane)tile->axes[a].dilation,
+      .cells = (ilane)tile->axes[a].target,
+      .pitch = (ilane)(tile->axes[a].target > 1 ? tile->target.pitch[PK_DEPTH + a] : 0)};
 }
 
-// Whether a source's whole window lies in the tile, along one axis.
-INLINE bool scatter_inside(const pk_tile_axis *axis, int64_t source) {
-  const int64_t first = axis->windows[source].first + axis->window_shift;
-  return first >= 0 && first + (axis->windows[source].count - 1) * axis->dilation < axis->target;
+// Moves `place` to the winner along one axis, unless that lies outside the tile.
+INLINE void scatter_follow(const scatter_axis *axis, ivec taps, ivec first, ivec *place,
+                           ivec *lost) {
+  const ivec cell = first + (taps & ~*lost) * axis->dilation;
+  const ivec outside = (ivec)(cell < 0) | (ivec)(cell >= axis->cells);
+  *place += (cell & ~outside) * axis->pitch;
+  *lost |= outside;
 }
 
-// Sources [begin, end) of one line. `corner` is the first cell of its windows in depth and height.
-INLINE void scatter_stretch(bool narrow, bool checked, int64_t channels,
-                            const scatter_decoder *decoder, line_place line, int64_t begin,
-                            int64_t end) {
-  const pk_tile *tile = decoder->tile;
-  const pk_tile_axis *axes = tile->axes;
-  const int bytes = narrow ? 1 : tile->offset_format.bytes;
-  const int64_t pixel_pitch = tile->target.pitch[PK_WIDTH];
-  const int64_t source_pitch = tile->source.pitch[PK_WIDTH],
-                offset_pitch = tile->offsets.pitch[PK_WIDTH];
-  const int64_t depth = axes[0].windows[line.depth].first + axes[0].window_shift;
-  const int64_t row = axes[1].windows[line.row].first + axes[1].window_shift;
-  const int64_t *places = decoder->places;
-  const pk_span *windows = axes[2].windows;
-  const lane *from = line_in(&tile->source, LANE_BYTES, line);
-  const void *offsets = line_in(&tile->offsets, bytes, line);
-  lane *corner = (lane *)pk_view_at(&tile->target, LANE_BYTES, line.plane, depth, row) +
-                 axes[2].window_shift * pixel_pitch;
-  for (int64_t w = begin; w < end; w++) {
-    lane *window = corner + windows[w].first * pixel_pitch;
-    for (int64_t c = 0; c < channels; c++) {
-      const int64_t offset = pk_load_offset(offsets, bytes, w * offset_pitch + c);
-      if (offset < 0) continue;
-      if (narrow && !checked) {
-        window[places[offset] + c] += from[w * source_pitch + c];
-        continue;
-      }
-      int64_t taps[PK_AXES];
-      scatter_taps(decoder, narrow ? places[0x100 + offset] : offset, taps);
-      const int64_t column = windows[w].first + axes[2].window_shift;
-      if (checked &&
-          ((uint64_t)(depth + taps[0] * axes[0].dilation) >= (uint64_t)axes[0].target ||
-           (uint64_t)(row + taps[1] * axes[1].dilation) >= (uint64_t)axes[1].target ||
-           (uint64_t)(column + taps[2] * axes[2].dilation) >= (uint64_t)axes[2].target)) {
-        continue;
-      }
-      window[taps[0] * decoder->tap_pitch[0] + taps[1] * decoder->tap_pitch[1] +
-             taps[2] * decoder->tap_pitch[2] + c] += from[w * source_pitch + c];
-    }
-  }
+INLINE ivec scatter_split(const scatter_axis *axis, ivec *offsets) {
+  const ivec taps = *offsets * axis->multiplier >> axis->shift;
+  *offsets -= taps * axis->weight;
+  return taps;
 }
 
-static __attribute__((noinline)) void scatter_checked(const scatter_decoder *decoder,
-                                                      line_place line, int64_t begin, int64_t end) {
-  if (decoder->places) {
-    scatter_stretch(true, true, decoder->tile->channels, decoder, line, begin, end);
-  } else {
-    scatter_stretch(false, true, decoder->tile->channels, decoder, line, begin, end);
-  }
+static __attribute__((noinline)) ivec scatter_load_few(const void *offsets, int bytes,
+                                                       int64_t count) {
+  ivec loaded = isplat(0);
+  for (int i = 0; i < LANES && i < count; i++) loaded[i] = (ilane)pk_load_offset(offsets, bytes, i);
+  return loaded;
 }
 
-// `table` gets each one-byte offset's place, and after those its taps as bit fields.
-static scatter_decoder scatter_decoder_for(const pk_tile *tile, int64_t *table) {
-  const pk_offset_format *format = &tile->offset_format;
-  scatter_decoder decoder = {.tile = tile, .places = format->bytes == 1 ? table : NULL};
-  for (int a = 0; a < PK_AXES; a++) {
-    decoder.shifts[a] =
-        decoder.places ? 8 * (PK_AXES - 1 - a) : __builtin_ctzll((uint64_t)format->weight[a]);
-    decoder.tap_pitch[a] = tile->axes[a].dilation * tile->target.pitch[PK_DEPTH + a];
+// As pk_load_offset does, gives -1 where no cell won.
+INLINE ivec scatter_load_offsets(const char *from, int bytes) {
+  if (bytes > 2 || (bytes == 2 && !IS_SINGLE)) return scatter_load_few(from, bytes, LANES);
+  const ivec offsets = bytes == 1 ? load_byte_offsets((const uint8_t *)from)
+                                  : (ivec)load_u16((const uint16_t *)from);
+  return offsets | (ivec)(offsets == (ilane)(bytes == 1 ? 0xff : 0xffff));
+}
+
+static void scatter_add(const scatter_batch *batch, int64_t count, lane *target) {
+  const int64_t part = count / SCATTER_PARTS;
+  for (int64_t i = 0; i < part; i++) {
+    UNROLLED
+    for (int p = 0; p < SCATTER_PARTS; p++)
+      target[batch->places[p * part + i]] += batch->gradients[p * part + i];
   }
-  int64_t offset = 0;
-  for (int64_t d = 0; decoder.places && offset < format->count; d++) {
-    for (int64_t h = 0; h * format->weight[1] < format->weight[0]; h++) {
-      for (int64_t w = 0; w < format->weight[1]; w++, offset++) {
-        table[offset] =
-            d * decoder.tap_pitch[0] + h * decoder.tap_pitch[1] + w * decoder.tap_pitch[2];
-        table[0x100 + offset] = d << 16 | h << 8 | w;
-      }
-    }
-  }
-  return decoder;
+  for (int64_t i = SCATTER_PARTS * part; i < count; i++)
+    target[batch->places[i]] += batch->gradients[i];
 }
 
 static void scatter_clear_plane(const pk_tile *tile, int64_t plane) {
@@ -116,44 +91,89 @@ static void scatter_clear_plane(const pk_tile *tile, int64_t plane) {
   }
 }
 
-static bool scatter_run(const pk_tile *tile) {
-  const pk_tile_axis *axes = tile->axes;
-  const scatter_decoder decoder = scatter_decoder_for(tile, (int64_t *)tile->scratch);
-  // The longest stretch from the first window that needs no checks.
-  int64_t begin = 0;
-  while (begin < axes[2].source && !scatter_inside(&axes[2], begin)) begin++;
-  int64_t end = begin;
-  while (end < axes[2].source && scatter_inside(&axes[2], end)) end++;
+static int64_t scatter_first_cell(const pk_tile_axis *axis, int64_t source) {
+  return axis->windows[source].first + axis->window_shift;
+}
 
+// With few channels, a line is one run, and tables give each element's first column and channel.
+static int64_t scatter_table_lanes(const pk_tile *tile) {
+  return tile->axes[2].source * pk_min(tile->channels, LANES) + LANES;
+}
+
+INLINE void scatter_planes(bool deep, const pk_tile *tile) {
+  const pk_tile_axis *axes = tile->axes;
+  const scatter_axis depth = scatter_axis_of(tile, 0), height = scatter_axis_of(tile, 1),
+                     width = scatter_axis_of(tile, 2);
+  const int bytes = tile->offset_format.bytes;
+  const int64_t channels = tile->channels,
+                size[PK_DIMS] = {tile->planes, axes[0].source, axes[1].source, axes[2].source,
+                                 channels};
+  const bool by_line = channels < LANES && tile->offsets.pitch[PK_WIDTH] == channels;
+  const int64_t run = by_line ? axes[2].source * channels : channels,
+                runs = by_line ? 1 : axes[2].source;
+  scatter_batch *batch = (scatter_batch *)tile->scratch;
+  ilane *columns = (ilane *)(batch + 1), *lanes = columns + scatter_table_lanes(tile);
+  for (int64_t i = 0; by_line && !tile->repeats && i < run + LANES; i++) {
+    columns[i] = (ilane)(i < run ? scatter_first_cell(&axes[2], i / channels) : 0);
+    lanes[i] = (ilane)(i % channels);
+  }
+  // Vectors may run past a line's end only into later lines of the tile.
+  const bool dense =
+      pk_view_is_dense(&tile->source, size) && pk_view_is_dense(&tile->offsets, size);
+  int64_t cells_left = dense ? pk_cell_count(size) : 0, count = 0;
   for (line_place line = {0}; line.plane < tile->planes; line.plane++) {
     scatter_clear_plane(tile, line.plane);
-    for (line.depth = 0; line.depth < axes[0].source; line.depth++) {
-      const bool depth_inside = scatter_inside(&axes[0], line.depth);
-      for (line.row = 0; line.row < axes[1].source; line.row++) {
-        if (!depth_inside || !scatter_inside(&axes[1], line.row)) {
-          scatter_checked(&decoder, line, 0, axes[2].source);
-          continue;
+    const ivec plane = isplat(line.plane * tile->target.pitch[PK_PLANE]);
+    for (int64_t number = 0; number < axes[0].source * axes[1].source; number++) {
+      const ivec first_slice = isplat(scatter_first_cell(&axes[0], line.depth));
+      const ivec first_row = isplat(scatter_first_cell(&axes[1], line.row));
+      for (int64_t r = 0; r < runs; r++, cells_left -= run) {
+        const lane *from = (const lane *)line_in(&tile->source, LANE_BYTES, line) +
+                           r * tile->source.pitch[PK_WIDTH];
+        const char *saved = (const char *)line_in(&tile->offsets, bytes, line) +
+                            r * tile->offsets.pitch[PK_WIDTH] * bytes;
+        const ivec first_column = isplat(scatter_first_cell(&axes[2], r));
+        for (int64_t at = 0; at < run; at += LANES) {
+          const bool whole = at + LANES <= pk_max(run, cells_left);
+          ivec offsets = whole ? scatter_load_offsets(saved + at * bytes, bytes)
+                               : scatter_load_few(saved + at * bytes, bytes, run - at);
+          const vec gradients = whole ? load(from + at) : load_part(from + at, run - at);
+          ivec place =
+              plane + (by_line ? (ivec)load_lanes((lane *)lanes + at) : lane_numbers() + (ilane)at);
+          ivec lost = (ivec)(offsets < 0);
+          if (deep)
+            scatter_follow(&depth, scatter_split(&depth, &offsets), first_slice, &place, &lost);
+          if (!deep) place += first_slice * depth.pitch;
+          scatter_follow(&height, scatter_split(&height, &offsets), first_row, &place, &lost);
+          scatter_follow(&width, offsets,
+                         by_line ? (ivec)load_lanes((lane *)columns + at) : first_column, &place,
+                         &lost);
+          store_lanes(batch->gradients + count, keep(~lost, gradients));
+          memcpy(batch->places + count, &place, sizeof place);
+          if ((count += pk_min(LANES, run - at)) < SCATTER_BATCH) continue;
+          scatter_add(batch, count, (lane *)tile->target.data);
+          count = 0;
         }
-        if (begin > 0) scatter_checked(&decoder, line, 0, begin);
-        if (!decoder.places) {
-          scatter_stretch(false, false, tile->channels, &decoder, line, begin, end);
-        } else if (tile->channels == 1) {
-          scatter_stretch(true, false, 1, &decoder, line, begin, end);
-        } else {
-          scatter_stretch(true, false, tile->channels, &decoder, line, begin, end);
-        }
-        if (end < axes[2].source) scatter_checked(&decoder, line, end, axes[2].source);
       }
+      if (++line.row < axes[1].source) continue;
+      line.row = 0;
+      line.depth = line.depth + 1 < axes[0].source ? line.depth + 1 : 0;
     }
   }
+  scatter_add(batch, count, (lane *)tile->target.data);
+}
+
+static bool scatter_run(const pk_tile *tile) {
+  tile->axes[0].active ? scatter_planes(true, tile) : scatter_planes(false, tile);
   return true;
 }
 
-static bool scatter_suits(const pk_tile *tile) { return tile->op == PK_ROUTE; }
+static bool scatter_suits(const pk_tile *tile) {
+  return tile->op == PK_ROUTE && !(IS_SINGLE && tile->vast);
+}
 
 static size_t scatter_scratch_bytes(const pk_tile *tile) {
-  (void)tile;
-  return 2 * 0x100 * sizeof(int64_t);
+  return sizeof(scatter_batch) + whole_vectors(2 * scatter_table_lanes(tile));
 }
 
 static const pk_kernel SCATTER = {"scatter", scatter_suits, scatter_scratch_bytes, scatter_run,

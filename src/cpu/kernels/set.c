@@ -5,28 +5,34 @@
 #if defined(PK_ELEMENT_int64)
 const pk_kernel_set PK_SET_NAME = {LANES, {&SEPARABLE}};
 #else
+#include "cpu/kernels/pixels.h"
+#include "cpu/kernels/rolling_rows.h"
 #include "cpu/kernels/runs.h"
-#include "cpu/kernels/sliding.h"
 #include "cpu/kernels/strips.h"
 
 #if defined(PK_ELEMENT_bytes)
-const pk_kernel_set PK_SET_NAME = {LANES, {&STRIPS, &SLIDING, &PIXELS, &RUNS, &SEPARABLE}};
+const pk_kernel_set PK_SET_NAME = {LANES, {&STRIPS, &ROLLING, &PIXELS, &RUNS, &SEPARABLE}};
 #elif defined(PK_ELEMENT_float16) || defined(PK_ELEMENT_bfloat16)
+#include "cpu/kernels/blocks.h"
 #include "cpu/kernels/fill.h"
-#include "cpu/kernels/spread.h"
+#include "cpu/kernels/stamps.h"
 
 // The kernels that add into memory, or leave partial results there, would round more than once.
-const pk_kernel_set PK_SET_NAME = {
-    LANES, {&FILL, &STRIPS, &SLIDING, &PIXELS, &RUNS, &SPREAD, &GATHER, &SEPARABLE}};
+const pk_kernel_set PK_SET_NAME = {LANES,
+                                   {&FILL, &STRIPS, &ROLLING, &PIXELS, &RUNS, &STAMPS, &SPREAD,
+                                    &BLOCKS_OF_CELLS, &GATHER, &SEPARABLE}};
 #else
+#include "cpu/kernels/blocks.h"
 #include "cpu/kernels/divide.h"
 #include "cpu/kernels/fill.h"
+#include "cpu/kernels/plateaus.h"
 #include "cpu/kernels/scatter.h"
-#include "cpu/kernels/spread.h"
+#include "cpu/kernels/stamps.h"
 #include "cpu/kernels/strides.h"
 
-const pk_kernel_set PK_SET_NAME = {LANES,
-                                   {&FILL, &STRIPS, &SLIDING, &PIXELS, &STRIDES, &RUNS, &SPREAD,
-                                    &GATHER, &SCATTER, &DIVIDE, &SEPARABLE}};
+const pk_kernel_set PK_SET_NAME = {
+    LANES,
+    {&FILL, &STRIPS, &ROLLING, &PIXELS, &STRIDES, &RUNS, &STAMPS, &SPREAD, &PLATEAUS,
+     &BLOCKS_OF_CELLS, &GATHER, &SCATTER, &DIVIDE, &SEPARABLE}};
 #endif
 #endif

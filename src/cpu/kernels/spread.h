@@ -56,8 +56,8 @@ static spread spread_prepare(const pk_tile *tile) {
       pk_view_is_dense(&tile->source, size) && (!routes || pk_view_is_dense(&tile->offsets, size));
   if (tile->repeats) return s;
   for (int64_t row = 0; row < s.twin; row += s.pitch) {
-    for (int64_t at = 0; at < s.pitch; at += LANES) {
-      if (at >= s.lead && at + LANES <= s.lead + width->source) continue;
+    const int64_t end = (s.lead + width->source) / LANES * LANES;
+    for (int64_t at = 0; at < s.pitch; at = at + LANES < s.lead || at >= end ? at + LANES : end) {
       store_lanes(s.copy + row + at, splat(0));
       if (routes) store_lanes(s.copy + s.twin + row + at, splat(0));
     }
@@ -142,19 +142,22 @@ static __attribute__((noinline)) void spread_store_end(element *to, const vec *c
   if (count > 0) store_part(to, *cells, count);
 }
 
-// Adds one row of windows to the phases. The first window has tap `form.phase` in the first cell.
-INLINE void spread_row(spread_form form, const lane *windows, int64_t twin, ivec row_offset,
-                       vec *phases) {
+// Adds one row of windows to the phases, or starts them with it. The first window has tap
+// `form.phase` in the first cell. A row is summed apart, as one long chain would be slow.
+INLINE void spread_row(spread_form form, bool starts, const lane *windows, int64_t twin,
+                       ivec row_offset, vec *phases) {
+  vec sums[SPREAD_MOST_STRIDE];
   UNROLLED
   for (int tap = 0; tap < form.taps; tap++) {
     const int phase = (tap - form.phase + form.stride) % form.stride;
     const lane *from = windows + (phase + form.phase - tap) / form.stride;
-    const vec gradients = load_lanes(from);
-    phases[phase] +=
-        form.routes
-            ? keep((ivec)((ivec)load_lanes(from + twin) - row_offset == isplat(tap)), gradients)
-            : gradients;
+    vec gradients = load_lanes(from);
+    if (form.routes)
+      gradients = keep((ivec)((ivec)load_lanes(from + twin) == row_offset + (ilane)tap), gradients);
+    sums[phase] = tap < form.stride ? gradients : sums[phase] + gradients;
   }
+  UNROLLED
+  for (int f = 0; f < form.stride; f++) phases[f] = starts ? sums[f] : phases[f] + sums[f];
 }
 
 // One line, from `rows` rows of windows. `room` cells may be written.
@@ -176,10 +179,11 @@ INLINE void spread_line(spread_form form, bool few, int64_t rows, const spread_r
     UNROLLED
     for (int r = 0; r < SPREAD_FEW_ROWS; r++) {
       if (!few || r >= rows) break;
-      spread_row(form, starts[r] + window, twin, offsets[r], phases);
+      spread_row(form, r == 0, starts[r] + window, twin, offsets[r], phases);
     }
     for (int64_t r = 0; !few && r < rows; r++) {
-      spread_row(form, windows + given->rows[r] + window, twin, isplat(given->offsets[r]), phases);
+      spread_row(form, false, windows + given->rows[r] + window, twin, isplat(given->offsets[r]),
+                 phases);
     }
     spread_interleave(form.stride, phases);
     if (__builtin_expect(at + form.stride * LANES > room, 0)) {
@@ -231,14 +235,13 @@ SPREAD_FUNCTION(spread_2_by_2, 2, 2, 0)
 SPREAD_FUNCTION(spread_3_by_2, 3, 2, 0)
 SPREAD_FUNCTION(spread_3_by_2_padded, 3, 2, 1)
 SPREAD_FUNCTION(spread_4_by_2, 4, 2, 0)
-SPREAD_FUNCTION(spread_4_by_4, 4, 4, 0)
 
 // Tiles start at multiples of the stride, so all have the same phase.
 static spread_function spread_function_for(const pk_tile_axis *width) {
   static const spread_function FUNCTIONS[5][SPREAD_MOST_STRIDE + 1][SPREAD_MOST_STRIDE] = {
       [2] = {[2] = {spread_2_by_2}},
       [3] = {[1] = {spread_3_by_1}, [2] = {spread_3_by_2, spread_3_by_2_padded}},
-      [4] = {[2] = {spread_4_by_2}, [4] = {spread_4_by_4}}};
+      [4] = {[2] = {spread_4_by_2}}};
   if (width->window > 4 || width->stride > SPREAD_MOST_STRIDE) return NULL;
   return FUNCTIONS[width->window][width->stride]
                   [pk_round_up(width->first_window, width->stride) - width->first_window];

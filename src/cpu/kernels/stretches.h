@@ -38,6 +38,53 @@ static const stretch *list_stretches(const pk_tile *tile,
   return (stretch *)tile->scratch;
 }
 
+static bool divide_alike(const pk_tile *tile, int64_t a, int64_t b) {
+  return divisors_of(&tile->axes[2])[a] == divisors_of(&tile->axes[2])[b];
+}
+
+// A stretch as contiguous runs: one for each column, or one in all if they lie end to end.
+typedef struct {
+  int64_t count, length;
+} stretch_runs;
+
+INLINE stretch_runs runs_of_stretch(const pk_tile *tile, const stretch *s, bool has_offsets) {
+  const bool joins = s->source_step == 1 && tile->flat && tile->axes[2].cycle == 1 &&
+                     (!has_offsets || tile->offsets.pitch[PK_WIDTH] == tile->channels);
+  return joins ? (stretch_runs){1, s->count * tile->channels}
+               : (stretch_runs){s->count, tile->channels};
+}
+
+// A number of vectors, and the step between them in each array.
+typedef struct {
+  int64_t count, source, target, offset;
+} vector_loop;
+
+typedef struct {
+  int64_t channel;  // of the first vector
+  vector_loop outer, inner;
+} vector_walk;
+
+// Covers a stretch with one walk for its whole vectors, and one for the channels left over, whose
+// vectors overlap the others or, if there are none, run on into the next column.
+INLINE int list_walks(const pk_tile *tile, const stretch *s, bool has_offsets,
+                      vector_walk walks[2]) {
+  const stretch_runs runs = runs_of_stretch(tile, s, has_offsets);
+  const int64_t cycle = tile->axes[2].cycle;
+  const vector_loop channels = {runs.length / LANES, LANES, LANES, LANES};
+  const vector_loop columns = {runs.count, s->source_step * tile->source.pitch[PK_WIDTH],
+                               cycle * tile->target.pitch[PK_WIDTH],
+                               cycle * tile->offsets.pitch[PK_WIDTH]};
+  int count = 0;
+  if (channels.count > 0) {
+    const bool is_short = channels.count < 2 && columns.count > channels.count;
+    walks[count++] =
+        is_short ? (vector_walk){0, channels, columns} : (vector_walk){0, columns, channels};
+  }
+  if (runs.length % LANES != 0)
+    walks[count++] = (vector_walk){pk_max(0, runs.length - LANES), {1, 0, 0, 0}, columns};
+  return count;
+}
+
 typedef enum {
   GROUP_OF_CHANNELS,
   GROUP_OF_COLUMNS,       // the same channels of neighbouring columns

@@ -30,20 +30,31 @@ INLINE cell strides_reduce(fold_op op, fold_state *state, const lane *from, int6
     for (int i = 0; i < BLOCK_LANES; i++) {
       if (first + i != next_tap || next_tap >= extent) continue;
       next_tap += step;
-      total = fold_add(
-          op, total, op == FOLD_MAX || op == FOLD_SUM ? square[i] : flipped(square[i], state->flip),
-          isplat(first + i));
+      const vec tap =
+          op == FOLD_MAX || op == FOLD_SUM ? square[i] : flipped(square[i], state->flip);
+      total = first + i == 0 ? fold_tap(op, tap) : fold_add(op, total, tap, isplat(first + i));
     }
   }
   return total;
 }
 
-INLINE bool strides_fold(fold_op op, const pk_tile *tile) {
+// Copies `count` cells from `first` on, with `nothing` for those outside the row.
+static __attribute__((noinline)) const lane *strides_pad(lane *padded, const lane *row,
+                                                         int64_t first, int64_t count,
+                                                         int64_t cells, lane nothing) {
+  const int64_t begin = pk_min(pk_max(0, -first), count), end = pk_min(count, cells - first);
+  for (int64_t i = 0; i < count; i += LANES) store_lanes(padded + i, splat(nothing));
+  if (begin < end) memcpy(padded + begin, row + first + begin, (size_t)(end - begin) * LANE_BYTES);
+  return padded;
+}
+
+// `taps` is a constant for the commonest windows, whose taps are adjacent, and else 0.
+INLINE bool strides_fold(fold_op op, int taps, const pk_tile *tile) {
   const pk_tile_axis *width = &tile->axes[2];
-  const int64_t stride = width->stride, step = width->step, extent = (width->window - 1) * step + 1,
-                targets = width->target, sources = width->source;
+  const int64_t stride = width->stride, step = taps ? 1 : width->step;
+  const int64_t extent = taps ? taps : (width->window - 1) * step + 1, targets = width->target;
   const int64_t reach = (LANES - 1) * stride + pk_round_up(extent, stride > 1 ? BLOCK_LANES : 1),
-                start = width->start;
+                start = width->start, last_inside = width->source - reach;
   const lane *divisors = divisors_of(width), outer_divisor = line_divisor(tile, (line_place){0});
   fold_state state = fold_start(tile);
   const lane nothing = op == FOLD_SUM ? 0 : flipped(splat(LOWEST), state.flip)[0];
@@ -51,33 +62,46 @@ INLINE bool strides_fold(fold_op op, const pk_tile *tile) {
     const lane *source = line_in(&tile->source, LANE_BYTES, line);
     element *target = line_in(&tile->target, LANE_BYTES, line);
     uint8_t *offsets = op == FOLD_WINNER ? line_in(&tile->offsets, 1, line) : NULL;
-    for (int64_t at = 0; at < targets; at += LANES) {
+    // The last vector overlaps the one before.
+    for (int64_t at = 0;; at = pk_min(at + LANES, targets - LANES)) {
       const int64_t first = start + at * stride;
       const lane *from = source + first;
-      lane padded[LANES * STRIDES_MOST_TAPS + BLOCK_LANES];
-      const bool edge = first < 0 || first + reach > sources;
-      if (__builtin_expect(edge, 0)) {
-        for (int64_t i = 0; i < reach; i++)
-          padded[i] = (uint64_t)(first + i) < (uint64_t)sources ? from[i] : nothing;
-        from = padded;
-      }
-      __builtin_prefetch(from + 16 * reach);
-      cell total = strides_reduce(op, &state, from, stride, extent, step);
+      lane padded[LANES * STRIDES_MOST_TAPS + 2 * LANES];
+      if (__builtin_expect(first < 0 || first > last_inside, 0))
+        from = strides_pad(padded, source, first, reach, width->source, nothing);
+      const char *ahead = (const char *)from + 2048;
+      prefetch_next(&ahead, 4 * LANES);
+      cell total =
+          strides_reduce(op, &state, from, taps ? pk_max(stride, 2) : stride, extent, step);
       const vec result = fold_result(op, &state, total, load_lanes(divisors + at) * outer_divisor);
-      const int64_t count = pk_min(LANES, targets - at);
-      count == LANES ? store(target + at, result) : store_part(target + at, result, count);
-      if (op != FOLD_WINNER) continue;
-      const ivec starts = isplat(pk_min(first, 0)) + lane_numbers() * (ilane)stride;
-      total.tag += starts & (ivec)(starts < 0);
-      state.alarm |= (ivec)(total.value == splat(LOWEST)) & (ivec)(lane_numbers() < isplat(count));
-      store_offsets(offsets + at, 1, total.tag, count);
+      if (op == FOLD_WINNER && __builtin_expect(first < 0, 0)) {
+        const ivec starts = isplat(first) + lane_numbers() * (ilane)stride;
+        total.tag += starts & (ivec)(starts < 0);
+      }
+      if (__builtin_expect(targets < LANES, 0)) {
+        store_part(target, result, targets);
+        if (op == FOLD_WINNER) store_offsets(offsets, 1, total.tag, targets);
+        if (op == FOLD_WINNER)
+          state.alarm |=
+              (ivec)(total.value == splat(LOWEST)) & (ivec)(lane_numbers() < isplat(targets));
+        break;
+      }
+      store(target + at, result);
+      if (op == FOLD_WINNER) fold_store_winner(&state, offsets + at, total, isplat(-1));
+      if (at == targets - LANES) break;
     }
   }
   return !any(state.alarm);
 }
 
 static bool strides_attempt(fold_op op, const pk_tile *tile) {
-  return WITH_CONSTANT_FOLD(op, strides_fold, tile);
+  const pk_tile_axis *width = &tile->axes[2];
+  switch (width->step == 1 && width->stride > 1 ? width->window : 0) {
+    case 2: return WITH_CONSTANT_FOLD(op, strides_fold, 2, tile);
+    case 3: return WITH_CONSTANT_FOLD(op, strides_fold, 3, tile);
+    case 4: return WITH_CONSTANT_FOLD(op, strides_fold, 4, tile);
+    default: return WITH_CONSTANT_FOLD(op, strides_fold, 0, tile);
+  }
 }
 
 static bool strides_run(const pk_tile *tile) { return fold_run(tile, strides_attempt); }
@@ -85,7 +109,7 @@ static bool strides_run(const pk_tile *tile) { return fold_run(tile, strides_att
 static bool strides_suit(const pk_tile *tile) {
   const pk_tile_axis *width = &tile->axes[2];
   return fold_supports(tile) && line_is_whole_plane(tile) && width->regular &&
-         (width->step == 1 || tile->op != PK_WINNER) && width->window <= 4 * width->stride &&
+         (width->step == 1 || tile->op != PK_WINNER) && width->window <= 5 * width->stride &&
          width->stride <= STRIDES_MOST_TAPS &&
          (width->window - 1) * width->step < STRIDES_MOST_TAPS && width->target >= 8 * LANES;
 }

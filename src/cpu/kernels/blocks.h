@@ -1,0 +1,199 @@
+// The gradient of square max windows at stride 2, with vectors along the channels. A block of 2x2
+// cells loads each window that reaches it once, and rows are written from end to end.
+//
+// There is no code for borders. A window that does not exist repeats one that does, and is compared
+// with an offset that none has.
+#pragma once
+
+#include "cpu/kernels/gather.h"
+
+enum {
+  BLOCK_SIDE = 2,
+  BLOCK_CELLS = 4,
+  BLOCK_MOST_WINDOWS = 2,
+  BLOCK_MOST_SLICES = 3,
+  NO_OFFSET = -0x1000
+};
+
+typedef struct {
+  int taps;
+  bool deep;  // a cell's windows lie in several slices
+} block_form;
+
+// How many windows start before a block, along one axis, and still reach it.
+INLINE int block_lead(block_form form) { return (form.taps - 1) / BLOCK_SIDE; }
+
+// The windows around a block along one axis, of which the first is window `first`.
+typedef struct {
+  int64_t sources[BLOCK_MOST_WINDOWS];
+  ilane shifts[BLOCK_MOST_WINDOWS];  // what to add to a tap's number to get its part of an offset
+} block_windows;
+
+INLINE block_windows block_windows_from(const pk_tile_axis *axis, int64_t first, int count) {
+  block_windows found;
+  UNROLLED
+  for (int i = 0; i < count; i++) {
+    const int64_t source = found.sources[i] = pk_max(0, pk_min(first + i, axis->source - 1));
+    const int64_t skipped = axis->windows[source].first + axis->window_shift - axis->first_window -
+                            source * axis->stride;
+    found.shifts[i] = (ilane)(source == first + i ? -skipped : NO_OFFSET);
+  }
+  return found;
+}
+
+// A row of blocks.
+typedef struct {
+  const pk_tile *tile;
+  int64_t slices, slice_pitch, slice_offset_pitch;
+  ilane slice_offsets[BLOCK_MOST_SLICES];
+  const element *sources[BLOCK_MOST_WINDOWS];
+  const uint8_t *offsets[BLOCK_MOST_WINDOWS];
+  ilane row_shifts[BLOCK_MOST_WINDOWS];
+  element *targets[BLOCK_SIDE];  // NULL outside the tile
+} block_line;
+
+INLINE int block_tap(block_form form, int window, int cell) {
+  return cell - (window - block_lead(form)) * BLOCK_SIDE;
+}
+
+INLINE bool block_holds(block_form form, int window, int cell) {
+  return block_tap(form, window, cell) >= 0 && block_tap(form, window, cell) < form.taps;
+}
+
+// `count` blocks from the one where window `window` starts, which have their windows alike.
+INLINE void block_stretch(block_form form, const block_line *given, int64_t window, int64_t count) {
+  const block_line line = *given;
+  const pk_tile *tile = line.tile;
+  const pk_tile_axis *width = &tile->axes[2];
+  const int rows = block_lead(form) + 1, columns = block_lead(form) + 1;
+  const int cells = BLOCK_CELLS;
+  const block_windows around = block_windows_from(width, window - block_lead(form), columns);
+  const int64_t pixel = tile->source.pitch[PK_WIDTH], target_pixel = tile->target.pitch[PK_WIDTH];
+  const int64_t offset_pixel = tile->offsets.pitch[PK_WIDTH], last = tile->channels - LANES;
+
+  ivec wanted[BLOCK_MOST_WINDOWS * BLOCK_MOST_WINDOWS][BLOCK_CELLS];
+  UNROLLED
+  for (int n = 0; n < rows * columns; n++) {
+    UNROLLED
+    for (int c = 0; c < cells; c++) {
+      const int j = n / columns, i = n % columns, row = c / BLOCK_SIDE, column = c % BLOCK_SIDE;
+      if (!block_holds(form, j, row) || !block_holds(form, i, column)) continue;
+      wanted[n][c] = isplat((block_tap(form, j, row) + line.row_shifts[j]) * tile->axes[1].weight +
+                            block_tap(form, i, column) + around.shifts[i] +
+                            (form.deep ? 0 : line.slice_offsets[0]));
+    }
+  }
+  element *targets[BLOCK_CELLS];
+  UNROLLED
+  for (int c = 0; c < cells; c++) {
+    const int64_t column = width->first_window + window * BLOCK_SIDE + c % BLOCK_SIDE;
+    element *row = line.targets[c / BLOCK_SIDE];
+    targets[c] = row && column >= 0 && column < width->target ? row + column * target_pixel : NULL;
+  }
+  for (int64_t block = 0; block < count; block++) {
+    for (int64_t channel = 0;; channel = pk_min(channel + LANES, last)) {
+      vec totals[BLOCK_CELLS] = {{0}};
+      int64_t source = block * pixel + channel, offset = block * offset_pixel + channel;
+      for (int64_t d = 0; d < (form.deep ? line.slices : 1); d++) {
+        UNROLLED
+        for (int n = rows * columns - 1; n >= 0; n--) {  // the last window holds every cell
+          const int j = n / columns, i = n % columns;
+          const vec gradient = load_once(line.sources[j] + source + around.sources[i] * pixel);
+          ivec winner =
+              load_byte_offsets(line.offsets[j] + offset + around.sources[i] * offset_pixel);
+          if (form.deep) winner -= line.slice_offsets[d];
+          UNROLLED
+          for (int c = 0; c < cells; c++) {
+            if (!block_holds(form, j, c / BLOCK_SIDE) || !block_holds(form, i, c % BLOCK_SIDE))
+              continue;
+            const vec won = keep((ivec)(winner == wanted[n][c]), gradient);
+            totals[c] = form.deep || n < rows * columns - 1 ? totals[c] + won : won;
+          }
+        }
+        source += line.slice_pitch, offset += line.slice_offset_pitch;
+      }
+      const int64_t target = block * BLOCK_SIDE * target_pixel + channel;
+      UNROLLED
+      for (int c = 0; c < cells; c++) {
+        keep_in_register(&totals[c]);
+        if (targets[c]) store(targets[c] + target, totals[c]);
+      }
+      if (channel == last) break;
+    }
+  }
+}
+
+// Blocks are alike from the first whose windows all exist whole, to the last that is whole itself.
+INLINE void block_row(block_form form, const block_line *line) {
+  const pk_tile_axis *width = &line->tile->axes[2];
+  const int64_t end = pk_ceil_div(width->target - width->first_window, BLOCK_SIDE);
+  const int64_t whole =
+      pk_min(width->source, pk_floor_div(width->target - width->first_window, BLOCK_SIDE));
+  for (int64_t window = pk_floor_div(-width->first_window, BLOCK_SIDE), count; window < end;
+       window += count) {
+    const int64_t earliest = window - block_lead(form);
+    const bool is_inner = earliest >= 0 && window < whole &&
+                          width->first_window + window * BLOCK_SIDE >= 0 &&
+                          block_windows_from(width, earliest, 1).shifts[0] == 0;
+    count = is_inner ? whole - window : 1;
+    block_stretch(form, line, window, count);
+  }
+}
+
+typedef void (*block_function)(const block_line *line);
+static void block_2_by_2(const block_line *line) { block_row((block_form){2, false}, line); }
+static void block_3_by_2(const block_line *line) { block_row((block_form){3, false}, line); }
+static void block_deep_3_by_2(const block_line *line) { block_row((block_form){3, true}, line); }
+
+static block_function block_function_for(const pk_tile *tile) {
+  const bool deep = tile->axes[0].most_taps > 1;
+  if (tile->axes[2].window == 3) return deep ? block_deep_3_by_2 : block_3_by_2;
+  return tile->axes[2].window == 2 && !deep ? block_2_by_2 : NULL;
+}
+
+static bool blocks_run(const pk_tile *tile) {
+  const pk_tile_axis *depth = &tile->axes[0], *height = &tile->axes[1];
+  const block_function function = block_function_for(tile);
+  const int64_t stride = height->stride, lead = (height->window - 1) / stride;
+  block_line line = {.tile = tile,
+                     .slice_pitch = depth->step * tile->source.pitch[PK_DEPTH],
+                     .slice_offset_pitch = depth->step * tile->offsets.pitch[PK_DEPTH]};
+  for (int64_t plane = 0; plane < tile->planes; plane++) {
+    for (int64_t d = 0; d < depth->target; d++) {
+      const pk_span slices = depth->spans[d];
+      line.slices = slices.count;
+      line.slice_offsets[0] = NO_OFFSET;
+      for (int64_t i = 0; i < slices.count; i++)
+        line.slice_offsets[i] =
+            (ilane)(gather_tap(depth, slices.first + i * depth->step, d) * depth->weight);
+      for (int64_t window = pk_floor_div(-height->first_window, stride);
+           height->first_window + window * stride < height->target; window++) {
+        const block_windows around = block_windows_from(height, window - lead, BLOCK_MOST_WINDOWS);
+        for (int j = 0; j < BLOCK_MOST_WINDOWS; j++) {
+          line.sources[j] =
+              pk_view_at(&tile->source, ELEMENT_BYTES, plane, slices.first, around.sources[j]);
+          line.offsets[j] = pk_view_at(&tile->offsets, 1, plane, slices.first, around.sources[j]);
+          line.row_shifts[j] = around.shifts[j];
+        }
+        for (int r = 0; r < BLOCK_SIDE; r++) {
+          const int64_t row = height->first_window + window * stride + r;
+          line.targets[r] = row >= 0 && row < height->target
+                                ? pk_view_at(&tile->target, ELEMENT_BYTES, plane, d, row)
+                                : NULL;
+        }
+        function(&line);
+      }
+    }
+  }
+  return true;
+}
+
+static bool blocks_suit(const pk_tile *tile) {
+  const pk_tile_axis *height = &tile->axes[1], *width = &tile->axes[2];
+  return tile->op == PK_ROUTE && tile->channels >= LANES && tile->offset_format.bytes == 1 &&
+         height->spreads && width->spreads && height->window == width->window &&
+         height->stride == BLOCK_SIDE && width->stride == BLOCK_SIDE &&
+         tile->axes[0].most_taps <= BLOCK_MOST_SLICES && block_function_for(tile);
+}
+
+static const pk_kernel BLOCKS_OF_CELLS = {"blocks", blocks_suit, NULL, blocks_run, PK_ROLLING};
