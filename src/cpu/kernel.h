@@ -20,7 +20,8 @@ typedef struct {
   int64_t step;          // between the taps of a span
   int64_t period;        // spans this many targets apart lie on the same lattice, in order
   int64_t most_taps;
-  int64_t cycle;  // spans this many targets apart are likely to be alike
+  int64_t cycle;     // spans this many targets apart are likely to be alike
+  pk_span interior;  // targets that no border touches, and that are alike a cycle apart
   // Backward: whether source s has the window of adjacent targets that starts at first_window +
   // s * stride, and every window has a real cell.
   bool spreads;
@@ -62,9 +63,10 @@ typedef struct {
   // there is at least a vector of channels.
   pk_view source, target;
   bool flat;
-  bool vast;          // offsets, or distances in x, may need more than 32 bits
-  bool target_dense;  // the target is one block of memory, and so are its offsets
-  pk_view offsets;    // of the target for PK_WINNER, of the source for PK_ROUTE
+  bool outgrows_cache;  // the run does, so its target will not be found there afterwards
+  bool vast;            // offsets, or distances in x, may need more than 32 bits
+  bool target_dense;    // the target is one block of memory, and so are its offsets
+  pk_view offsets;      // of the target for PK_WINNER, of the source for PK_ROUTE
   pk_offset_format offset_format;
   const char *source_keys, *target_keys;  // for PK_MATCH; laid out as the source and the target
   // Memory around the source that may be read, though not used; NULL if there is none.
@@ -78,10 +80,11 @@ typedef struct {
 } pk_tile;
 
 typedef enum {
-  PK_STREAMING,  // goes straight from source to target, so tiles may be large
-  PK_ROLLING,    // streams rows in pairs, and gains from a tile that continues the last
-  PK_GENERAL,    // takes every tile, by way of scratch that should stay in cache
-  PK_SPANLESS    // streams, and looks at no span of its targets, and at one divisor
+  PK_STREAMING,      // goes straight from source to target, so tiles may be large
+  PK_ROLLING,        // streams rows in pairs, and gains from a tile that continues the last
+  PK_ACROSS_PLANES,  // streams, and wants its planes in whole vectors
+  PK_GENERAL,        // takes every tile, by way of scratch that should stay in cache
+  PK_SPANLESS        // streams, and looks at no span of its targets, and at one divisor
 } pk_kernel_style;
 
 // `suits` and `scratch_bytes` are given a tile of the greatest sizes, without tables or data.

@@ -7,6 +7,8 @@
 
 // A window with more cells than this is staged in pieces.
 enum { PIECE_CELLS = (1 << 15) / PK_TILE_SHRINK };
+// About what one core can reach of the last cache, on a large processor.
+enum { LAST_CACHE_BYTES = (32 << 20) / PK_TILE_SHRINK / PK_TILE_SHRINK };
 
 void pk_side_sizes(const pk_problem *problem, bool of_x, int64_t size[PK_DIMS]) {
   for (int d = 0; d < PK_DIMS; d++)
@@ -67,6 +69,12 @@ static bool is_vast(const pk_problem *problem) {
   for (int d = 0; d < PK_DIMS; d++)
     distance += fmax(1, fabs((double)problem->dims[d].x_pitch)) * (double)problem->dims[d].x_size;
   return problem->offsets.bytes == 8 || distance > 0x1p30;
+}
+
+static bool outgrows_cache(const pk_problem *problem) {
+  const double cells = (double)poolkit_tensor_count(&problem->input) +
+                       (double)poolkit_tensor_count(&problem->output);
+  return cells * (double)poolkit_dtype_size(problem->input.dtype) > LAST_CACHE_BYTES;
 }
 
 // Describes the route's whole job as one tile, for kernels to judge.
@@ -190,6 +198,7 @@ static void plan_forward(pk_cpu_plan *plan, pk_route_id id, pk_op op) {
   if (route->finishes || plan->backward_reads_x || side_needs_copy(plan, route->type, false)) {
     route->target = reserve(plan, targets, size);
   }
+  route->shape.outgrows_cache = outgrows_cache(problem) && !route->target;
   if (route->finishes) {
     route->results = reserve(plan, targets, plan->in_limbs ? sizeof(pk_int128) : sizeof(double));
     route->slopes = reserve(plan, targets, sizeof(double));
@@ -267,6 +276,7 @@ static void plan_backward(pk_cpu_plan *plan) {
   if (route->stages) route->staged = reserve(plan, sources, size);
   if (route->stages || side_needs_copy(plan, route->type, true))
     route->target = reserve(plan, targets, size);
+  route->shape.outgrows_cache = outgrows_cache(problem) && !route->target;
   if (route->finishes) route->slopes = reserve(plan, sources, size);
   if (route->finishes || matches) {
     route->results = reserve(plan, sources, size);

@@ -84,15 +84,24 @@ static table table_in_slot(const pk_worker *worker, const pk_route *route, int a
   return t;
 }
 
-static bool is_interior(const pk_axis *axis, bool transposed, int64_t begin, int64_t size) {
-  if (axis->adaptive) return false;
-  const int64_t last = begin + size - 1;
-  if (!transposed) {
-    return pk_window_start(axis, begin) >= 0 &&
-           pk_window_start(axis, last) + pk_extent(axis) <= pk_axis_end(axis);
-  }
-  return begin + axis->pad_before >= pk_extent(axis) - 1 && last < pk_axis_end(axis) &&
-         last < pk_window_start(axis, axis->output);
+// The targets that no border touches. Each has the span of the one a stride before, moved along.
+static pk_span interior_of(const pk_axis *axis, bool transposed) {
+  if (axis->adaptive) return (pk_span){0, 0};
+  const int64_t begin = transposed ? pk_extent(axis) - 1 - axis->pad_before
+                                   : pk_ceil_div(axis->pad_before, axis->stride);
+  const int64_t end =
+      transposed
+          ? pk_min(pk_axis_end(axis),
+                   pk_window_start(axis, axis->output - 1) + pk_min(axis->stride, axis->input))
+          : pk_floor_div(pk_axis_end(axis) - pk_extent(axis) + axis->pad_before, axis->stride) + 1;
+  return (pk_span){begin, pk_max(0, end - begin)};
+}
+
+// The part of them that lies in a stretch of targets, counted from its start.
+static pk_span interior_within(const pk_axis *axis, bool transposed, int64_t begin, int64_t size) {
+  const pk_span all = interior_of(axis, transposed);
+  const int64_t first = pk_max(all.first, begin), end = pk_min(all.first + all.count, begin + size);
+  return first < end ? (pk_span){first - begin, end - first} : (pk_span){0, 0};
 }
 
 // The windows whose extent meets some cells, without looking at each cell.
@@ -115,8 +124,13 @@ static void bound_readers(const pk_axis *axis, pk_table_key *key) {
 static void fill_spans(const pk_route *route, const pk_axis *given, int64_t step, pk_span *spans,
                        pk_table_key *key) {
   const pk_axis axis = *given;
+  const int64_t cycle = route->transposed ? pk_min(axis.stride, key->size) : 1,
+                move = route->transposed ? 1 : axis.stride;
+  // Only the borders and the interior's first and last cycles need the geometry.
+  const int64_t copied = key->interior.first + cycle;
+  const int64_t resumed = pk_max(copied, key->interior.first + key->interior.count - cycle);
   int64_t first = INT64_MAX, end = 0;
-  for (int64_t i = 0; i < key->size; i++) {
+  for (int64_t i = 0; i < key->size; i = i + 1 == copied ? resumed : i + 1) {
     const pk_span span = route->transposed ? pk_reader_span(&axis, key->begin + i)
                                            : pk_window_span(&axis, key->begin + i);
     spans[i] = span;
@@ -126,7 +140,14 @@ static void fill_spans(const pk_route *route, const pk_axis *given, int64_t step
   }
   key->source_begin = pk_min(first, end);
   key->sources = end - key->source_begin;
-  for (int64_t i = 0; i < key->size; i++) spans[i].first -= spans[i].count ? key->source_begin : 0;
+  for (int64_t i = 0; i < key->size; i = i + 1 == copied ? resumed : i + 1)
+    spans[i].first -= spans[i].count ? key->source_begin : 0;
+  for (int64_t phase = copied - cycle; phase < copied && resumed > copied; phase++) {
+    pk_span span = spans[phase];
+    const int64_t by = span.count ? move : 0;
+    for (int64_t i = phase + cycle; i < resumed; i += cycle)
+      spans[i] = (pk_span){span.first += by, span.count};
+  }
 }
 
 static void fill_table(const pk_problem *problem, const pk_route *route, int a, table t,
@@ -140,17 +161,20 @@ static void fill_table(const pk_problem *problem, const pk_route *route, int a, 
     fill_spans(route, axis, route->shape.axes[a].step, t.spans, key);
   }
   const double fixed = a == 0 ? rules->fixed_divisor : 1;
-  double divisor = 1;
-  for (int64_t i = 0; i < entries + SPARE_DIVISORS; i++) {
-    // Backward, all windows have the same divisor; forward, all those with every tap do.
-    const bool changes =
-        i == 0 || (!route->transposed && i < entries &&
-                   (t.spans[i].count != axis->window || t.spans[i - 1].count != axis->window));
-    if (route->divides && changes) {
-      divisor = fixed * pk_axis_divisor(rules, axis, route->transposed ? 0 : key->begin + i);
+  // Backward, all windows have the same divisor; forward, all those in the interior do.
+  for (int64_t i = 0, end; i < entries; i = end) {
+    end = route->transposed || !route->divides ? entries
+          : i == key->interior.first           ? i + pk_max(1, key->interior.count)
+                                               : i + 1;
+    if (end >= entries) end = entries + SPARE_DIVISORS;
+    const double divisor =
+        route->divides
+            ? fixed * pk_axis_divisor(rules, axis, route->transposed ? 0 : key->begin + i)
+            : 1;
+    for (int64_t j = i; j < end; j++) {
+      t.divisors[j] = divisor;
+      t.float_divisors[j] = (float)divisor;
     }
-    t.divisors[i] = divisor;
-    t.float_divisors[i] = (float)divisor;
   }
   for (int64_t i = 0; t.facts && i < entries; i++) {
     t.facts[i] = pk_axis_facts(rules, axis, key->begin + i);
@@ -162,7 +186,7 @@ static void place_axis(pk_worker *worker, pk_route_id id, int a, pk_placed_tile 
   const pk_axis *axis = &worker->plan->problem->axes[a];
   const int64_t begin = placed->target.begin[PK_DEPTH + a],
                 size = placed->target.size[PK_DEPTH + a];
-  const bool interior = is_interior(axis, route->transposed, begin, size);
+  const pk_span interior = interior_within(axis, route->transposed, begin, size);
   pk_table_cache *cache = &worker->caches[id];
   const int slots = route->table_slots[a], filled = cache->made[a] < slots ? cache->made[a] : slots;
   int slot = 0;
@@ -172,7 +196,10 @@ static void place_axis(pk_worker *worker, pk_route_id id, int a, pk_placed_tile 
     moved = begin - key->begin;
     if (key->size != size) continue;
     if (moved == 0) break;
-    if (interior && key->interior && (!route->transposed || moved % axis->stride == 0)) break;
+    // A stretch that no border touches serves other such stretches too.
+    if (interior.count == size && key->interior.count == size &&
+        (!route->transposed || moved % axis->stride == 0))
+      break;
   }
   placed->tile.repeats &= slot < filled && slot == cache->last_slot[a];
   if (slot == filled) {
@@ -196,6 +223,7 @@ static void place_axis(pk_worker *worker, pk_route_id id, int a, pk_placed_tile 
   shape->source = key->sources;
   shape->target = size;
   shape->spans = t.spans;
+  shape->interior = interior;
   if (route->transposed) shape->first_window = pk_window_start(axis, source_begin) - begin;
   shape->divisors = t.divisors;
   shape->float_divisors = t.float_divisors;

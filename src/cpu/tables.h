@@ -6,7 +6,7 @@
 typedef struct {
   int64_t begin, size;            // the targets that the table was made for
   int64_t source_begin, sources;  // the source cells that they draw on
-  bool interior;                  // no border touches them, so it serves other such stretches too
+  pk_span interior;               // those of the targets that no border touches
 } pk_table_key;
 
 typedef struct {

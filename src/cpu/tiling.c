@@ -79,7 +79,7 @@ void pk_shape_tiles(const pk_cpu_plan *plan, pk_route *route, bool recomputes) {
 
   // Every type's kernels must find a full vector of channels in every tile, if the tensor has one.
   route->least_channels = pk_max(lanes, plan->isa->sets[POOLKIT_FLOAT32]->lanes);
-  grain[PK_PLANE] = least[PK_PLANE] = 1;
+  grain[PK_PLANE] = least[PK_PLANE] = style == PK_ACROSS_PLANES ? 4 * lanes : 1;
   grain[PK_CHANNEL] = least[PK_CHANNEL] = 4 * route->least_channels;
   int folded = -1;
   for (int a = PK_AXES - 1; a >= 0; a--) {
@@ -104,6 +104,9 @@ void pk_shape_tiles(const pk_cpu_plan *plan, pk_route *route, bool recomputes) {
   }
 
   const double budget = streams ? STREAMED_BYTES : CACHED_BYTES;
+  if (style == PK_ACROSS_PLANES) {
+    for (int d = PK_DEPTH; d < PK_DIMS; d++) least[d] = tile[d];
+  }
   const bool turns = whole[PK_CHANNEL] < lanes && !route->piece_taps[0] &&
                      (style == PK_GENERAL || route->shape.op == PK_MATCH);
   for (int d = 0; d < PK_DIMS; d++) {

@@ -5,9 +5,6 @@
 
 #include "cpu/kernels/stretches.h"
 
-// Beyond about this many readers a cell, or cells a window, scattering the gradient is less work.
-enum { GATHER_MOST_READERS = 27 };
-
 // Which tap of the window of `source` the target is, along one axis.
 INLINE int64_t gather_tap(const pk_tile_axis *axis, int64_t source, int64_t target) {
   return pk_floor_div(target - axis->window_shift - axis->windows[source].first, axis->dilation);
@@ -148,14 +145,21 @@ static bool gather_run(const pk_tile *tile) {
   return true;
 }
 
+// Weighs this kernel against scatter, in rough cycles for a vector of channels.
+static bool gather_is_cheaper(const pk_tile *tile) {
+  double sources = 1, targets = 1;
+  for (int a = 0; a < PK_AXES; a++) {
+    sources *= (double)tile->axes[a].source;
+    targets *= (double)tile->axes[a].target;
+  }
+  const double taps = (double)pk_tile_taps(tile);
+  const double set_up = tile->axes[2].dilation > 1 ? 10 : tile->channels < 2 * LANES ? 5 : 2;
+  return targets * (set_up + 1.5 * taps) < 45 * sources;
+}
+
 static bool gather_suits(const pk_tile *tile) {
-  return tile->op == PK_MATCH ||
-         (tile->op == PK_ROUTE && tile->channels >= LANES && tile->offset_format.bytes == 1 &&
-          pk_tile_taps(tile) <= GATHER_MOST_READERS &&
-          2 * GATHER_MOST_READERS * tile->axes[0].source * tile->axes[1].source *
-                  tile->axes[2].source >
-              pk_tile_taps(tile) * tile->axes[0].target * tile->axes[1].target *
-                  tile->axes[2].target);
+  return tile->op == PK_MATCH || (tile->op == PK_ROUTE && tile->channels >= LANES &&
+                                  tile->offset_format.bytes == 1 && gather_is_cheaper(tile));
 }
 
 static size_t gather_scratch_bytes(const pk_tile *tile) {

@@ -49,6 +49,7 @@ typedef struct {
   cell *carry;  // one for each vector of the run
   const char *readable_end;
   int64_t prefetch_bytes;
+  bool is_only_sum;  // no other axis adds to the error
 } pass;
 
 typedef struct {
@@ -162,6 +163,14 @@ INLINE void pass_load(pass_form form, pass_rules *rules, const pass *p, int64_t 
   }
 }
 
+enum { PASS_SUM_CHUNK = 8 };
+
+// The most additions in a row that PASS_SUM makes along an axis.
+static inline int64_t pass_chain(const pk_tile_axis *axis) {
+  const int64_t taps = axis->most_taps;
+  return pk_axis_sweeps(axis) ? taps : pk_min(taps, PASS_SUM_CHUNK + (taps - 1) / PASS_SUM_CHUNK);
+}
+
 // Taps [begin, end) of a span of `count`. Long spans go in chunks, so that few streams are open
 // at once, and so that float32 chains stay short.
 typedef struct {
@@ -237,7 +246,13 @@ INLINE pass_form pass_rest(pass_form form, int vectors, int64_t left) {
 
 INLINE void pass_one_by_one(pass_form form, pass_rules *rules, const pass *p, int64_t source,
                             lane *target) {
-  const int64_t most = form.op == PASS_WIDE_SUM ? 8 : 16, run = p->run;
+  // A wide sum's chunks cost more, and short runs that lie end to end are one stream anyway.
+  const bool is_short =
+      form.op == PASS_WIDE_SUM && p->run <= 256 && p->source_pitch == p->run && p->is_only_sum;
+  const int64_t most = form.op < PASS_SUM || form.op == PASS_WINNER ? 16
+                       : is_short                                   ? 24
+                                                                    : PASS_SUM_CHUNK,
+                run = p->run;
   for (int64_t t = 0; t < p->axis->target; t++, target += p->target_pitch) {
     const pk_span span = p->axis->spans[t];
     const int64_t from = source + span.first * p->source_pitch;
@@ -380,10 +395,10 @@ INLINE void pass_loops(pass_op op, bool from_input, pass_rules *shared_rules, co
   // Hardware follows few streams, and a pass has one for each tap. Short runs usually lie end to
   // end, so there the way ahead leads through many of them.
   const int64_t run_bytes = p.run * ELEMENT_BYTES;
-  p.prefetch_bytes = run_bytes > 1024 || (run_bytes > 256 && p.source_pitch != p.run)
-                         ? 256
-                         : pk_max(8192, 16 * run_bytes);
   const bool sweeps = pk_axis_sweeps(&axis);
+  const bool is_long = run_bytes > 1024 || (run_bytes > 256 && p.source_pitch != p.run);
+  p.prefetch_bytes =
+      is_long ? (sweeps || run_bytes <= 1024 ? 256 : 0) : pk_max(4096, 8 * run_bytes);
   const pass_loop *loops = given->loops;
   for (int64_t i = 0; i < loops[0].count; i++) {
     for (int64_t j = 0; j < loops[1].count; j++) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/kernels/fold.h"
+#include "cpu/kernels/streaming.h"
 #include "cpu/kernels/stretches.h"
 
 enum {
@@ -47,28 +48,28 @@ INLINE void update_taps(const pk_tile *tile, tap_list *list, int64_t depths, int
 }
 
 // Reduces `count` taps from each of several places.
-INLINE void pixel_reduce(fold_op op, int vectors, fold_state *state, const tap_list *list,
-                         int64_t count, const element *const *from, cell *totals) {
+INLINE void pixel_reduce(fold_op op, fold_state *state, const tap_list *list, int64_t count,
+                         const element *const *from, cell *totals) {
   vec taps[GROUP];
   if (__builtin_expect(count == 0, 0)) {
     UNROLLED
-    for (int v = 0; v < vectors; v++) totals[v] = fold_identity(op);
+    for (int v = 0; v < GROUP; v++) totals[v] = fold_identity(op);
     return;
   }
   UNROLLED
-  for (int v = 0; v < vectors; v++) {
+  for (int v = 0; v < GROUP; v++) {
     taps[v] = fold_load(op, state, from[v]);
     totals[v] = fold_tap(op, taps[v]);
   }
-  fold_watch(op, state, taps, vectors);
+  fold_watch(op, state, taps, GROUP);
 
   for (int64_t t = 1; t < count; t++) {
     UNROLLED
-    for (int v = 0; v < vectors; v++) {
+    for (int v = 0; v < GROUP; v++) {
       taps[v] = fold_load(op, state, from[v] + list->places[t]);
       totals[v] = fold_add(op, totals[v], taps[v], isplat(list->offsets[t]));
     }
-    fold_watch(op, state, taps, vectors);
+    fold_watch(op, state, taps, GROUP);
   }
 }
 
@@ -82,6 +83,7 @@ typedef struct {
   int64_t source_pitch, target_pitch, offset_pitch;
   vec divisor;
   bool multiplies;  // `divisor` is the reciprocal of a power of two, which is exact and far cheaper
+  bool streams;
   const char *target_ahead;  // the next line, if this one is written in phases; else NULL
 } pixel_stretch;
 
@@ -93,18 +95,27 @@ INLINE void pixel_group(int given_op, void *given_stretch, vector_group group) {
   cell totals[GROUP];
   UNROLLED
   for (int v = 0; v < GROUP; v++) from[v] = s->source + group_place(group, v, s->source_pitch);
-  pixel_reduce(op, GROUP, &s->state, s->list, count, from, totals);
+  pixel_reduce(op, &s->state, s->list, count, from, totals);
   if (op == FOLD_SUM && s->target_ahead) prefetch_next(&s->target_ahead, GROUP * LANES);
+  vec results[GROUP];
   if (op == FOLD_SUM && s->multiplies) {
     UNROLLED
+    for (int v = 0; v < GROUP; v++) results[v] = totals[v].value * s->divisor;
+  } else {
+    UNROLLED
+    for (int v = 0; v < GROUP; v++) results[v] = fold_result(op, &s->state, totals[v], s->divisor);
+  }
+  if (group.kind == GROUP_OF_CHANNELS && s->streams) {
+    UNROLLED
     for (int v = 0; v < GROUP; v++)
-      store(s->target + group_place(group, v, s->target_pitch), totals[v].value * s->divisor);
-    return;
+      store_streaming(s->target + group_place(group, v, s->target_pitch), (i32v)results[v]);
+  } else {
+    UNROLLED
+    for (int v = 0; v < GROUP; v++)
+      fold_store(op, s->target + group_place(group, v, s->target_pitch), results[v]);
   }
   UNROLLED
   for (int v = 0; v < GROUP; v++) {
-    fold_store(op, s->target + group_place(group, v, s->target_pitch),
-               fold_result(op, &s->state, totals[v], s->divisor));
     if (op != FOLD_WINNER) continue;
     uint8_t *offsets = s->offsets + group_place(group, v, s->offset_pitch);
     if (__builtin_expect(count == 0, 0)) {
@@ -113,6 +124,49 @@ INLINE void pixel_group(int given_op, void *given_stretch, vector_group group) {
       fold_store_winner(&s->state, offsets, totals[v], isplat(-1));
     }
   }
+}
+
+// With fewer channels than lanes, vectors run on into the next columns. This is for a column where
+// that would leave the arrays.
+static __attribute__((noinline)) void pixel_at_end(fold_op op, pixel_stretch *s, int64_t column,
+                                                   int64_t channels) {
+  cell total = fold_identity(op);
+  for (int64_t t = 0; t < s->list->count; t++) {
+    vec tap = load_part(s->source + column * s->source_pitch + s->list->places[t], channels);
+    if (op != FOLD_SUM) tap = flipped(tap, s->state.flip);
+    fold_watch(op, &s->state, &tap, 1);
+    total = fold_add(op, total, tap, isplat(s->list->offsets[t]));
+  }
+
+  const vec result =
+      s->multiplies ? total.value * s->divisor : fold_result(op, &s->state, total, s->divisor);
+  store_part(s->target + column * s->target_pitch, result, channels);
+  if (op != FOLD_WINNER) return;
+  s->state.alarm |= (ivec)(total.value == splat(LOWEST));
+  store_offsets(s->offsets + column * s->offset_pitch, 1, total.tag, channels);
+}
+
+// How many columns of a stretch have a vector's room after them, in both their rows.
+static int64_t pixel_roomy_columns(const pk_tile *tile, const stretch *s) {
+  const pk_tile_axis *width = &tile->axes[2];
+  const pk_span span = width->spans[s->column];
+  const int64_t room = pk_ceil_div(LANES, tile->channels),
+                last_tap = span.first + (span.count - 1) * width->step;
+  int64_t count = pk_max(0, pk_min(s->count, width->target - room - s->column + 1));
+  while (count > 0 && last_tap + (count - 1) * s->source_step + room > width->source) count--;
+  return count;
+}
+
+static bool pixel_line_has_room(const pk_tile *tile, line_place line) {
+  const pk_tile_axis *axes = tile->axes;
+  const char *end = pk_view_at(
+      &tile->source, ELEMENT_BYTES, line.plane, axes[0].source - 1,
+      axes[1].spans[line.row].first + (axes[1].spans[line.row].count - 1) * axes[1].step);
+  const int64_t later_lines =
+      ((tile->planes - line.plane) * axes[0].target - line.depth) * axes[1].target - line.row - 1;
+  return tile->target_dense && later_lines * axes[2].target * tile->channels >= LANES &&
+         tile->readable_end &&
+         tile->readable_end - end >= (axes[2].source * tile->channels + LANES) * ELEMENT_BYTES;
 }
 
 INLINE bool is_power_of_two(double value) {
@@ -129,6 +183,7 @@ INLINE bool pixels_fold(fold_op op, const pk_tile *tile, const stretch *stretche
   const int64_t offset_pitch = tile->offsets.pitch[PK_WIDTH];
 
   pixel_stretch s = {.state = fold_start(tile),
+                     .streams = target_streams(tile) && tile->channels % (GROUP * LANES) == 0,
                      .target_pitch = width->cycle * target_pitch,
                      .offset_pitch = width->cycle * offset_pitch};
   for (line_place line = {0}; line.plane < tile->planes && !any(s.state.alarm);
@@ -139,7 +194,9 @@ INLINE bool pixels_fold(fold_op op, const pk_tile *tile, const stretch *stretche
     const int64_t depths = tile->axes[0].spans[line.depth].count,
                   rows = tile->axes[1].spans[line.row].count;
     const lane divisor = line_divisor(tile, line);
-    if (width->cycle > 1) s.target_ahead = (const char *)(target + tile->target.pitch[PK_HEIGHT]);
+    const bool has_room = tile->channels >= LANES || pixel_line_has_room(tile, line);
+    if (width->cycle > 1 && !s.streams)
+      s.target_ahead = (const char *)(target + tile->target.pitch[PK_HEIGHT]);
     for (const stretch *next = stretches; next->count > 0; next++) {
       const pk_span span = width->spans[next->column];
       tap_list *list = &lists[(span.count + PIXEL_LISTS / 2 * rows) & (PIXEL_LISTS - 1)];
@@ -153,10 +210,19 @@ INLINE bool pixels_fold(fold_op op, const pk_tile *tile, const stretch *stretche
       s.divisor = splat(divisor * divisors_of(width)[next->column]);
       s.multiplies = op == FOLD_SUM && is_power_of_two((double)s.divisor[0]);
       if (s.multiplies) s.divisor = 1 / s.divisor;
-      const stretch_runs runs = runs_of_stretch(tile, next, op == FOLD_WINNER);
-      visit_groups(pixel_group, op, &s, runs.length, runs.count);
+      stretch roomy = *next;
+      if (!has_room) roomy.count = pixel_roomy_columns(tile, next);
+      const stretch_runs runs = runs_of_stretch(tile, &roomy, op == FOLD_WINNER);
+      if (roomy.count > 0)
+        visit_groups(pixel_group, op, &s, pk_max(runs.length, LANES), runs.count);
+      for (int64_t column = roomy.count; column < next->count; column++) {
+        pixel_stretch end = s;
+        pixel_at_end(op, &end, column, tile->channels);
+        s.state.alarm = end.state.alarm;
+      }
     }
   }
+  if (s.streams) finish_streaming();
   return !any(s.state.alarm);
 }
 
@@ -175,10 +241,19 @@ static size_t pixels_scratch_bytes(const pk_tile *tile) {
 static bool pixels_suit(const pk_tile *tile) {
   const int64_t taps = pk_tile_taps(tile);
   const bool overlaps = pk_axis_sweeps(&tile->axes[2]) || pk_axis_sweeps(&tile->axes[1]);
-  return fold_supports(tile) && tile->channels >= LANES &&
-         taps <= (tile->op == PK_WINNER ? (overlaps ? PIXEL_MOST_SUMMED : PIXEL_MOST_TAPS)
-                  : overlaps            ? PIXEL_MOST_OVERLAPPED
-                                        : PIXEL_MOST_SUMMED);
+  // Fewer channels waste lanes, unless columns lie end to end.
+  const pk_tile_axis *width = &tile->axes[2];
+  const bool is_regular =
+      tile->axes[0].regular && tile->axes[1].regular && width->regular && width->target >= GROUP;
+  const bool fills_lanes =
+      tile->channels >= LANES ||
+      (is_regular &&
+       (width->stride == 1 ? taps <= 6 && width->target >= 16 * LANES
+                           : taps <= 9 && width->step == 1 && 2 * tile->channels > LANES));
+  const int64_t most = tile->op == PK_WINNER ? (overlaps ? PIXEL_MOST_SUMMED : PIXEL_MOST_TAPS)
+                       : overlaps            ? PIXEL_MOST_OVERLAPPED
+                                             : PIXEL_MOST_SUMMED;
+  return fold_supports(tile) && fills_lanes && taps <= most;
 }
 
 static const pk_kernel PIXELS = {"pixels", pixels_suit, pixels_scratch_bytes, pixels_run,

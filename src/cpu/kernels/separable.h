@@ -89,6 +89,22 @@ INLINE void separable_emit(pk_op op, bool lane_divisors, const separable *s, con
   }
 }
 
+// Stores a flat line of at least a vector, whose last shifts are yet to be joined.
+INLINE void separable_emit_shifted(int shifts, pk_op op, const separable *s, reduced_lines line,
+                                   element *to, int64_t run, lane divisor) {
+  const lane *row_divisors = s->row_divisors;
+  const ivec flip = s->rules.flip;
+  for (int64_t next = 0; next < run; next += LANES) {
+    const int64_t at = pk_min(next, run - LANES);
+    vec value = width_join_shifts(op == PK_SUM ? PASS_SUM : PASS_MAX, shifts, line.first + at,
+                                  line.shift_pitch);
+    if (op == PK_SUM && line.extra) value += load_lanes(line.extra + at);
+    value = op == PK_SUM ? value / (load_lanes(row_divisors + at) * divisor) : flipped(value, flip);
+
+    fold_store(op == PK_SUM ? FOLD_SUM : FOLD_MAX, to + at, value);
+  }
+}
+
 // Moves `count` lines to the target, from `line` on. `left` lines of the tile remain.
 INLINE void separable_finish(pk_op op, const separable *s, reduced_lines lines, int64_t count,
                              line_place *next_line, int64_t left) {
@@ -101,7 +117,11 @@ INLINE void separable_finish(pk_op op, const separable *s, reduced_lines lines, 
     element *to = line_in(&tile->target, ELEMENT_BYTES, line);
     char *offsets = op == PK_WINNER ? line_in(&tile->offsets, offset_bytes, line) : NULL;
     const lane divisor = op == PK_SUM ? line_divisor(tile, line) : 1;
-    if (channels >= LANES) {
+    if (op != PK_WINNER && lines.shifts > 0) {
+      const reduced_lines one = {from, 0, lines.shifts, lines.shift_pitch,
+                                 lines.extra ? lines.extra + i * lines.pitch : NULL};
+      WITH_CONSTANT_SHIFTS(lines.shifts, separable_emit_shifted, op, s, one, to, run, divisor);
+    } else if (channels >= LANES) {
       for (int64_t w = 0; w < pixels; w++) {
         separable_emit(
             op, false, s, from + w * channels, to + w * tile->target.pitch[PK_WIDTH],
@@ -129,6 +149,8 @@ static bool separable_attempt(pass_op op, const pk_tile *tile) {
                  .method = width_choose(tile),
                  .line_pitch = padded_pitch(width->source * tile->channels),
                  .cells = tile->source,
+                 .source_ahead = pk_view_at(&tile->source, ELEMENT_BYTES, tile->planes - 1,
+                                            tile->axes[0].source - 1, tile->axes[1].source),
                  .from_input = true};
   if (s.method == WIDTH_SHIFTED) {
     // At least a vector, for the padding of the line before to spill into.
@@ -137,7 +159,7 @@ static bool separable_attempt(pass_op op, const pk_tile *tile) {
   }
   const bool needs_lanes =
       s.method == WIDTH_SHIFTED || (s.method == WIDTH_TURNED && !width_turns_input(tile));
-  if (tile->axes[0].active) separable_outer_pass(&s, 0, s.scratch + s.at.after_depth);
+  if (tile->axes[0].active) separable_outer_pass(&s, 0, s.scratch);
   if (tile->axes[1].active || needs_lanes)
     separable_outer_pass(&s, 1, s.scratch + s.at.after_height + s.lead);
   if (op == PASS_SUM && tile->channels < LANES)
@@ -169,7 +191,8 @@ static bool separable_attempt(pass_op op, const pk_tile *tile) {
 static bool separable_run(const pk_tile *tile) {
   if (tile->op != PK_EXTREME)
     return separable_attempt(tile->op == PK_SUM ? PASS_SUM : PASS_WINNER, tile);
-  if (!*tile->expect_nan && separable_attempt(PASS_MAX, tile)) return true;
+  const bool is_hopeful = !*tile->expect_nan || !tile->contest.nan_propagates;
+  if (is_hopeful && separable_attempt(PASS_MAX, tile)) return true;
   *tile->expect_nan = true;
   return separable_attempt(PASS_MAX_NAN, tile);
 }

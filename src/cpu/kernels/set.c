@@ -25,6 +25,7 @@ const pk_kernel_set PK_SET_NAME = {LANES,
 #include "cpu/kernels/blocks.h"
 #include "cpu/kernels/divide.h"
 #include "cpu/kernels/fill.h"
+#include "cpu/kernels/planes.h"
 #include "cpu/kernels/plateaus.h"
 #include "cpu/kernels/scatter.h"
 #include "cpu/kernels/stamps.h"
@@ -32,7 +33,7 @@ const pk_kernel_set PK_SET_NAME = {LANES,
 
 const pk_kernel_set PK_SET_NAME = {
     LANES,
-    {&FILL, &STRIPS, &ROLLING, &PIXELS, &STRIDES, &RUNS, &STAMPS, &SPREAD, &PLATEAUS,
-     &BLOCKS_OF_CELLS, &GATHER, &SCATTER, &DIVIDE, &SEPARABLE}};
+    {&FILL, &STRIPS, &ROLLING, &STAMPS, &SPREAD, &PLATEAUS, &PIXELS, &STRIDES, &RUNS,
+     &BLOCKS_OF_CELLS, &GATHER, &SCATTER, &DIVIDE, &PLANES, &SEPARABLE}};
 #endif
 #endif

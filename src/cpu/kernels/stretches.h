@@ -19,6 +19,8 @@ static const stretch *list_stretches(const pk_tile *tile,
   const pk_tile_axis *width = &tile->axes[2];
   const pk_span *spans = width->spans;
   const int64_t cycle = width->cycle;
+  const int64_t interior_end = width->interior.first + width->interior.count;
+  const bool has_true_cycle = !tile->backward || cycle == width->stride;
   stretch *next = (stretch *)tile->scratch;
   if (tile->repeats) return next;
   for (int64_t phase = 0; phase < pk_min(cycle, width->target); phase++) {
@@ -26,11 +28,14 @@ static const stretch *list_stretches(const pk_tile *tile,
       const int64_t first = w;
       *next = (stretch){first, 1,
                         w + cycle < width->target ? spans[w + cycle].first - spans[w].first : 0};
-      for (w += cycle;
-           w < width->target && spans[w].count == spans[first].count &&
-           spans[w].first - spans[w - cycle].first == next->source_step && alike(tile, first, w);
-           w += cycle) {
-        next->count++;
+      for (w += cycle; w < width->target; w += cycle, next->count++) {
+        if (spans[w].count != spans[first].count ||
+            spans[w].first - spans[w - cycle].first != next->source_step || !alike(tile, first, w))
+          break;
+        if (w - cycle < width->interior.first || w >= interior_end || !has_true_cycle) continue;
+        const int64_t more = (interior_end - 1 - w) / cycle;
+        next->count += more;
+        w += more * cycle;
       }
     }
   }
@@ -52,6 +57,11 @@ INLINE stretch_runs runs_of_stretch(const pk_tile *tile, const stretch *s, bool 
                      (!has_offsets || tile->offsets.pitch[PK_WIDTH] == tile->channels);
   return joins ? (stretch_runs){1, s->count * tile->channels}
                : (stretch_runs){s->count, tile->channels};
+}
+
+INLINE stretch_runs runs_of_line(const pk_tile *tile, int64_t columns) {
+  return tile->flat ? (stretch_runs){1, columns * tile->channels}
+                    : (stretch_runs){columns, tile->channels};
 }
 
 // A number of vectors, and the step between them in each array.

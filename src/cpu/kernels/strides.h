@@ -63,7 +63,9 @@ INLINE bool strides_fold(fold_op op, int taps, const pk_tile *tile) {
     element *target = line_in(&tile->target, LANE_BYTES, line);
     uint8_t *offsets = op == FOLD_WINNER ? line_in(&tile->offsets, 1, line) : NULL;
     // The last vector overlaps the one before.
-    for (int64_t at = 0;; at = pk_min(at + LANES, targets - LANES)) {
+    for (int64_t next = 0; next < targets; next += LANES) {
+      const int64_t at = pk_min(next, pk_max(0, targets - LANES));
+
       const int64_t first = start + at * stride;
       const lane *from = source + first;
       lane padded[LANES * STRIDES_MOST_TAPS + 2 * LANES];
@@ -88,7 +90,6 @@ INLINE bool strides_fold(fold_op op, int taps, const pk_tile *tile) {
       }
       store(target + at, result);
       if (op == FOLD_WINNER) fold_store_winner(&state, offsets + at, total, isplat(-1));
-      if (at == targets - LANES) break;
     }
   }
   return !any(state.alarm);

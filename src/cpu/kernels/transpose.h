@@ -24,12 +24,14 @@ INLINE void transpose_squares(vec square[BLOCK_LANES]) {
 }
 
 // Between `line_count` lines, `pitch` apart, and their columns, each `line_count` long. The count
-// is a multiple of LANES, and columns are moved in whole blocks.
+// is a multiple of LANES, and columns are moved in whole blocks, the last of which overlaps the one
+// before.
 INLINE void transpose(bool to_columns, lane *lines, int64_t pitch, int64_t line_count,
                       lane *columns, int64_t column_count) {
   const int64_t block_pitch = BLOCK_LANES * pitch * LANE_BYTES;
   for (int64_t line = 0; line < line_count; line += LANES) {
-    for (int64_t column = 0; column < column_count; column += BLOCK_LANES) {
+    for (int64_t next = 0; next < column_count; next += BLOCK_LANES) {
+      const int64_t column = pk_min(next, pk_max(0, column_count - BLOCK_LANES));
       lane *in_lines = lines + line * pitch + column,
            *in_columns = columns + column * line_count + line;
       vec square[BLOCK_LANES];

@@ -80,3 +80,8 @@ INLINE i32v load_blocks(const char *from, int64_t pitch) {
 INLINE void store_blocks(char *to, int64_t pitch, i32v values) {
   _mm256_storeu2_m128i((void *)(to + pitch), (void *)to, (__m256i)values);
 }
+
+#define HAS_STREAMING_STORES
+
+INLINE void store_streaming(void *to, i32v values) { _mm256_stream_si256(to, (__m256i)values); }
+INLINE void finish_streaming(void) { _mm_sfence(); }
