@@ -84,10 +84,11 @@ static table table_in_slot(const pk_worker *worker, const pk_route *route, int a
   return t;
 }
 
-// The targets that no border touches. Each has the span of the one a stride before, moved along.
+// The targets that no border touches, nor, backward, the start of any of their windows. Each has
+// the span of the one a cycle before, moved along.
 static pk_span interior_of(const pk_axis *axis, bool transposed) {
   if (axis->adaptive) return (pk_span){0, 0};
-  const int64_t begin = transposed ? pk_extent(axis) - 1 - axis->pad_before
+  const int64_t begin = transposed ? pk_extent(axis) - 1 - pk_min(axis->pad_before, 0)
                                    : pk_ceil_div(axis->pad_before, axis->stride);
   const int64_t end =
       transposed

@@ -27,8 +27,20 @@ poolkit_status check_call(cudaError_t result, const char *action, poolkit_error 
 poolkit_status check_device(int device, poolkit_error *error) {
   int count;
   PK_TRY(poolkit_cuda_device_count(&count, error));
-  if (device < count) return POOLKIT_OK;
-  return PK_REFUSE(error, "device_index is %d, but the last CUDA device is %d", device, count - 1);
+  if (device >= count)
+    return PK_REFUSE(error, "device_index is %d, but the last CUDA device is %d", device,
+                     count - 1);
+  int major, minor;
+  const char *action = "read the device's compute capability";
+  PK_TRY(check_call(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device),
+                    action, error));
+  PK_TRY(check_call(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device),
+                    action, error));
+  if (10 * major + minor >= PK_OLDEST_ARCHITECTURE) return POOLKIT_OK;
+  return PK_REFUSE(error,
+                   "CUDA device %d is sm_%d%d, and this build starts at sm_%d; add it to "
+                   "CMAKE_CUDA_ARCHITECTURES",
+                   device, major, minor, PK_OLDEST_ARCHITECTURE);
 }
 
 poolkit_status check_memory(const void *pointer, const char *name, int device,

@@ -14,7 +14,7 @@ namespace pk {
 namespace {
 
 // No figure here comes from the device, so that every GPU adds in the same order.
-constexpr double USUAL_TILE_BYTES = 27 << 10;  // eight blocks share a multiprocessor
+constexpr double USUAL_TILE_BYTES = 27 << 10;  // seven blocks share a multiprocessor
 constexpr double LEAST_TILE_BYTES = 6 << 10, MOST_TILE_BYTES = 48 << 10;
 constexpr double ENOUGH_BLOCKS = 1024;
 

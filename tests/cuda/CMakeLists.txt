@@ -37,6 +37,7 @@ if(POOLKIT_CUDA)
   set(back_end poolkit::static)
 else()
   # Linked before the library, this displaces its refusing stand-in.
+    set(CMAKE_CUDA_ARCHITECTURES 80)
   add_cuda_units(emulated CXX)
   foreach(target ${emulated_targets})
     target_include_directories(${target} BEFORE PRIVATE emulated)

@@ -64,12 +64,13 @@ struct GeneralBase : FoldBase<int64_t> {
 struct General : GeneralBase {
   using GeneralBase::GeneralBase;
   static constexpr int64_t NO_WINNER = -1, NO_CELL = -2;
+  static constexpr double LOWEST = -HUGE_VAL;
   static constexpr bool MARKS_SOURCES = true;
 
   PK_DEVICE bool is_extreme() const { return pk_is_extreme(&job.problem.rules); }
   PK_DEVICE bool has_one_winner() const { return pk_has_one_winner(&job.problem.rules); }
   PK_DEVICE double turned(double value) const { return job.contest.minimum ? -value : value; }
-  PK_DEVICE State nothing() const { return is_extreme() ? State{-INFINITY, NO_CELL} : State{0, 0}; }
+  PK_DEVICE State nothing() const { return is_extreme() ? State{LOWEST, NO_CELL} : State{0, 0}; }
 
   PK_DEVICE int64_t source_mark(int axis, int64_t cell) const {
     return has_one_winner() && job.step.owns[axis] ? code_of(job.problem, axis, cell) : 0;
@@ -89,8 +90,8 @@ struct General : GeneralBase {
     if (!is_extreme()) return {value, 1};
     value = turned(value);
     const bool barred = is_nan(value) ? !job.contest.nan_propagates
-                                      : job.contest.infinity_never_wins && value == -INFINITY;
-    return barred ? State{-INFINITY, NO_WINNER} : State{value, has_one_winner() ? 0 : 1};
+                                      : job.contest.infinity_never_wins && value == LOWEST;
+    return barred ? State{LOWEST, NO_WINNER} : State{value, has_one_winner() ? 0 : 1};
   }
 
   template <int N, bool SOLE>

@@ -10,7 +10,7 @@ namespace pk {
 template <class Fold, int N, int RUN>
 struct Reduce {
   static constexpr int THREADS = DIRECT_THREADS;
-  static constexpr int RESIDENT_BLOCKS = N * sizeof(typename Fold::State) > 16 ? 2 : 4;
+  static constexpr int RESIDENT_BLOCKS = N * sizeof(typename Fold::State) > 16 ? 2 : 3;
   static constexpr int BATCH = sizeof(typename Fold::State) > 8 ? 1 : 4, RADIX = 8;
   using Partial = States<Fold, N>;
 

@@ -10,7 +10,8 @@ namespace pk {
 
 template <class Fold, int N>
 struct Tiled {
-  static constexpr int THREADS = TILE_THREADS, RESIDENT_BLOCKS = N == 1 ? 8 : 5;
+  static constexpr int THREADS = TILE_THREADS,
+                       RESIDENT_BLOCKS = N == 1 && sizeof(typename Fold::Cell) < 8 ? 7 : 5;
 
   // Calls `walk` for each of a thread's items, which reach `tiling.rows` along one axis.
   template <class Walker>

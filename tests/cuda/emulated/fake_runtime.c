@@ -59,6 +59,13 @@ cudaError_t cudaGetDeviceCount(int *count) {
   return cudaSuccess;
 }
 
+cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attr, int device) {
+  if (is_failing(__func__)) return last_error;
+  if (device < 0 || device >= fake_cuda.device_count) return fail(cudaErrorInvalidDevice);
+  *value = attr == cudaDevAttrComputeCapabilityMajor ? (fake_cuda.is_old ? 7 : 9) : 0;
+  return cudaSuccess;
+}
+
 cudaError_t cudaGetDevice(int *device) {
   if (is_failing(__func__)) return last_error;
   *device = fake_cuda.device;

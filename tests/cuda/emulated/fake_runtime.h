@@ -10,6 +10,7 @@ extern "C" {
 // Tests set the first group, and read the second.
 typedef struct {
   int device_count;
+  int is_old;                // sm_70 instead of sm_90
   const char *failing_call;  // such as "cudaSetDevice" or "cudaLaunchKernel"
   int calls_before_failure;
   cudaError_t failure;
