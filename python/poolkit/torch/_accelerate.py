@@ -29,6 +29,7 @@ def accelerate(model: _Model) -> _Model:
 
     That covers its pooling modules, and the calls to PyTorch's pooling functions in its code.
     Other models, even of the same class, are not affected.
+    CUDA tensors are left to PyTorch unless `enable_cuda` is in force.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"accelerate takes a torch.nn.Module, not a {type(model).__name__}")

@@ -11,9 +11,7 @@ from poolkit import Error, _core
 from poolkit._layout import dense_strides
 from poolkit.torch._calls import TorchError
 from poolkit.torch._geometry import DTYPE_NAMES, Geometry, Order, output_order
-
-# ROCm tensors call themselves "cuda" too.
-SERVES_CUDA = _core.HAS_CUDA and torch.version.hip is None
+from poolkit.torch._gpus import cuda_enabled
 
 _dispatch_keys = torch._C._dispatch_keys
 _active_keys = torch._C._dispatch_tls_local_include_set
@@ -35,7 +33,8 @@ def _plain_key_sets(device: str) -> frozenset[int]:
     return _key_sets("ADInplaceOrView", f"Autograd{device}", f"Autocast{device}", always=[device])
 
 
-_PLAIN_TENSOR = _plain_key_sets("CPU") | (_plain_key_sets("CUDA") if SERVES_CUDA else frozenset())
+_PLAIN_ON_CPU = _plain_key_sets("CPU")
+_PLAIN_ANYWHERE = _PLAIN_ON_CPU | _plain_key_sets("CUDA")
 _PLAIN_THREAD = _key_sets("ADInplaceOrView", always=["BackendSelect"])
 
 
@@ -47,7 +46,7 @@ def is_plain(x: object) -> bool:
     return (
         isinstance(x, Tensor)
         and not torch._C._has_torch_function_unary(x)
-        and _dispatch_keys(x).raw_repr() in _PLAIN_TENSOR
+        and _dispatch_keys(x).raw_repr() in (_PLAIN_ANYWHERE if cuda_enabled() else _PLAIN_ON_CPU)
         and _active_keys().raw_repr() in _PLAIN_THREAD
         and torch.autograd.forward_ad._current_level < 0
     )

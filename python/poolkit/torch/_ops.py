@@ -15,10 +15,10 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.utils._pytree import tree_map
 
-from poolkit.torch import _portable, _second_order
+from poolkit.torch import _gpus, _portable, _second_order
 from poolkit.torch._calls import TorchError
 from poolkit.torch._geometry import DTYPE_NAMES, Geometry, output_order
-from poolkit.torch._kernel import SERVES_CUDA, Kernel, is_plain, kernel_for
+from poolkit.torch._kernel import Kernel, is_plain, kernel_for
 
 _library = torch.library.Library("poolkit", "DEF")  # type: ignore[no-untyped-call]
 _ops = torch.ops.poolkit
@@ -26,7 +26,8 @@ _ops = torch.ops.poolkit
 
 def is_readable(x: Tensor) -> bool:
     return (
-        (x.device.type == "cpu" or (SERVES_CUDA and x.device.type == "cuda"))
+        x.device.type in ("cpu", "cuda")
+        and not _gpus.is_withheld(x)
         and x.dtype in DTYPE_NAMES
         and x.layout == torch.strided
         and not x.is_nested

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import has_static_value
 
-from poolkit.torch import _calls, _ops
+from poolkit.torch import _calls, _gpus, _ops
 from poolkit.torch._calls import Arguments, TorchError
 from poolkit.torch._geometry import DTYPE_NAMES, Geometry
 from poolkit.torch._kernel import Kernel, is_plain, kernel_for
@@ -132,6 +132,8 @@ def _run_watched(x: Any, kind: str, axes: int, arguments: Arguments, with_indice
 
 def _run_operator(x: Any, kind: str, axes: int, arguments: Arguments, with_indices: bool) -> Any:
     layer = _calls.layer_text(kind, axes, _calls.freeze(arguments))
+    if torch.compiler.is_dynamo_compiling() and _gpus.is_withheld(x):
+        x = x.view_as(x)  # or the cache on disk could answer with a graph built under enable_cuda
     if with_indices:
         return torch.ops.poolkit.pool_with_indices(x, layer)
     return torch.ops.poolkit.pool(x, layer)

@@ -45,6 +45,13 @@ LAYERS = [
 each_layout = pytest.mark.parametrize("last", [False, True], ids=["first", "last"])
 
 
+@pytest.fixture(autouse=True)
+def cuda_kernels():
+    poolkit.torch.enable_cuda()
+    yield
+    poolkit.torch.enable_cuda(False)
+
+
 def sample(shape=(2, 8, 13, 12), dtype=torch.float32, last=False):
     x = (torch.rand(shape, dtype=torch.float64) + 0.1).to(GPU, dtype)
     return (x.movedim(1, -1).contiguous().movedim(-1, 1) if last else x).requires_grad_()
@@ -92,6 +99,16 @@ def test_pytorchs_kernels_do_not_run(pytorch_pools):
     with pytorch_pools() as ran:
         with_gradient(ours, sample())
     assert not ran
+
+
+def test_switching_off_returns_to_pytorch_and_lets_a_pending_backward_finish(pytorch_pools):
+    x = sample()
+    y = ours(x)
+    poolkit.torch.enable_cuda(False)
+    with pytorch_pools() as ran:
+        expected = ours(x)
+    assert "aten::max_pool2d_with_indices" in ran
+    assert_close(torch.autograd.grad(y.sum(), x), torch.autograd.grad(expected.sum(), x))
 
 
 @each_layout

@@ -265,8 +265,7 @@ def test_other_tensors_go_to_pytorch(pytorch_pools):
     assert_close(P.min_pool2d(quantized, 2).int_repr(), P.min_pool2d(quantized.int_repr(), 2))
 
 
-@pytest.mark.skipif(_kernel.SERVES_CUDA, reason="needs a build of poolkit without CUDA")
-def test_without_the_back_end_cuda_tensors_go_to_pytorch():
+def test_by_default_cuda_tensors_go_to_pytorch():
     with torch._subclasses.FakeTensorMode():
         graph = make_fx(lambda x: P.max_pool2d(x, 2))(torch.empty(2, 3, 6, 6, device="cuda"))
     assert "aten.max_pool2d" in graph.code and "poolkit" not in graph.code
