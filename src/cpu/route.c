@@ -118,14 +118,15 @@ static void reserve_for_kernels(pk_cpu_plan *plan, pk_route *route) {
   route->kernel_scratch = reserve(plan, bytes, 1);
 }
 
-static poolkit_dtype forward_type(const pk_problem *problem, pk_op op) {
+static poolkit_dtype forward_type(const pk_cpu_plan *plan, pk_op op) {
+  const pk_problem *problem = plan->problem;
   const poolkit_dtype input = problem->input.dtype;
   const bool narrow = poolkit_dtype_size(input) <= 2;
   if (op != PK_SUM && problem->output.dtype == POOLKIT_INT64) return input;
   if (pk_has_gaps(&problem->rules) || pk_is_norm(&problem->rules)) return POOLKIT_FLOAT64;
   if (op == PK_WINNER && problem->offsets.bytes == 8) return POOLKIT_FLOAT64;
   if (op == PK_SUM && pk_greatest_divisor(problem) > 0x1p100) return POOLKIT_FLOAT64;
-  if (pk_is_float(input)) return input;
+  if (pk_is_float(input)) return plan->isa->sets[input] ? input : POOLKIT_FLOAT32;
   if (op == PK_EXTREME && poolkit_dtype_size(input) == 1) return input;
   // Below 2^22, a float32 quotient is still on the right side of every half.
   if (op == PK_SUM && problem->output.dtype != POOLKIT_FLOAT32) {
@@ -173,7 +174,7 @@ static void plan_forward(pk_cpu_plan *plan, pk_route_id id, pk_op op) {
   const pk_problem *problem = plan->problem;
   const bool gaps = pk_has_gaps(&problem->rules);
   pk_route *route = &plan->routes[id];
-  describe(plan, route, op, forward_type(problem, op));
+  describe(plan, route, op, forward_type(plan, op));
   route->finishes = needs_finishing(problem);
   route->stages = gaps || pk_is_norm(&problem->rules) || side_needs_copy(plan, route->type, true);
   if (route->stages) split_large_windows(plan, route);
@@ -247,7 +248,8 @@ static void plan_backward(pk_cpu_plan *plan) {
   const bool wide = route->finishes || problem->input.dtype == POOLKIT_FLOAT64 ||
                     pk_greatest_divisor(problem) > 0x1p100;
   const poolkit_dtype full_type = wide ? POOLKIT_FLOAT64 : POOLKIT_FLOAT32;
-  const bool buffers = wide || plan->divides_first || op == PK_MATCH;
+  const bool buffers =
+      wide || plan->divides_first || op == PK_MATCH || !plan->isa->sets[problem->input.dtype];
   const poolkit_dtype types[] = {buffers ? full_type : problem->input.dtype, full_type,
                                  POOLKIT_FLOAT64};
   for (int i = 0; i < PK_COUNT(types) && !route->kernel; i++) {

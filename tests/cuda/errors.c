@@ -118,6 +118,11 @@ TEST(a_device_that_is_not_there_is_refused) {
   assert_plan_refused(&input, "-1");
 }
 
+TEST(a_device_older_than_the_build_is_refused) {
+  fake_cuda.is_old = 1;
+  assert_plan_refused(&ROW, "sm_70");
+}
+
 TEST(a_run_only_launches_on_the_plans_device_and_the_given_stream) {
   cudaStream_t stream;
   assert_int_equal(cudaStreamCreateWithFlags(&stream, 0), cudaSuccess);
@@ -211,6 +216,7 @@ int main(void) {
       WITH_DEVICES(no_device_is_a_refusal),
       WITH_DEVICES(no_driver_is_a_refusal),
       WITH_DEVICES(a_device_that_is_not_there_is_refused),
+      WITH_DEVICES(a_device_older_than_the_build_is_refused),
       WITH_DEVICES(a_run_only_launches_on_the_plans_device_and_the_given_stream),
       WITH_DEVICES(each_failed_launch_is_reported_and_the_device_restored),
       WITH_DEVICES(each_failed_call_of_the_runtime_is_reported),

@@ -52,12 +52,12 @@ typedef struct {
   element *targets[BLOCK_SIDE];  // NULL outside the tile
 } block_line;
 
-INLINE int block_tap(block_form form, int window, int cell) {
-  return cell - (window - block_lead(form)) * BLOCK_SIDE;
+INLINE int block_tap(block_form form, int window, int position) {
+  return position - (window - block_lead(form)) * BLOCK_SIDE;
 }
 
-INLINE bool block_holds(block_form form, int window, int cell) {
-  return block_tap(form, window, cell) >= 0 && block_tap(form, window, cell) < form.taps;
+INLINE bool block_holds(block_form form, int window, int position) {
+  return block_tap(form, window, position) >= 0 && block_tap(form, window, position) < form.taps;
 }
 
 // `count` blocks from the one where window `window` starts, which have their windows alike.

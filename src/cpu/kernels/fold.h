@@ -128,9 +128,13 @@ static inline bool fold_run(const pk_tile *tile, bool (*attempt)(fold_op, const 
 }
 
 // Calls an inline function once for each fold that the element type has, with that fold constant.
-#define WITH_CONSTANT_FOLD(op, function, ...)                                \
-  ((op) == FOLD_MAX                    ? function(FOLD_MAX, __VA_ARGS__)     \
-   : (op) == FOLD_FLIPPED || !IS_FLOAT ? function(FOLD_FLIPPED, __VA_ARGS__) \
+#define WITH_CONSTANT_FOLD(op, function, ...) \
+  WITH_FEWER_FOLDS(LANE_BYTES == 8, op, function, __VA_ARGS__)
+
+// Where flipping costs little, FOLD_FLIPPED may do for FOLD_MAX too, which saves its code.
+#define WITH_FEWER_FOLDS(flips_always, op, function, ...)                    \
+  ((op) == FOLD_MAX && !(flips_always) ? function(FOLD_MAX, __VA_ARGS__)     \
+   : (op) <= FOLD_FLIPPED || !IS_FLOAT ? function(FOLD_FLIPPED, __VA_ARGS__) \
    : (op) == FOLD_CAREFUL              ? function(FOLD_CAREFUL, __VA_ARGS__) \
    : (op) == FOLD_SUM                  ? function(FOLD_SUM, __VA_ARGS__)     \
                                        : function(FOLD_WINNER, __VA_ARGS__))

@@ -98,7 +98,11 @@ const pk_isa NAME(isa) = {PK_ISA_TEXT,
                           convert,
                           {[POOLKIT_FLOAT32] = &NAME(float32),
                            [POOLKIT_FLOAT64] = &NAME(float64),
+
+#ifndef HAS_SOFT_FLOAT16
                            [POOLKIT_FLOAT16] = &NAME(float16),
+#endif
+
                            [POOLKIT_BFLOAT16] = &NAME(bfloat16),
                            [POOLKIT_INT8] = &NAME(bytes),
                            [POOLKIT_UINT8] = &NAME(bytes),

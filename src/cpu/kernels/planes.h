@@ -18,16 +18,25 @@ static int64_t planes_cells(const pk_tile *tile, bool of_source) {
 // The cells of a source plane that may be turned, with those at the ends of rows that no window
 // reads.
 static int64_t planes_source_room(const pk_tile *tile) {
-  return 4 * planes_cells(tile, true) + BLOCK_LANES;
+  return 2 * planes_cells(tile, true) + BLOCK_LANES;
+}
+
+// Four vectors of planes are the most efficient, while they stay in the cache.
+static int64_t planes_greatest_group(const pk_tile *tile) {
+  return planes_cells(tile, true) + planes_cells(tile, false) <= PLANES_MOST_CELLS / 2
+             ? GROUP * LANES
+             : LANES;
 }
 
 static const pk_kernel *planes_inner_kernel(const pk_tile *turned) {
   return ROLLING.suits(turned) ? &ROLLING : PIXELS.suits(turned) ? &PIXELS : &SEPARABLE;
 }
 
+// Of both turned groups. It grows with the tile, so that scratch for the greatest serves all.
 static size_t planes_buffer_bytes(const pk_tile *tile) {
-  return whole_vectors(GROUP * LANES * planes_source_room(tile)) +
-         whole_vectors(GROUP * LANES * (planes_cells(tile, false) + BLOCK_LANES));
+  const int64_t cells = planes_source_room(tile) + planes_cells(tile, false) + BLOCK_LANES;
+  return whole_vectors(
+      pk_max(LANES * cells, GROUP * LANES * pk_min(cells, PLANES_MOST_CELLS + 2 * BLOCK_LANES)));
 }
 
 static size_t planes_scratch_bytes(const pk_tile *tile) {
@@ -73,15 +82,14 @@ static bool planes_run(const pk_tile *tile) {
   turned.readable_begin = turned.readable_end = NULL;
   turned.scratch += planes_buffer_bytes(tile);
   lane *from = (lane *)tile->scratch,
-       *to = from + whole_vectors(GROUP * LANES * planes_source_room(tile)) / LANE_BYTES;
+       *to = from + planes_greatest_group(tile) * planes_source_room(tile);
   const int64_t source_pitch = tile->source.pitch[PK_PLANE],
                 target_pitch = tile->target.pitch[PK_PLANE];
   const pk_kernel *inner = NULL;
   for (int64_t done = 0; done < tile->planes; done += turned.channels) {
     // The last group overlaps the one before.
-    const int64_t group = pk_min(
-        pk_min((sources > PLANES_MOST_CELLS / 2 ? 1 : GROUP) * LANES, tile->planes / LANES * LANES),
-        pk_round_up(tile->planes - done, LANES));
+    const int64_t group = pk_min(pk_min(planes_greatest_group(tile), tile->planes / LANES * LANES),
+                                 pk_round_up(tile->planes - done, LANES));
     const int64_t first = pk_min(done, tile->planes - group);
     turned.repeats = turned.channels == group;
     turned.channels = group;

@@ -14,7 +14,7 @@ enum { ROLL_MOST_TAPS = 5, ROLL_MOST_ROWS = 2, ROLL_MOST_SLICES = 3 };
 typedef struct {
   int taps, stride;
   bool deep;    // has a depth axis
-  bool primes;  // reduces one row into scratch, and gives no output
+  bool primes;  // reduces one row into scratch, and gives no output; serves either stride
   fold_op op;
 } roll_form;
 
@@ -116,7 +116,8 @@ INLINE void roll_vector(roll_form form, roll_walker *w, const element *const *so
 INLINE void roll_walk(roll_form form, const roll_sweep *sweep, roll_walker *w, int64_t source,
                       int64_t column, vector_walk walk, vec **next_kept) {
   const pk_tile *tile = sweep->tile;
-  const int outputs = form.primes ? 0 : ROLL_MOST_ROWS / form.stride;
+  const int64_t stride = form.primes ? tile->axes[1].stride : form.stride;
+  const int outputs = form.primes ? 0 : ROLL_MOST_ROWS / (int)stride;
   const int64_t target = column * tile->target.pitch[PK_WIDTH] + walk.channel;
   const int64_t offset = column * tile->offsets.pitch[PK_WIDTH] + walk.channel;
   vec *kept = *next_kept;
@@ -142,7 +143,7 @@ INLINE void roll_walk(roll_form form, const roll_sweep *sweep, roll_walker *w, i
         totals[r].tag -= w->skipped[r];
         fold_store_winner(&w->state, w->offsets[r] + to_offset, totals[r], isplat(-1));
       }
-      kept += (form.taps - form.stride) * roll_kept_vectors(form.op);
+      kept += (form.taps - stride) * roll_kept_vectors(form.op);
       sources[0] += walk.inner.source, sources[1] += walk.inner.source;
       to += walk.inner.target, to_offset += walk.inner.offset;
     } while (--left);
@@ -195,22 +196,28 @@ INLINE bool roll_line(fold_op op, roll_form form, const roll_sweep *sweep) {
   return !any(w.state.alarm);
 }
 
-typedef bool (*roll_function)(fold_op op, bool primes, const roll_sweep *sweep);
+typedef bool (*roll_function)(fold_op op, const roll_sweep *sweep);
 
-#define ROLL_FUNCTION(name, taps, stride, deep)                                                  \
-  static bool name(fold_op op, bool primes, const roll_sweep *sweep) {                           \
-    return primes && (taps) > (stride)                                                           \
-               ? WITH_CONSTANT_FOLD(op, roll_line, ((roll_form){taps, stride, deep, true, op}),  \
-                                    sweep)                                                       \
-               : WITH_CONSTANT_FOLD(op, roll_line, ((roll_form){taps, stride, deep, false, op}), \
-                                    sweep);                                                      \
+#define ROLL_FUNCTION(name, taps, stride, deep, primes)                                          \
+  static bool name(fold_op op, const roll_sweep *sweep) {                                        \
+    return WITH_FEWER_FOLDS((deep) || (primes) || (taps) == 5 || LANE_BYTES == 8, op, roll_line, \
+                            ((roll_form){taps, stride, deep, primes, op}), sweep);               \
   }
-ROLL_FUNCTION(roll_2_by_2, 2, 2, false)
-ROLL_FUNCTION(roll_3_by_2, 3, 2, false)
-ROLL_FUNCTION(roll_3_by_1, 3, 1, false)
-ROLL_FUNCTION(roll_5_by_1, 5, 1, false)
-ROLL_FUNCTION(roll_deep_3_by_2, 3, 2, true)
-ROLL_FUNCTION(roll_deep_3_by_1, 3, 1, true)
+ROLL_FUNCTION(roll_2_by_2, 2, 2, false, false)
+ROLL_FUNCTION(roll_3_by_2, 3, 2, false, false)
+ROLL_FUNCTION(roll_3_by_1, 3, 1, false, false)
+ROLL_FUNCTION(roll_5_by_1, 5, 1, false, false)
+ROLL_FUNCTION(roll_deep_3_by_2, 3, 2, true, false)
+ROLL_FUNCTION(roll_deep_3_by_1, 3, 1, true, false)
+ROLL_FUNCTION(roll_prime_3, 3, 0, false, true)
+ROLL_FUNCTION(roll_prime_5, 5, 0, false, true)
+ROLL_FUNCTION(roll_prime_deep_3, 3, 0, true, true)
+
+static roll_function roll_primer_for(const pk_tile *tile) {
+  return tile->axes[0].active        ? roll_prime_deep_3
+         : tile->axes[1].window == 5 ? roll_prime_5
+                                     : roll_prime_3;
+}
 
 static roll_function roll_function_for(const pk_tile *tile) {
   static const roll_function FUNCTIONS[2][2][ROLL_MOST_TAPS + 1] = {

@@ -59,12 +59,12 @@ static bool roll_run_sweep(fold_op op, roll_function function, roll_sweep *sweep
   const int64_t cells = tile->axes[2].target * tile->channels;
   const int64_t later_lines = (tile->planes - line.plane) * height->target - line.row - 1;
   if (tile->channels >= LANES || (tile->target_dense && later_lines * cells >= LANES))
-    return function(op, false, sweep);
+    return function(op, sweep);
   element *target = sweep->targets[0];
   uint8_t *offsets = sweep->offsets[0];
   sweep->targets[0] = (element *)(tile->scratch + at->spare_target);
   sweep->offsets[0] = (uint8_t *)tile->scratch + at->spare_offsets;
-  const bool silent = function(op, false, sweep);
+  const bool silent = function(op, sweep);
   memcpy(target, sweep->targets[0], (size_t)cells * ELEMENT_BYTES);
   if (op == FOLD_WINNER) memcpy(offsets, sweep->offsets[0], (size_t)cells);
   return silent;
@@ -92,7 +92,7 @@ static bool rolling_attempt(fold_op op, const pk_tile *tile) {
         if (is_primed) continue;
         roll_choose_source(&sweep, &at, 0, source);
         sweep.sources[1] = sweep.sources[0];
-        if (!function(op, true, &sweep)) return false;
+        if (!roll_primer_for(tile)(op, &sweep)) return false;
       }
       for (line.row = 0; line.row < height->target; line.row += outputs) {
         for (int r = 0; r < ROLL_MOST_ROWS; r++, source.row++)

@@ -37,9 +37,9 @@ static scatter_axis scatter_axis_of(const pk_tile *tile, int a) {
 // Moves `place` to the winner along one axis, unless that lies outside the tile.
 INLINE void scatter_follow(const scatter_axis *axis, ivec taps, ivec first, ivec *place,
                            ivec *lost) {
-  const ivec cell = first + (taps & ~*lost) * axis->dilation;
-  const ivec outside = (ivec)(cell < 0) | (ivec)(cell >= axis->cells);
-  *place += (cell & ~outside) * axis->pitch;
+  const ivec winner = first + (taps & ~*lost) * axis->dilation;
+  const ivec outside = (ivec)(winner < 0) | (ivec)(winner >= axis->cells);
+  *place += (winner & ~outside) * axis->pitch;
   *lost |= outside;
 }
 

@@ -286,7 +286,8 @@ INLINE bool strip_sweep(fold_op op, strip_form form, strip_band *band) {
   const int64_t row = width->target * tile->channels, last = pk_max(0, row - LANES);
   const int64_t reach = (LANES - 1) * form.stride + (form.taps - 1) * width->step * tile->channels;
   // Only the commonest loops earn a second copy without masks.
-  const bool has_interior = op == FOLD_MAX || op == FOLD_SUM || IS_BYTE;
+  const bool has_interior =
+      op == (LANE_BYTES == 8 ? FOLD_FLIPPED : FOLD_MAX) || op == FOLD_SUM || IS_BYTE;
   const int64_t start = width->start * tile->channels, step = strips_abreast(form) * LANES;
   // The last column at which a strip lies wholly inside both rows.
   const int64_t last_inside = pk_min(

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "cpu/kernels/lines.h"
-#include "cpu/kernels/pass.h"
+#include "cpu/kernels/sweep.h"
 #include "cpu/kernels/transpose.h"
 
 // Float32 chains of this many additions in all still meet the error bound.

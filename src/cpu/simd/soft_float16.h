@@ -1,6 +1,8 @@
 // float16 conversion for instruction sets that lack it. Needs their blend, load_u16 and store_u16.
 #pragma once
 
+#define HAS_SOFT_FLOAT16
+
 enum { FLOAT16_REBIAS = (127 - 15) << 23, FLOAT16_LEAST_NORMAL = FLOAT16_REBIAS + (1 << 23) };
 
 INLINE f32v load_f16(const uint16_t *from) {

@@ -1,0 +1,186 @@
+// A pass over spans that overlap. They are taken in groups that all reach one pivot: each is then a
+// running total from the pivot backwards, joined with one from the pivot forwards (van Herk, Gil
+// and Werman). That reads each cell twice whatever the window, and never subtracts, so a NaN or a
+// huge value stays within the windows that hold it.
+#pragma once
+
+#include "cpu/kernels/pass.h"
+
+// One direction of a group. `tap` counts from the pivot, and `next` is the cell it names.
+typedef struct {
+  cell totals[GROUP];
+  int64_t next, at, tap;
+  // For PASS_WIDE_SUM, a total's value holds just the latest taps. Every few taps these move into
+  // `earlier`, which the tag then holds as float32.
+  cell earlier[GROUP];
+} pass_runner;
+
+INLINE void pass_start(pass_form form, const pass_rules *rules, pass_runner *runner, int64_t next,
+                       int64_t at, int64_t tap) {
+  runner->next = next;
+  runner->at = at;
+  runner->tap = tap;
+  UNROLLED
+  for (int v = 0; v < form.vectors; v++)
+    runner->totals[v] = runner->earlier[v] = pass_identity(form.op, rules);
+}
+
+INLINE void pass_take(pass_form form, pass_rules *rules, const pass *p, pass_runner *runner,
+                      int direction) {
+  cell taps[GROUP];
+  pass_load(form, rules, p, runner->at, runner->tap, taps);
+  UNROLLED
+  for (int v = 0; v < form.vectors; v++)
+    runner->totals[v] = pass_join(form.op, rules, runner->totals[v], taps[v]);
+  runner->next += direction * p->axis->step;
+  runner->at += direction * p->axis->step * p->source_pitch;
+  runner->tap += direction;
+  if (form.op != PASS_WIDE_SUM || __builtin_expect((runner->tap & 7) != 0, 1)) return;
+  UNROLLED
+  for (int v = 0; v < form.vectors; v++) {
+    runner->earlier[v] = pass_accumulate(form.op, rules, runner->earlier[v], runner->totals[v]);
+    runner->totals[v] = (cell){splat(0), (ivec)pass_settle(form.op, runner->earlier[v]).value};
+  }
+}
+
+INLINE cell pass_running_total(pass_op op, cell total) {
+  if (op == PASS_WIDE_SUM) total.value += (vec)total.tag;
+  return total;
+}
+
+// Does the group of spans that starts with `first`, and returns the next group's first.
+INLINE int64_t pass_group(pass_form form, pass_rules *rules, const pass *p, int64_t source,
+                          lane *target, int64_t first) {
+  const pk_span *spans = p->axis->spans;
+  const int64_t step = p->axis->step, period = p->axis->period, targets = p->axis->target;
+  const int64_t pivot = spans[first].first + spans[first].count * step,
+                pitch = period * p->target_pitch;
+  int64_t end = first + period;
+  while (end < targets && spans[first].count > 0 && spans[end].count > 0 &&
+         spans[end].first <= pivot)
+    end += period;
+  pass_runner runner;
+  pass_start(form, rules, &runner, pivot - step, source + (pivot - step) * p->source_pitch, -1);
+  lane *to = target + end * p->target_pitch;
+  for (const pk_span *span = spans + end; span != spans + first;) {
+    span -= period;
+    to -= pitch;
+    while (runner.next >= span->first) pass_take(form, rules, p, &runner, -1);
+    UNROLLED
+    for (int v = 0; v < form.vectors; v++) {
+      pass_store(form.op, to + pass_place(form, v), p->twin,
+                 pass_running_total(form.op, runner.totals[v]));
+    }
+  }
+  pass_start(form, rules, &runner, pivot, source + pivot * p->source_pitch, 0);
+  for (const pk_span *span = spans + first; span != spans + end; span += period, to += pitch) {
+    const int64_t span_end = span->first + span->count * step;
+    while (runner.next < span_end) pass_take(form, rules, p, &runner, 1);
+    // All are read before any is written, as they may overlap.
+    cell results[GROUP];
+    UNROLLED
+    for (int v = 0; v < form.vectors; v++) {
+      results[v] =
+          pass_join(form.op, rules, pass_load_lanes(form.op, to + pass_place(form, v), p->twin),
+                    pass_running_total(form.op, runner.totals[v]));
+      results[v].tag += isplat((span->count - runner.tap) * p->axis->weight);
+    }
+    UNROLLED
+    for (int v = 0; v < form.vectors; v++)
+      pass_store(form.op, to + pass_place(form, v), p->twin, results[v]);
+  }
+  return end;
+}
+
+INLINE void pass_groups(pass_form form, pass_rules *rules, const pass *p, int64_t source,
+                        lane *target) {
+  for (int64_t phase = 0; phase < pk_min(p->axis->period, p->axis->target); phase++) {
+    for (int64_t t = phase; t < p->axis->target;) t = pass_group(form, rules, p, source, target, t);
+  }
+}
+
+INLINE void pass_sweep(pass_form form, pass_rules *rules, const pass *p, int64_t source,
+                       lane *target) {
+  int64_t at = 0;
+  for (; pass_has_whole_groups(form) && at + GROUP * LANES <= p->run; at += GROUP * LANES) {
+    pass_groups(form, rules, p, source + at, target + at);
+  }
+  for (; at + LANES < p->run; at += GROUP * LANES) {
+    pass_groups(pass_rest(form, GROUP, p->run - at), rules, p, source + at, target + at);
+  }
+  if (at < p->run) {
+    at = pk_max(0, p->run - LANES);
+    pass_groups(pass_rest(form, 1, 0), rules, p, source + at, target + at);
+  }
+}
+INLINE void pass_loops(pass_op op, bool from_input, pass_rules *shared_rules, const pass *given) {
+  // Local copies, which the compiler knows that no store can change.
+  const pk_tile_axis axis = *given->axis;
+  pass p = *given;
+  p.axis = &axis;
+  pass_rules rules = *shared_rules;
+  const pass_form form = {op, from_input, GROUP, false, 0};
+  // Hardware follows few streams, and a pass has one for each tap. Short runs usually lie end to
+  // end, so there the way ahead leads through many of them.
+  const int64_t run_bytes = p.run * ELEMENT_BYTES;
+  const bool sweeps = pk_axis_sweeps(&axis);
+  const bool is_long = run_bytes > 1024 || (run_bytes > 256 && p.source_pitch != p.run);
+  p.prefetch_bytes = !p.from_input ? 0
+                     : is_long     ? (sweeps || run_bytes <= 1024 ? 256 : 0)
+                                   : pk_max(4096, 8 * run_bytes);
+  const pass_loop *loops = given->loops;
+  for (int64_t i = 0; i < loops[0].count; i++) {
+    for (int64_t j = 0; j < loops[1].count; j++) {
+      for (int64_t k = 0; k < loops[2].count; k++) {
+        const int64_t source =
+            i * loops[0].source_pitch + j * loops[1].source_pitch + k * loops[2].source_pitch;
+        lane *target = p.target + i * loops[0].target_pitch + j * loops[1].target_pitch +
+                       k * loops[2].target_pitch;
+        if (sweeps) {
+          pass_sweep(form, &rules, &p, source, target);
+        } else {
+          pass_one_by_one(form, &rules, &p, source, target);
+        }
+      }
+    }
+  }
+  shared_rules->alarm = rules.alarm;
+}
+
+// Only where it pays is there a second copy for an earlier pass's lanes. Elsewhere they go through
+// the code for the input, and those of the half types through float32's.
+#define PASS_FUNCTION(name, op)                                                   \
+  static __attribute__((noinline)) void name(pass_rules *rules, const pass *p) {  \
+    const bool has_own_copy =                                                     \
+        ELEMENT_BYTES == LANE_BYTES && ((op) == PASS_MAX || (op) == PASS_WINNER); \
+    has_own_copy && !p->from_input ? pass_loops(op, false, rules, p)              \
+                                   : pass_loops(op, true, rules, p);              \
+  }
+PASS_FUNCTION(pass_max, PASS_MAX)
+PASS_FUNCTION(pass_max_nan, PASS_MAX_NAN)
+PASS_FUNCTION(pass_sum, PASS_SUM)
+PASS_FUNCTION(pass_wide_sum, PASS_WIDE_SUM)
+PASS_FUNCTION(pass_winner, PASS_WINNER)
+
+void PK_FLOAT32_PASS(pass_op op, pass_rules *rules, const pass *p);
+
+static void pass_run(pass_op op, pass_rules *rules, const pass *p) {
+  if (ELEMENT_BYTES != LANE_BYTES && !p->from_input) {
+    PK_FLOAT32_PASS(op, rules, p);
+  } else if (op == PASS_WINNER && !IS_BYTE) {
+    pass_winner(rules, p);
+  } else if (op == PASS_MAX || !IS_FLOAT) {
+    pass_max(rules, p);
+  } else if (op == PASS_MAX_NAN) {
+    pass_rules unflipped = {.flip = p->from_input ? rules->flip : isplat(0)};
+    pass_max_nan(&unflipped, p);
+  } else if (op == PASS_SUM || !IS_SINGLE) {
+    pass_sum(rules, p);
+  } else {
+    pass_wide_sum(rules, p);
+  }
+}
+
+#ifdef PK_ELEMENT_float32
+void PK_FLOAT32_PASS(pass_op op, pass_rules *rules, const pass *p) { pass_run(op, rules, p); }
+#endif
