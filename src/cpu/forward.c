@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cpu/finish.h"
+#include "cpu/indices.h"
 
 // A limb this wide can be summed exactly in a double over any window that is staged at once.
 static int limb_bits(const pk_tile *tile) {
@@ -203,55 +204,13 @@ void pk_forward_box(pk_worker *worker, pk_route_id id, const pk_source *x, const
   }
 }
 
-// What an offset adds to the index of its window's first cell.
-static int64_t offset_distance(const pk_problem *problem, int64_t offset) {
-  int64_t taps[PK_AXES], distance = 0;
-  pk_offset_taps(&problem->offsets, offset, taps);
-  for (int a = 0; a < PK_AXES; a++) {
-    distance += taps[a] * problem->axes[a].dilation * problem->dims[PK_DEPTH + a].index_pitch;
-  }
-  return distance;
-}
-
 void pk_forward_indices(pk_worker *worker, const pk_source *x, const pk_box *box, pk_array y,
                         pk_array indices, int64_t origin) {
-  const pk_problem *problem = worker->plan->problem;
-  const int64_t *size = box->size, *pitch = indices.view.pitch;
-  const int bytes = problem->offsets.bytes;
+  const pk_offset_format *format = &worker->plan->problem->offsets;
   char *offsets = worker->scratch + worker->plan->routes[PK_WINNERS].offsets;
-  const pk_sinks sinks = {
-      .y = y, .offsets = pk_dense_array(offsets, pk_offset_dtype(&problem->offsets), size)};
+  const pk_sinks sinks = {.y = y,
+                          .offsets = pk_dense_array(offsets, pk_offset_dtype(format), box->size)};
   pk_placed_tile placed;
   forward_tile(worker, PK_WINNERS, x, box, &sinks, &placed);
-
-  int64_t distances[0x100], index_pitch[PK_DIMS];
-  for (int64_t i = 0; bytes == 1 && i < problem->offsets.count; i++)
-    distances[i] = offset_distance(problem, i);
-  for (int d = 0; d < PK_DIMS; d++) {
-    index_pitch[d] = problem->dims[d].index_pitch;
-    origin += placed.source.begin[d] * index_pitch[d];
-  }
-  const pk_tile_axis *axes = placed.tile.axes;
-  const int64_t width = size[PK_WIDTH], channels = size[PK_CHANNEL];
-  const int64_t column_pitch = pitch[PK_WIDTH], channel_pitch = pitch[PK_CHANNEL];
-  const pk_span *columns = axes[2].spans;
-  int64_t cell = 0;
-  for (int64_t line = 0; line < size[PK_PLANE] * size[PK_DEPTH] * size[PK_HEIGHT]; line++) {
-    const int64_t h = line % size[PK_HEIGHT], slice = line / size[PK_HEIGHT];
-    const int64_t d = slice % size[PK_DEPTH], p = slice / size[PK_DEPTH];
-    int64_t *to = pk_view_at(&indices.view, sizeof *to, p, d, h);
-    const int64_t corner = origin + p * index_pitch[PK_PLANE] +
-                           axes[0].spans[d].first * index_pitch[PK_DEPTH] +
-                           axes[1].spans[h].first * index_pitch[PK_HEIGHT];
-    for (int64_t w = 0; w < width; w++) {
-      const int64_t first = corner + columns[w].first * index_pitch[PK_WIDTH];
-      for (int64_t c = 0; c < channels; c++, cell++) {
-        const int64_t offset = pk_load_offset(offsets, bytes, cell);
-        to[w * column_pitch + c * channel_pitch] =
-            offset < 0 ? -1
-                       : first + c * index_pitch[PK_CHANNEL] +
-                             (bytes == 1 ? distances[offset] : offset_distance(problem, offset));
-      }
-    }
-  }
+  pk_number_winners(worker->plan, &placed, offsets, &indices.view, origin);
 }

@@ -63,7 +63,7 @@ typedef struct {
   // there is at least a vector of channels.
   pk_view source, target;
   bool flat;
-  bool outgrows_cache;  // the run does, so its target will not be found there afterwards
+  bool outgrows_cache;  // the whole target does, so it would not stay there anyway
   bool vast;            // offsets, or distances in x, may need more than 32 bits
   bool target_dense;    // the target is one block of memory, and so are its offsets
   pk_view offsets;      // of the target for PK_WINNER, of the source for PK_ROUTE
@@ -71,8 +71,6 @@ typedef struct {
   const char *source_keys, *target_keys;  // for PK_MATCH; laid out as the source and the target
   // Memory around the source that may be read, though not used; NULL if there is none.
   const char *readable_begin, *readable_end;
-  // Whether the last tile held a NaN, so that the next may skip the hopeful attempt.
-  bool *expect_nan;
   // The last tile of this kernel had the same tables, and its scratch is as it was left.
   bool repeats;
   bool continues;  // the same scratch, and the last tile ended at the row above; both are one slice
@@ -107,9 +105,21 @@ typedef struct {
 typedef void (*pk_converter)(void *to, poolkit_dtype to_type, const void *from,
                              poolkit_dtype from_type, int64_t count);
 
+// From a one-byte offset to its cell's distance from the window's first. Dividing by a weight is
+// multiplying by its reciprocal, which has 16 bits of fraction.
+typedef struct {
+  uint32_t weights[PK_AXES], reciprocals[PK_AXES], distances[PK_AXES];
+} pk_offset_decoder;
+
+// Stores first + i * step plus the distance of offset i, or -1 where no cell won. `count` is at
+// least the lanes of float32.
+typedef void (*pk_numberer)(int64_t *to, const uint8_t *offsets, int64_t count, int64_t first,
+                            int64_t step, const pk_offset_decoder *decoder);
+
 typedef struct {
   const char *name;
   pk_converter convert;
+  pk_numberer number;
   const pk_kernel_set *sets[PK_DTYPE_COUNT];  // NULL for types that are converted first
 } pk_isa;
 

@@ -71,10 +71,9 @@ static bool is_vast(const pk_problem *problem) {
   return problem->offsets.bytes == 8 || distance > 0x1p30;
 }
 
-static bool outgrows_cache(const pk_problem *problem) {
-  const double cells = (double)poolkit_tensor_count(&problem->input) +
-                       (double)poolkit_tensor_count(&problem->output);
-  return cells * (double)poolkit_dtype_size(problem->input.dtype) > LAST_CACHE_BYTES;
+static bool outgrows_cache(const poolkit_tensor *target) {
+  return poolkit_tensor_count(target) * (int64_t)poolkit_dtype_size(target->dtype) >
+         LAST_CACHE_BYTES;
 }
 
 // Describes the route's whole job as one tile, for kernels to judge.
@@ -199,7 +198,7 @@ static void plan_forward(pk_cpu_plan *plan, pk_route_id id, pk_op op) {
   if (route->finishes || plan->backward_reads_x || side_needs_copy(plan, route->type, false)) {
     route->target = reserve(plan, targets, size);
   }
-  route->shape.outgrows_cache = outgrows_cache(problem) && !route->target;
+  route->shape.outgrows_cache = outgrows_cache(&problem->output) && !route->target;
   if (route->finishes) {
     route->results = reserve(plan, targets, plan->in_limbs ? sizeof(pk_int128) : sizeof(double));
     route->slopes = reserve(plan, targets, sizeof(double));
@@ -278,7 +277,7 @@ static void plan_backward(pk_cpu_plan *plan) {
   if (route->stages) route->staged = reserve(plan, sources, size);
   if (route->stages || side_needs_copy(plan, route->type, true))
     route->target = reserve(plan, targets, size);
-  route->shape.outgrows_cache = outgrows_cache(problem) && !route->target;
+  route->shape.outgrows_cache = outgrows_cache(&problem->input) && !route->target;
   if (route->finishes) route->slopes = reserve(plan, sources, size);
   if (route->finishes || matches) {
     route->results = reserve(plan, sources, size);

@@ -7,7 +7,6 @@ void pk_worker_init(pk_worker *worker, const pk_cpu_plan *plan, char *scratch) {
   worker->scratch = scratch;
   worker->overflowed = false;
   for (int id = 0; id < PK_ROUTE_COUNT; id++) {
-    worker->expect_nan[id] = false;
     worker->caches[id].last_box.size[PK_PLANE] = 0;
     for (int a = 0; a < PK_AXES; a++) worker->caches[id].made[a] = 0;
   }
@@ -253,7 +252,7 @@ void pk_place_tile(pk_worker *worker, pk_route_id id, const pk_box *target,
   placed->tile.repeats = true;
   placed->tile.continues = lies_just_below(target, &worker->caches[id].last_box);
   worker->caches[id].last_box = *target;
-  placed->tile.expect_nan = &worker->expect_nan[id];
+
   placed->tile.scratch = worker->scratch + placed->route->kernel_scratch;
   for (int a = 0; a < PK_AXES; a++) place_axis(worker, id, a, placed);
 }

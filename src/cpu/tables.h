@@ -20,7 +20,6 @@ typedef struct {
   const pk_cpu_plan *plan;
   char *scratch;
   pk_table_cache caches[PK_ROUTE_COUNT];
-  bool expect_nan[PK_ROUTE_COUNT];
   bool overflowed;
 } pk_worker;
 

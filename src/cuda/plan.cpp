@@ -64,12 +64,10 @@ class Planner {
   }
 
   bool has_short_indices() const {
-    return rules.index_scope == POOLKIT_INDEX_PLANE
-               ? problem.axes[0].input *
-                         (problem.dims[PK_HEIGHT].index_pitch ? problem.axes[1].input : 1) *
-                         problem.axes[2].input <=
-                     INT32_MAX
-               : poolkit_tensor_count(&problem.input) <= INT32_MAX;
+    int64_t greatest = 0;
+    for (const pk_dim &dim : problem.dims) greatest += (dim.x_size - 1) * dim.index_pitch;
+    for (const pk_dim &dim : problem.outer) greatest += (dim.x_size - 1) * dim.index_pitch;
+    return greatest <= INT32_MAX;
   }
 
   bool add(Recipe &recipe, bool suits, Fold fold, const Ends &ends) const {

@@ -64,9 +64,9 @@ static float *make_input(int64_t count) {
   float *x = malloc((size_t)count * sizeof *x);
   for (int64_t i = 0; i < count; i++) {
     const uint32_t bits = (uint32_t)i * 2654435761U >> 12;
-    x[i] = i % 150001 == 70000 ? NAN
-           : bits % 3          ? (bits & 8 ? 0.0F : -0.0F)
-                               : (float)bits / 3e5F - 3;
+    x[i] = i % 150001 == 70000           ? NAN
+           : bits % 3 || i % 3000 < 1000 ? (bits & 8 ? 0.0F : -0.0F)
+                                         : (float)bits / 3e5F - 3;
   }
   return x;
 }
@@ -92,6 +92,15 @@ static void expect_same_bits(const char *layer, poolkit_tensor input) {
   free(alone.results);
   free(x);
   poolkit_plan_free(plan);
+}
+
+TEST(an_early_nan_leaves_later_zeros_their_signs) {
+  expect_same_bits("torch.AdaptiveMaxPool1d(1)", (poolkit_tensor){.rank = 2, .shape = {16384, 49}});
+  expect_same_bits("poolkit.min([3], 1, 1)", (poolkit_tensor){.rank = 2, .shape = {16668, 24}});
+  expect_same_bits("tfjs.maxPool(4, 1, 'same')",
+                   (poolkit_tensor){.rank = 4, .shape = {2, 143, 373, 3}});
+  expect_same_bits("torch.MaxPool2d(4, 1, 1)",
+                   (poolkit_tensor){.rank = 4, .shape = {2, 3, 143, 373}});
 }
 
 TEST(any_thread_count_gives_the_same_bits) {
@@ -168,6 +177,7 @@ TEST(a_forked_child_does_not_hang) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(any_thread_count_gives_the_same_bits),
+                                     cmocka_unit_test(an_early_nan_leaves_later_zeros_their_signs),
                                      cmocka_unit_test(small_jobs_stay_on_the_calling_thread),
                                      cmocka_unit_test(one_plan_runs_from_many_threads),
                                      cmocka_unit_test(a_forked_child_does_not_hang)};

@@ -5,7 +5,8 @@
 
 typedef enum {
   // The bare max instruction, which mishandles NaN. An alarm notes whether there was one, and the
-  // tile is then done again with FOLD_CAREFUL. Both give the same bits where there is none.
+  // tile is then done again with FOLD_CAREFUL. The two may give a zero different signs, so
+  // the choice must rest on the tile alone, and never on what its thread met before.
   FOLD_MAX,
   FOLD_FLIPPED,  // the same, through order_flip
   FOLD_CAREFUL,  // skips NaN in the value, and remembers it in the tag
@@ -118,12 +119,8 @@ static inline bool fold_supports(const pk_tile *tile) {
 // Runs `attempt`, which says whether its alarm stayed silent, with the fastest fold that is right.
 static inline bool fold_run(const pk_tile *tile, bool (*attempt)(fold_op, const pk_tile *)) {
   if (tile->op != PK_EXTREME) return attempt(tile->op == PK_SUM ? FOLD_SUM : FOLD_WINNER, tile);
-  if (!*tile->expect_nan) {
-    const bool flips = tile->contest.minimum || tile->contest.signed_bytes;
-    if (attempt(flips ? FOLD_FLIPPED : FOLD_MAX, tile)) return true;
-    *tile->expect_nan = true;
-  }
-  attempt(FOLD_CAREFUL, tile);
+  const bool flips = tile->contest.minimum || tile->contest.signed_bytes;
+  if (!attempt(flips ? FOLD_FLIPPED : FOLD_MAX, tile)) attempt(FOLD_CAREFUL, tile);
   return true;
 }
 

@@ -87,6 +87,25 @@ static void convert(void *to, poolkit_dtype to_type, const void *from, poolkit_d
   }
 }
 
+// The last vector overlaps the one before.
+static void number(int64_t *to, const uint8_t *offsets, int64_t count, int64_t first, int64_t step,
+                   const pk_offset_decoder *decoder) {
+  typedef int64_t wide __attribute__((vector_size(2 * VECTOR_BYTES), aligned(sizeof(int64_t))));
+  const pk_offset_decoder by = *decoder;
+  wide steps;
+  for (int i = 0; i < F32_LANES; i++) steps[i] = i * step;
+  for (int64_t next = 0; next < count; next += F32_LANES) {
+    const int64_t at = pk_min(next, count - F32_LANES);
+    const u32v offset = (u32v)load_u8(offsets + at);
+    const u32v slices = offset * by.reciprocals[0] >> 16, rest = offset - slices * by.weights[0];
+    const u32v rows = rest * by.reciprocals[1] >> 16, columns = rest - rows * by.weights[1];
+    const u32v distance =
+        slices * by.distances[0] + rows * by.distances[1] + columns * by.distances[2];
+    *(wide *)(to + at) = (steps + (first + at * step) + __builtin_convertvector(distance, wide)) |
+                         __builtin_convertvector((i32v)(offset == 0xff), wide);
+  }
+}
+
 #define JOIN(isa, part) pk_##isa##_##part
 #define NAME_IN(isa, part) JOIN(isa, part)
 #define NAME(part) NAME_IN(PK_ISA, part)
@@ -96,6 +115,7 @@ extern const pk_kernel_set NAME(float32), NAME(float64), NAME(float16), NAME(bfl
 
 const pk_isa NAME(isa) = {PK_ISA_TEXT,
                           convert,
+                          number,
                           {[POOLKIT_FLOAT32] = &NAME(float32),
                            [POOLKIT_FLOAT64] = &NAME(float64),
 

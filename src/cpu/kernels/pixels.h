@@ -127,23 +127,26 @@ INLINE void pixel_group(int given_op, void *given_stretch, vector_group group) {
 }
 
 // With fewer channels than lanes, vectors run on into the next columns. This is for a column where
-// that would leave the arrays.
-static __attribute__((noinline)) void pixel_at_end(fold_op op, pixel_stretch *s, int64_t column,
-                                                   int64_t channels) {
+// that would leave the arrays. False if it raised the alarm.
+static __attribute__((noinline)) bool pixel_at_end(fold_op op, const pk_tile *tile,
+                                                   const tap_list *list, const element *source,
+                                                   element *target, uint8_t *offsets,
+                                                   lane divisor) {
+  fold_state state = fold_start(tile);
   cell total = fold_identity(op);
-  for (int64_t t = 0; t < s->list->count; t++) {
-    vec tap = load_part(s->source + column * s->source_pitch + s->list->places[t], channels);
-    if (op != FOLD_SUM) tap = flipped(tap, s->state.flip);
-    fold_watch(op, &s->state, &tap, 1);
-    total = fold_add(op, total, tap, isplat(s->list->offsets[t]));
+  for (int64_t t = 0; t < list->count; t++) {
+    vec tap = load_part(source + list->places[t], tile->channels);
+    if (op != FOLD_SUM) tap = flipped(tap, state.flip);
+    fold_watch(op, &state, &tap, 1);
+    total = fold_add(op, total, tap, isplat(list->offsets[t]));
   }
-
-  const vec result =
-      s->multiplies ? total.value * s->divisor : fold_result(op, &s->state, total, s->divisor);
-  store_part(s->target + column * s->target_pitch, result, channels);
-  if (op != FOLD_WINNER) return;
-  s->state.alarm |= (ivec)(total.value == splat(LOWEST));
-  store_offsets(s->offsets + column * s->offset_pitch, 1, total.tag, channels);
+  store_part(target, fold_result(op == FOLD_MAX ? FOLD_FLIPPED : op, &state, total, splat(divisor)),
+             tile->channels);
+  if (op == FOLD_WINNER) {
+    state.alarm |= (ivec)(total.value == splat(LOWEST));
+    store_offsets(offsets, 1, total.tag, tile->channels);
+  }
+  return !any(state.alarm);
 }
 
 // How many columns of a stretch have a vector's room after them, in both their rows.
@@ -186,6 +189,7 @@ INLINE bool pixels_fold(fold_op op, const pk_tile *tile, const stretch *stretche
                      .streams = target_streams(tile) && tile->channels % (GROUP * LANES) == 0,
                      .target_pitch = width->cycle * target_pitch,
                      .offset_pitch = width->cycle * offset_pitch};
+  bool silent = true;
   for (line_place line = {0}; line.plane < tile->planes && !any(s.state.alarm);
        line_advance(tile, &line)) {
     const element *source = line_in(&tile->source, ELEMENT_BYTES, line_source(tile, line));
@@ -216,14 +220,15 @@ INLINE bool pixels_fold(fold_op op, const pk_tile *tile, const stretch *stretche
       if (roomy.count > 0)
         visit_groups(pixel_group, op, &s, pk_max(runs.length, LANES), runs.count);
       for (int64_t column = roomy.count; column < next->count; column++) {
-        pixel_stretch end = s;
-        pixel_at_end(op, &end, column, tile->channels);
-        s.state.alarm = end.state.alarm;
+        silent &= pixel_at_end(op, tile, list, s.source + column * s.source_pitch,
+                               s.target + column * s.target_pitch,
+                               op == FOLD_WINNER ? s.offsets + column * s.offset_pitch : NULL,
+                               divisor * divisors_of(width)[next->column]);
       }
     }
   }
   if (s.streams) finish_streaming();
-  return !any(s.state.alarm);
+  return silent && !any(s.state.alarm);
 }
 
 static bool pixels_attempt(fold_op op, const pk_tile *tile) {

@@ -162,6 +162,7 @@ static bool separable_attempt(pass_op op, const pk_tile *tile) {
   if (tile->axes[0].active) separable_outer_pass(&s, 0, s.scratch);
   if (tile->axes[1].active || needs_lanes)
     separable_outer_pass(&s, 1, s.scratch + s.at.after_height + s.lead);
+  if (tile->contest.nan_propagates && any(s.rules.alarm)) return false;
   if (op == PASS_SUM && tile->channels < LANES)
     s.row_divisors = row_divisors(tile, s.scratch + s.at.divisors);
 
@@ -191,10 +192,7 @@ static bool separable_attempt(pass_op op, const pk_tile *tile) {
 static bool separable_run(const pk_tile *tile) {
   if (tile->op != PK_EXTREME)
     return separable_attempt(tile->op == PK_SUM ? PASS_SUM : PASS_WINNER, tile);
-  const bool is_hopeful = !*tile->expect_nan || !tile->contest.nan_propagates;
-  if (is_hopeful && separable_attempt(PASS_MAX, tile)) return true;
-  *tile->expect_nan = true;
-  return separable_attempt(PASS_MAX_NAN, tile);
+  return separable_attempt(PASS_MAX, tile) || separable_attempt(PASS_MAX_NAN, tile);
 }
 
 static bool separable_suits(const pk_tile *tile) { return tile->op <= PK_SUM; }

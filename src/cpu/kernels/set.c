@@ -11,7 +11,9 @@ const pk_kernel_set PK_SET_NAME = {LANES, {&SEPARABLE}};
 #include "cpu/kernels/strips.h"
 
 #if defined(PK_ELEMENT_bytes)
-const pk_kernel_set PK_SET_NAME = {LANES, {&STRIPS, &ROLLING, &PIXELS, &RUNS, &SEPARABLE}};
+#include "cpu/kernels/planes.h"
+
+const pk_kernel_set PK_SET_NAME = {LANES, {&STRIPS, &ROLLING, &PIXELS, &RUNS, &PLANES, &SEPARABLE}};
 #elif defined(PK_ELEMENT_float16) || defined(PK_ELEMENT_bfloat16)
 #include "cpu/kernels/blocks.h"
 #include "cpu/kernels/fill.h"

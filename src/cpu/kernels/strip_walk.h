@@ -107,7 +107,8 @@ INLINE vec strip_deal(strip_form form, vec lower, vec upper, int odd) {
       block_start + evens % (ilane)BLOCK_LANES + evens / (ilane)LANES * (ilane)LANES + (ilane)odd);
 }
 
-// Reduces one row of a strip. `middle` gets what the caller must still watch for NaN.
+// Reduces one row of a strip. `middle` gets what the caller must still watch for NaN: one vector,
+// or two for a strip that is walked alone.
 INLINE cell strip_across(strip_form form, strip_walker *w, const strip *s, const element *row,
                          vec *middle) {
   const fold_op op = form.op;
@@ -126,11 +127,11 @@ INLINE cell strip_across(strip_form form, strip_walker *w, const strip *s, const
     taps[0] = strip_deal(form, lower, upper, 0);
     taps[1] = strip_deal(form, lower, upper, 1);
     // The odd lanes of one cell on, so that nothing past the last tap is read.
+    middle[0] = lower + upper;
     if (form.taps > 2) {
-      taps[2] = strip_deal(form, fold_load(op, &w->state, row + 1),
-                           fold_load(op, &w->state, row + 1 + LANES), 1);
+      middle[1] = fold_load(op, &w->state, row + 1 + LANES);
+      taps[2] = strip_deal(form, fold_load(op, &w->state, row + 1), middle[1], 1);
     }
-    *middle = lower + upper;
   }
   const int first = form.stride == 1 && op != FOLD_WINNER ? strip_middle(form) : 0;
   cell total = fold_tap(op, strip_masked(form, s, first, taps[first]));
@@ -150,11 +151,12 @@ INLINE void strip_row(strip_form form, strip_walker *w, const element *row, bool
     for (int i = 0; i < abreast; i++) totals[i] = fold_identity(form.op);
     return;
   }
+  const int watched = form.stride == 2 && form.taps > 2 ? 2 : abreast;
   vec middles[STRIP_MOST_ABREAST];
   UNROLLED
   for (int i = 0; i < abreast; i++)
     totals[i] = strip_across(form, w, &w->strips[i], row + w->strips[i].source, &middles[i]);
-  fold_watch(form.op, &w->state, middles, abreast);
+  fold_watch(form.op, &w->state, middles, watched);
   ivec offset = w->depth_weight;
   for (int64_t d = 1; form.deep && d < w->depth_taps; d++, offset += w->depth_weight) {
     row += w->depth_pitch;
@@ -164,7 +166,7 @@ INLINE void strip_row(strip_form form, strip_walker *w, const element *row, bool
           strip_across(form, w, &w->strips[i], row + w->strips[i].source, &middles[i]);
       totals[i] = fold_join(form.op, totals[i], next, offset);
     }
-    fold_watch(form.op, &w->state, middles, abreast);
+    fold_watch(form.op, &w->state, middles, watched);
   }
 }
 

@@ -34,6 +34,11 @@ static strip_function strip_function_for(const pk_tile *tile) {
 
 static bool strips_suit(const pk_tile *tile) {
   const pk_tile_axis *depth = &tile->axes[0], *height = &tile->axes[1], *width = &tile->axes[2];
+  // Bytes have so many lanes that small planes are better turned by the planes kernel.
+  if (IS_BYTE && tile->channels == 1 && tile->planes >= LANES && 2 * width->target <= LANES &&
+      width->source <= LANES && height->source <= 2 * LANES && !depth->active) {
+    return false;
+  }
   return fold_supports(tile) && tile->flat && tile->channels < LANES && depth->regular &&
          height->regular && width->regular && depth->most_taps <= 4 &&
          height->window == width->window && height->stride == width->stride && height->step == 1 &&
@@ -117,17 +122,15 @@ static void strip_secure_source(strip_band *band, char *scratch) {
   band->source = copy;
 }
 
-// The walk watches only middle taps at stride 1, and the first two at stride 2. This looks for NaN
-// in the ends of the rows that those leave out.
+// At stride 1 the walk watches only middle taps. This looks for NaN in the ends of the rows that
+// those leave out.
 static bool strip_ends_are_clean(const strip_band *band) {
   const pk_tile *tile = band->tile;
   const pk_tile_axis *width = &tile->axes[2];
   const int64_t row = width->source * tile->channels;
-  const int64_t begin =
-      (width->start + (width->stride == 1 ? (width->window - 1) / 2 * width->step : 0)) *
-      tile->channels;
-  const int64_t end = begin + width->target * width->stride * tile->channels;
-  if (begin <= 0 && end >= row) return true;
+  const int64_t begin = (width->start + (width->window - 1) / 2 * width->step) * tile->channels;
+  const int64_t end = begin + width->target * tile->channels;
+  if (width->stride > 1 || (begin <= 0 && end >= row)) return true;
   ivec alarm = isplat(0);
   for (int64_t plane = 0; plane < band->planes; plane++) {
     for (int64_t d = 0; d < band->depth_taps; d++) {

@@ -29,11 +29,7 @@ struct Reduce {
     const Job &job = fold.job;
     const Views views = global_views(job);
     const int along = job.step.along, team = job.step.teams.size;
-    int64_t output = 0;
-    PK_UNROLLED
-    for (int a = 0; a < PK_AXES; a++) {
-      if (a == along) output = spot.position[PK_DEPTH + a];
-    }
+    const int64_t output = spot.along(along);
     const pk_span span = pk_window_span(&job.step.axes[along], output);
     const int64_t pitch = job.step.arrays[SOURCE].pitch[PK_DEPTH + along];
     const int64_t first = spot.place(job, SOURCE) + (span.first - output) * pitch;
@@ -81,10 +77,9 @@ struct Reduce {
 
   static PK_DEVICE void deliver(const Fold &fold, Spot spot, int lane, typename Fold::State state) {
     spot.position[PK_CHANNEL] += lane;
-    PK_UNROLLED
+    PK_ROLLED
     for (int a = 0; a < PK_AXES; a++) {
-      if (a != fold.job.step.along)
-        state = fold.marked(state, fold.source_mark(a, spot.position[PK_DEPTH + a]));
+      if (a != fold.job.step.along) state = fold.marked(state, fold.source_mark(a, spot.along(a)));
     }
     fold.template finish<1, false>(global_views(fold.job), spot.target(fold),
                                    States<Fold, 1>{{state}});
