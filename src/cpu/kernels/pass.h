@@ -44,7 +44,7 @@ typedef struct {
   int64_t twin;
   cell *carry;  // one for each vector of the run
   const char *readable_end;
-  int64_t prefetch_bytes;
+  int64_t prefetch_bytes, chunk_taps;
   bool is_only_sum;  // no other axis adds to the error
 } pass;
 
@@ -153,7 +153,7 @@ INLINE void pass_load(pass_form form, pass_rules *rules, const pass *p, int64_t 
     fold_watch(FOLD_MAX, &watcher, taps, form.vectors);
     rules->alarm = watcher.alarm;
   }
-  if (form.from_input) {
+  if (form.from_input && p->prefetch_bytes) {
     const char *ahead = (const char *)((const element *)p->source + at) + p->prefetch_bytes;
     prefetch_next(&ahead, form.vectors * LANES);
   }
@@ -242,13 +242,7 @@ INLINE pass_form pass_rest(pass_form form, int vectors, int64_t left) {
 
 INLINE void pass_one_by_one(pass_form form, pass_rules *rules, const pass *p, int64_t source,
                             lane *target) {
-  // A wide sum's chunks cost more, and short runs that lie end to end are one stream anyway.
-  const bool is_short =
-      form.op == PASS_WIDE_SUM && p->run <= 256 && p->source_pitch == p->run && p->is_only_sum;
-  const int64_t most = form.op < PASS_SUM || form.op == PASS_WINNER ? 16
-                       : is_short                                   ? 24
-                                                                    : PASS_SUM_CHUNK,
-                run = p->run;
+  const int64_t most = p->chunk_taps, run = p->run;
   for (int64_t t = 0; t < p->axis->target; t++, target += p->target_pitch) {
     const pk_span span = p->axis->spans[t];
     const int64_t from = source + span.first * p->source_pitch;

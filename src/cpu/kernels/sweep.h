@@ -113,21 +113,33 @@ INLINE void pass_sweep(pass_form form, pass_rules *rules, const pass *p, int64_t
     pass_groups(pass_rest(form, 1, 0), rules, p, source + at, target + at);
   }
 }
+// Chunks are as even as may be.
+static int64_t pass_chunk_taps(pass_op op, const pass *p) {
+  // A wide sum's chunks cost more, and short runs that lie end to end are one stream anyway.
+  const bool is_short =
+      op == PASS_WIDE_SUM && p->run <= 256 && p->source_pitch == p->run && p->is_only_sum;
+  const int64_t most = op < PASS_SUM || op == PASS_WINNER ? 16 : is_short ? 24 : PASS_SUM_CHUNK;
+  return pk_ceil_div(p->axis->most_taps, pk_ceil_div(p->axis->most_taps, most));
+}
+
 INLINE void pass_loops(pass_op op, bool from_input, pass_rules *shared_rules, const pass *given) {
   // Local copies, which the compiler knows that no store can change.
   const pk_tile_axis axis = *given->axis;
   pass p = *given;
   p.axis = &axis;
+  p.chunk_taps = pass_chunk_taps(op, given);
   pass_rules rules = *shared_rules;
   const pass_form form = {op, from_input, GROUP, false, 0};
   // Hardware follows few streams, and a pass has one for each tap. Short runs usually lie end to
-  // end, so there the way ahead leads through many of them.
+  // end, so there the way ahead leads through many of them, and further if other work comes between
+  // planes.
   const int64_t run_bytes = p.run * ELEMENT_BYTES;
   const bool sweeps = pk_axis_sweeps(&axis);
   const bool is_long = run_bytes > 1024 || (run_bytes > 256 && p.source_pitch != p.run);
-  p.prefetch_bytes = !p.from_input ? 0
-                     : is_long     ? (sweeps || run_bytes <= 1024 ? 256 : 0)
-                                   : pk_max(4096, 8 * run_bytes);
+  p.prefetch_bytes = !p.from_input               ? 0
+                     : is_long                   ? (sweeps || run_bytes <= 1024 ? 256 : 0)
+                     : given->loops[0].count > 1 ? 16384
+                                                 : pk_max(4096, 8 * run_bytes);
   const pass_loop *loops = given->loops;
   for (int64_t i = 0; i < loops[0].count; i++) {
     for (int64_t j = 0; j < loops[1].count; j++) {
