@@ -24,13 +24,13 @@ static void prepare(numberer *n, const pk_cpu_plan *plan) {
   if (!n->is_short) return;
   for (int64_t i = 0; i < problem->offsets.count; i++)
     n->distances[i] = offset_distance(problem, i);
-  n->is_short = n->distances[problem->offsets.count - 1] <= INT32_MAX;
+  n->is_short = offset_distance(problem, problem->offsets.count - 1) <= INT32_MAX;
   for (int a = 0; a < PK_AXES; a++) {
     const int64_t weight = problem->offsets.weight[a];
     n->decoder.weights[a] = (uint32_t)weight;
     n->decoder.reciprocals[a] = (uint32_t)pk_ceil_div(1 << 16, weight);
     n->decoder.distances[a] =
-        pk_most_taps(&problem->axes[a]) > 1 ? (uint32_t)n->distances[weight] : 0;
+        pk_most_taps(&problem->axes[a]) > 1 ? (uint32_t)offset_distance(problem, weight) : 0;
   }
 }
 

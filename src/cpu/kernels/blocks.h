@@ -66,7 +66,7 @@ INLINE void block_stretch(block_form form, const block_line *given, int64_t wind
   const pk_tile *tile = line.tile;
   const pk_tile_axis *width = &tile->axes[2];
   const int rows = block_lead(form) + 1, columns = block_lead(form) + 1;
-  const int cells = BLOCK_CELLS;
+
   const block_windows around = block_windows_from(width, window - block_lead(form), columns);
   const int64_t pixel = tile->source.pitch[PK_WIDTH], target_pixel = tile->target.pitch[PK_WIDTH];
   const int64_t offset_pixel = tile->offsets.pitch[PK_WIDTH], last = tile->channels - LANES;
@@ -75,7 +75,7 @@ INLINE void block_stretch(block_form form, const block_line *given, int64_t wind
   UNROLLED
   for (int n = 0; n < rows * columns; n++) {
     UNROLLED
-    for (int c = 0; c < cells; c++) {
+    for (int c = 0; c < BLOCK_CELLS; c++) {
       const int j = n / columns, i = n % columns, row = c / BLOCK_SIDE, column = c % BLOCK_SIDE;
       if (!block_holds(form, j, row) || !block_holds(form, i, column)) continue;
       wanted[n][c] = isplat((block_tap(form, j, row) + line.row_shifts[j]) * tile->axes[1].weight +
@@ -85,7 +85,7 @@ INLINE void block_stretch(block_form form, const block_line *given, int64_t wind
   }
   element *targets[BLOCK_CELLS];
   UNROLLED
-  for (int c = 0; c < cells; c++) {
+  for (int c = 0; c < BLOCK_CELLS; c++) {
     const int64_t column = width->first_window + window * BLOCK_SIDE + c % BLOCK_SIDE;
     element *row = line.targets[c / BLOCK_SIDE];
     targets[c] = row && column >= 0 && column < width->target ? row + column * target_pixel : NULL;
@@ -103,7 +103,7 @@ INLINE void block_stretch(block_form form, const block_line *given, int64_t wind
               load_byte_offsets(line.offsets[j] + offset + around.sources[i] * offset_pixel);
           if (form.deep) winner -= line.slice_offsets[d];
           UNROLLED
-          for (int c = 0; c < cells; c++) {
+          for (int c = 0; c < BLOCK_CELLS; c++) {
             if (!block_holds(form, j, c / BLOCK_SIDE) || !block_holds(form, i, c % BLOCK_SIDE))
               continue;
             const vec won = keep((ivec)(winner == wanted[n][c]), gradient);
@@ -114,7 +114,7 @@ INLINE void block_stretch(block_form form, const block_line *given, int64_t wind
       }
       const int64_t target = block * BLOCK_SIDE * target_pixel + channel;
       UNROLLED
-      for (int c = 0; c < cells; c++) {
+      for (int c = 0; c < BLOCK_CELLS; c++) {
         keep_in_register(&totals[c]);
         if (targets[c]) store(targets[c] + target, totals[c]);
       }

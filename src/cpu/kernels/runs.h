@@ -29,7 +29,7 @@ INLINE cell runs_across_lanes(fold_op op, cell totals[LANES]) {
   for (int round = 0; round < LOG_LANES; round++) {
     // Pairs within blocks first, where shuffles are cheapest. Each round halves the vectors.
     const ivec lanes = lane_numbers();
-    const ilane bit = (ilane)(1 << round);
+    const ilane bit = (ilane)(INT64_C(1) << round);
     const ivec from_second = (ivec)((lanes & bit) != 0);
     const ivec own = lanes + (from_second & (ilane)LANES),
                other = (lanes ^ bit) + (from_second & (ilane)LANES);

@@ -105,7 +105,8 @@ INLINE void stamp_planes(int stride, bool routes, const pk_tile *given) {
                        to);
         } else if (stride == 2 && row + 1 < rows && height->spans[row + 1].first == span.first &&
                    height->spans[row + 1].count) {
-          stamp_lines((stamp_form){stride, lines = 2, routes}, &s, from, offsets, to, count);
+          lines = 2;
+          stamp_lines((stamp_form){stride, 2, routes}, &s, from, offsets, to, count);
         } else {
           stamp_lines((stamp_form){stride, 1, routes}, &s, from, offsets, to, count);
         }
