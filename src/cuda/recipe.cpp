@@ -9,8 +9,6 @@ namespace {
 
 using Size = int64_t[PK_DIMS];
 
-bool is_general(Fold fold) { return fold == Fold::GENERAL || fold == Fold::GENERAL_GRADIENT; }
-
 poolkit_dtype tag_type(int bytes) {
   return bytes == 1   ? POOLKIT_UINT8
          : bytes == 2 ? POOLKIT_UINT16
@@ -31,12 +29,6 @@ Array dense_array(const pk_problem &problem, Home home, poolkit_dtype dtype, con
 void side_size(const pk_problem &problem, bool of_output, Size size) {
   for (int d = 0; d < PK_DIMS; d++)
     size[d] = of_output ? problem.dims[d].y_size : problem.dims[d].x_size;
-}
-
-double cells_in(const Size size) {
-  double cells = 1;
-  for (int d = 0; d < PK_DIMS; d++) cells *= static_cast<double>(size[d]);
-  return cells;
 }
 
 pk_axis even_windows(int64_t input, int64_t window) {
@@ -115,10 +107,10 @@ class Chain {
     give_targets(step);
     const int64_t outer = problem.outer_count;
     const bool is_empty = cells_in(step.target_size) == 0 || cells_in(step.source_size) == 0;
-    if (!(!is_empty && tags_rise(step) && choose_teams(step, outer, outer == 1)) &&
-        !(is_general(fold) ? choose_cellwise(step, outer) : choose_tiles(step, outer))) {
-      return false;
-    }
+    const bool has_kernel =
+        (!is_empty && tags_rise(step) && choose_teams(step, outer, outer == 1)) ||
+        (is_general(fold) ? choose_cellwise(step, outer) : choose_tiles(step, outer));
+    if (!has_kernel) return false;
     previous = &(recipe.steps[recipe.step_count++] = step);
     return true;
   }

@@ -7,8 +7,7 @@ namespace pk {
 namespace {
 
 cudaError_t launch_job(const Job &job, cudaStream_t stream) {
-  if (job.step.fold == Fold::GENERAL || job.step.fold == Fold::GENERAL_GRADIENT)
-    return launch_step<Family::general>(job, stream);
+  if (is_general(job.step.fold)) return launch_step<Family::general>(job, stream);
   switch (job.step.arrays[SOURCE].dtype) {
     case POOLKIT_FLOAT32: return launch_step<Family::float32>(job, stream);
     case POOLKIT_FLOAT64: return launch_step<Family::float64>(job, stream);
