@@ -4,7 +4,10 @@
 
 #include "core/rules.h"
 
-enum { PK_WIDEST_VECTOR = 64 };
+enum {
+  PK_WIDEST_VECTOR = 64,
+  PK_SLIDE_BLOCK = 6  // rows that a PK_SLIDING kernel takes at once
+};
 
 typedef struct {
   char *data;
@@ -63,10 +66,12 @@ typedef struct {
   // there is at least a vector of channels.
   pk_view source, target;
   bool flat;
-  bool outgrows_cache;  // the whole target does, so it would not stay there anyway
-  bool vast;            // offsets, or distances in x, may need more than 32 bits
-  bool target_dense;    // the target is one block of memory, and so are its offsets
-  pk_view offsets;      // of the target for PK_WINNER, of the source for PK_ROUTE
+  bool outgrows_cache;  // the whole job does, so its target would not stay there anyway
+  bool strains_cache;   // it is large enough that some of it comes from memory
+
+  bool vast;          // offsets, or distances in x, may need more than 32 bits
+  bool target_dense;  // the target is one block of memory, and so are its offsets
+  pk_view offsets;    // of the target for PK_WINNER, of the source for PK_ROUTE
   pk_offset_format offset_format;
   const char *source_keys, *target_keys;  // for PK_MATCH; laid out as the source and the target
   // Memory around the source that may be read, though not used; NULL if there is none.
@@ -80,6 +85,8 @@ typedef struct {
 typedef enum {
   PK_STREAMING,      // goes straight from source to target, so tiles may be large
   PK_ROLLING,        // streams rows in pairs, and gains from a tile that continues the last
+  PK_SLIDING,        // streams rows in blocks, through lines in scratch that should stay in cache
+  PK_WHOLE_PIXELS,   // streams, and is fastest if channels stay together
   PK_ACROSS_PLANES,  // streams, and wants its planes in whole vectors
   PK_GENERAL,        // takes every tile, by way of scratch that should stay in cache
   PK_SPANLESS        // streams, and looks at no span of its targets, and at one divisor

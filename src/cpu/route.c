@@ -71,9 +71,17 @@ static bool is_vast(const pk_problem *problem) {
   return problem->offsets.bytes == 8 || distance > 0x1p30;
 }
 
-static bool outgrows_cache(const poolkit_tensor *target) {
-  return poolkit_tensor_count(target) * (int64_t)poolkit_dtype_size(target->dtype) >
-         LAST_CACHE_BYTES;
+static double tensor_bytes(const poolkit_tensor *tensor) {
+  return (double)poolkit_tensor_count(tensor) * (double)poolkit_dtype_size(tensor->dtype);
+}
+
+// A target in scratch always stays in the cache.
+static void weigh_against_cache(const pk_problem *problem, pk_route *route, bool target_in_place) {
+  const double x = tensor_bytes(&problem->input), y = tensor_bytes(&problem->output);
+  route->shape.strains_cache = x + y > 0.5 * LAST_CACHE_BYTES;
+  route->shape.outgrows_cache =
+      target_in_place &&
+      ((route->transposed ? x : y) > LAST_CACHE_BYTES || x + y > 1.5 * LAST_CACHE_BYTES);
 }
 
 // Describes the route's whole job as one tile, for kernels to judge.
@@ -198,7 +206,7 @@ static void plan_forward(pk_cpu_plan *plan, pk_route_id id, pk_op op) {
   if (route->finishes || plan->backward_reads_x || side_needs_copy(plan, route->type, false)) {
     route->target = reserve(plan, targets, size);
   }
-  route->shape.outgrows_cache = outgrows_cache(&problem->output) && !route->target;
+  weigh_against_cache(problem, route, !route->target);
   if (route->finishes) {
     route->results = reserve(plan, targets, plan->in_limbs ? sizeof(pk_int128) : sizeof(double));
     route->slopes = reserve(plan, targets, sizeof(double));
@@ -277,7 +285,7 @@ static void plan_backward(pk_cpu_plan *plan) {
   if (route->stages) route->staged = reserve(plan, sources, size);
   if (route->stages || side_needs_copy(plan, route->type, true))
     route->target = reserve(plan, targets, size);
-  route->shape.outgrows_cache = outgrows_cache(&problem->input) && !route->target;
+  weigh_against_cache(problem, route, !route->target);
   if (route->finishes) route->slopes = reserve(plan, sources, size);
   if (route->finishes || matches) {
     route->results = reserve(plan, sources, size);

@@ -8,6 +8,8 @@ enum {
   // Small enough to share out evenly, large enough to amortise set-up.
   STREAMED_BYTES = (128 << 10) / PK_TILE_SHRINK,
   CACHED_BYTES = (64 << 10) / PK_TILE_SHRINK,  // of each buffer that a tile passes through
+  SLIDING_LINE_BYTES = (32 << 10) / PK_TILE_SHRINK,
+  SLIDING_ROWS = 256 / PK_TILE_SHRINK,  // enough to amortise the rows that tiles share
   LONGEST_TABLE = 4096 / PK_TILE_SHRINK,
   SHORTEST_RUN_BYTES = 4096 / PK_TILE_SHRINK,  // of contiguous memory, for hardware prefetch
   LINES_PER_LANE = 4  // the width pass turns up to this many vectors of lines at once
@@ -62,9 +64,23 @@ static int64_t grain_of(const pk_route *route, const pk_axis *axis, const pk_til
   if (axis->adaptive) return 1;
   if (route->transposed && axis->stride > 1) return axis->stride <= 64 ? axis->stride : 1;
   if (route->kernel->style == PK_ROLLING) return shape == &route->shape.axes[1] ? 2 : 1;
+  if (route->kernel->style == PK_SLIDING) return shape->stride == 1 ? PK_SLIDE_BLOCK : 1;
 
   if (route->kernel->style != PK_GENERAL || !pk_axis_sweeps(shape)) return 1;
   return shape->most_taps * shape->step / axis->stride + shape->period;
+}
+
+// How many times too large the tile is, when dimension `d` is the next to be cut.
+static double excess_of(const pk_route *route, int d, bool streams, int folded) {
+  const bool cuts_rows = streams && d >= PK_WIDTH && route->shape.axes[1].active;
+  if (cuts_rows && route->kernel->style == PK_SLIDING) {
+    return (double)route->reach[PK_WIDTH] * (double)route->tile[PK_CHANNEL] *
+           (double)poolkit_dtype_size(route->type) / SLIDING_LINE_BYTES;
+  }
+  const double budget = cuts_rows ? 8 * STREAMED_BYTES : streams ? STREAMED_BYTES : CACHED_BYTES;
+  // A large window has a small folded tile, and a long way to read: that must be shared out too.
+  return fmax(tile_bytes(route, folded) / budget,
+              d < PK_CHANNEL ? tile_bytes(route, -1) / (4 * STREAMED_BYTES) : 0);
 }
 
 void pk_shape_tiles(const pk_cpu_plan *plan, pk_route *route, bool recomputes) {
@@ -81,12 +97,17 @@ void pk_shape_tiles(const pk_cpu_plan *plan, pk_route *route, bool recomputes) {
   route->least_channels = pk_max(lanes, plan->isa->sets[POOLKIT_FLOAT32]->lanes);
   grain[PK_PLANE] = least[PK_PLANE] = style == PK_ACROSS_PLANES ? 4 * lanes : 1;
   grain[PK_CHANNEL] = least[PK_CHANNEL] = 4 * route->least_channels;
+  if (style == PK_WHOLE_PIXELS && streams) least[PK_CHANNEL] = 2 * SHORTEST_RUN_BYTES / cell_bytes;
   int folded = -1;
   for (int a = PK_AXES - 1; a >= 0; a--) {
     const int d = PK_DEPTH + a;
     const pk_axis *axis = &problem->axes[a];
-    const double shares = streams ? (whole[PK_CHANNEL] < lanes ? 6 : 1) : d == PK_WIDTH ? 4 : 2;
+    const double shares = streams ? (whole[PK_CHANNEL] < lanes || style == PK_SLIDING ? 6 : 1)
+                          : d == PK_WIDTH ? 4
+                                          : 2;
     double worthwhile = shares * halo_of(axis, route->transposed);
+    if (streams && style == PK_SLIDING)
+      worthwhile = fmax(worthwhile, fmin(3 * worthwhile, SLIDING_ROWS));
     if (recomputes) worthwhile = fmax(worthwhile, 3 * (double)pk_extent(axis));
     if (d == PK_WIDTH) {
       const double pixel_bytes = (double)(whole[PK_CHANNEL] * cell_bytes) *
@@ -103,7 +124,6 @@ void pk_shape_tiles(const pk_cpu_plan *plan, pk_route *route, bool recomputes) {
     }
   }
 
-  const double budget = streams ? STREAMED_BYTES : CACHED_BYTES;
   if (style == PK_ACROSS_PLANES) {
     for (int d = PK_DEPTH; d < PK_DIMS; d++) least[d] = tile[d];
   }
@@ -120,13 +140,9 @@ void pk_shape_tiles(const pk_cpu_plan *plan, pk_route *route, bool recomputes) {
       least[d] = pk_max(least[d], lines);
       if (grain[d] == 1) grain[d] = lines;
     }
-    // A large window has a small folded tile, and a long way to read: that must be shared out too.
     for (;;) {
       pk_set_tile(problem, route, tile);
-      const double excess =
-          fmax(tile_bytes(route, folded) /
-                   (streams && d >= PK_WIDTH && route->shape.axes[1].active ? 8 * budget : budget),
-               d < PK_CHANNEL ? tile_bytes(route, -1) / (4 * STREAMED_BYTES) : 0);
+      const double excess = excess_of(route, d, streams, folded);
       if (excess <= 1 || tile[d] <= least[d]) break;
       tile[d] = pk_max(least[d], pk_min(tile[d] - 1, (int64_t)((double)tile[d] / excess)));
     }

@@ -81,6 +81,14 @@ INLINE void keep_in_register(vec *values) {
 #endif
 }
 
+// Moves a pointer with one addition. Compilers otherwise work out every row's address ahead of the
+// loop, run out of registers, and spend several instructions to fetch each one back.
+INLINE char *stepped(const char *pointer, int64_t bytes) {
+  char *moved = (char *)pointer + bytes;
+  __asm__("" : "+r"(moved));
+  return moved;
+}
+
 // Loads once. On x86, compilers otherwise repeat a load in each instruction that uses its value,
 // and loads that cross a cache line are the scarcest resource of the small-window kernels.
 INLINE vec load_once(const element *from) {

@@ -113,7 +113,7 @@ static gather_term *gather_list_terms(const pk_tile *tile, const gather_row *row
 
 INLINE void gather_lines(pk_op op, const pk_tile *tile) {
   const int64_t target_pitch = tile->target.pitch[PK_WIDTH];
-  const stretch *stretches = list_stretches(tile, gather_alike);
+  const stretch *stretches = list_stretches(tile, false, gather_alike);
   gather_row *rows = (gather_row *)(tile->scratch + stretch_list_bytes(tile));
   gather_term *terms = (gather_term *)(rows + tile->axes[0].most_taps * tile->axes[1].most_taps);
   gather_stretch s = {.terms = terms, .target_pitch = tile->axes[2].cycle * target_pitch};

@@ -1,130 +1,18 @@
-// Small windows of any shape with vectors along the channels: each output reduces a list of taps.
+// Small windows of any shape with vectors along the channels. This part cuts a tile into bands of
+// rows that stay in L1, and those into blocks of outputs that are all reduced alike.
 #pragma once
 
-#include "cpu/kernels/fold.h"
-#include "cpu/kernels/streaming.h"
-#include "cpu/kernels/stretches.h"
+#include "cpu/kernels/pixel_walk.h"
+#include "cpu/kernels/slides.h"
 
 enum {
-  PIXEL_MOST_TAPS = 128,
   PIXEL_MOST_SUMMED = 30,      // one after another in float32, within the error bound
   PIXEL_MOST_OVERLAPPED = 12,  // beyond this, sharing work between windows is faster
-  PIXEL_LISTS = 4              // are kept, for windows at borders and between them
+  PIXEL_LISTS = 4,             // are kept, for windows at borders and between them
+  PIXEL_MOST_COPIED_ROWS = 4,
+  PIXEL_BAND_BYTES = 16384,
+  PIXEL_MOST_BAND_ROWS = 63
 };
-
-typedef struct {
-  int64_t counts[PK_AXES];
-  int64_t count;
-  int64_t places[PIXEL_MOST_TAPS];  // from the first tap, in the order of their offsets
-  ilane offsets[PIXEL_MOST_TAPS];
-} tap_list;
-
-static void list_taps(const pk_tile *tile, tap_list *list, int64_t depths, int64_t rows,
-                      int64_t columns) {
-  const pk_tile_axis *axes = tile->axes;
-  const int64_t *pitch = tile->source.pitch;
-  list->counts[0] = depths;
-  list->counts[1] = rows;
-  list->counts[2] = columns;
-  list->count = list->places[0] = 0;
-  for (int64_t d = 0; d < depths; d++) {
-    for (int64_t h = 0; h < rows; h++) {
-      for (int64_t w = 0; w < columns; w++) {
-        list->places[list->count] = d * axes[0].step * pitch[PK_DEPTH] +
-                                    h * axes[1].step * pitch[PK_HEIGHT] +
-                                    w * axes[2].step * pitch[PK_WIDTH];
-        list->offsets[list->count++] = (ilane)(d * axes[0].weight + h * axes[1].weight + w);
-      }
-    }
-  }
-}
-
-// Neighbouring outputs nearly always have the same list.
-INLINE void update_taps(const pk_tile *tile, tap_list *list, int64_t depths, int64_t rows,
-                        int64_t columns) {
-  if (columns != list->counts[2] || rows != list->counts[1] || depths != list->counts[0]) {
-    list_taps(tile, list, depths, rows, columns);
-  }
-}
-
-// Reduces `count` taps from each of several places.
-INLINE void pixel_reduce(fold_op op, fold_state *state, const tap_list *list, int64_t count,
-                         const element *const *from, cell *totals) {
-  vec taps[GROUP];
-  if (__builtin_expect(count == 0, 0)) {
-    UNROLLED
-    for (int v = 0; v < GROUP; v++) totals[v] = fold_identity(op);
-    return;
-  }
-  UNROLLED
-  for (int v = 0; v < GROUP; v++) {
-    taps[v] = fold_load(op, state, from[v]);
-    totals[v] = fold_tap(op, taps[v]);
-  }
-  fold_watch(op, state, taps, GROUP);
-
-  for (int64_t t = 1; t < count; t++) {
-    UNROLLED
-    for (int v = 0; v < GROUP; v++) {
-      taps[v] = fold_load(op, state, from[v] + list->places[t]);
-      totals[v] = fold_add(op, totals[v], taps[v], isplat(list->offsets[t]));
-    }
-    fold_watch(op, state, taps, GROUP);
-  }
-}
-
-// One stretch of a line of outputs.
-typedef struct {
-  fold_state state;
-  const tap_list *list;
-  const element *source;
-  element *target;
-  uint8_t *offsets;
-  int64_t source_pitch, target_pitch, offset_pitch;
-  vec divisor;
-  bool multiplies;  // `divisor` is the reciprocal of a power of two, which is exact and far cheaper
-  bool streams;
-  const char *target_ahead;  // the next line, if this one is written in phases; else NULL
-} pixel_stretch;
-
-INLINE void pixel_group(int given_op, void *given_stretch, vector_group group) {
-  const fold_op op = (fold_op)given_op;
-  pixel_stretch *s = given_stretch;
-  const int64_t count = s->list->count;
-  const element *from[GROUP];
-  cell totals[GROUP];
-  UNROLLED
-  for (int v = 0; v < GROUP; v++) from[v] = s->source + group_place(group, v, s->source_pitch);
-  pixel_reduce(op, &s->state, s->list, count, from, totals);
-  if (op == FOLD_SUM && s->target_ahead) prefetch_next(&s->target_ahead, GROUP * LANES);
-  vec results[GROUP];
-  if (op == FOLD_SUM && s->multiplies) {
-    UNROLLED
-    for (int v = 0; v < GROUP; v++) results[v] = totals[v].value * s->divisor;
-  } else {
-    UNROLLED
-    for (int v = 0; v < GROUP; v++) results[v] = fold_result(op, &s->state, totals[v], s->divisor);
-  }
-  if (group.kind == GROUP_OF_CHANNELS && s->streams) {
-    UNROLLED
-    for (int v = 0; v < GROUP; v++)
-      store_streaming(s->target + group_place(group, v, s->target_pitch), (i32v)results[v]);
-  } else {
-    UNROLLED
-    for (int v = 0; v < GROUP; v++)
-      fold_store(op, s->target + group_place(group, v, s->target_pitch), results[v]);
-  }
-  UNROLLED
-  for (int v = 0; v < GROUP; v++) {
-    if (op != FOLD_WINNER) continue;
-    uint8_t *offsets = s->offsets + group_place(group, v, s->offset_pitch);
-    if (__builtin_expect(count == 0, 0)) {
-      store_offsets(offsets, 1, isplat(-1), LANES);
-    } else {
-      fold_store_winner(&s->state, offsets, totals[v], isplat(-1));
-    }
-  }
-}
 
 // With fewer channels than lanes, vectors run on into the next columns. This is for a column where
 // that would leave the arrays. False if it raised the alarm.
@@ -172,75 +60,176 @@ static bool pixel_line_has_room(const pk_tile *tile, line_place line) {
          tile->readable_end - end >= (axes[2].source * tile->channels + LANES) * ELEMENT_BYTES;
 }
 
-INLINE bool is_power_of_two(double value) {
-  uint64_t bits;
-  memcpy(&bits, &value, sizeof bits);
-  return value >= 1 && bits << 12 == 0;
+typedef struct {
+  const pk_tile *tile;
+  fold_op op;
+  fold_state state;
+  const stretch *columns;
+  tap_list *lists;
+  pixel_block block;
+} pixel_cutter;
+
+// Whether neighbours that have the same span share one sum.
+static bool pixels_merge(const pk_tile *tile) {
+  return tile->backward && tile->channels >= LANES &&
+         (tile->axes[1].stride > 1 || tile->axes[2].stride > 1 || !tile->axes[2].regular) &&
+         tile->channels * ELEMENT_BYTES <= 4096;
 }
 
-INLINE bool pixels_fold(fold_op op, const pk_tile *tile, const stretch *stretches,
-                        tap_list *lists) {
-  const pk_tile_axis *width = &tile->axes[2];
-  const int64_t source_pitch = tile->source.pitch[PK_WIDTH],
-                target_pitch = tile->target.pitch[PK_WIDTH];
-  const int64_t offset_pitch = tile->offsets.pitch[PK_WIDTH];
+static const tap_list *pixel_taps(pixel_cutter *c, int64_t depths, int64_t rows, int64_t columns) {
+  tap_list *list = &c->lists[(columns + PIXEL_LISTS / 2 * rows) & (PIXEL_LISTS - 1)];
+  if (columns != list->counts[2] || rows != list->counts[1] || depths != list->counts[0])
+    list_taps(c->tile, list, depths, rows, columns);
+  return list;
+}
 
-  pixel_stretch s = {.state = fold_start(tile),
-                     .streams = target_streams(tile) && tile->channels % (GROUP * LANES) == 0,
-                     .target_pitch = width->cycle * target_pitch,
-                     .offset_pitch = width->cycle * offset_pitch};
-  bool silent = true;
-  for (line_place line = {0}; line.plane < tile->planes && !any(s.state.alarm);
-       line_advance(tile, &line)) {
-    const element *source = line_in(&tile->source, ELEMENT_BYTES, line_source(tile, line));
-    element *target = line_in(&tile->target, ELEMENT_BYTES, line);
-    uint8_t *offsets = op == FOLD_WINNER ? line_in(&tile->offsets, 1, line) : NULL;
-    const int64_t depths = tile->axes[0].spans[line.depth].count,
-                  rows = tile->axes[1].spans[line.row].count;
-    const lane divisor = line_divisor(tile, line);
-    const bool has_room = tile->channels >= LANES || pixel_line_has_room(tile, line);
-    if (width->cycle > 1 && !s.streams)
-      s.target_ahead = (const char *)(target + tile->target.pitch[PK_HEIGHT]);
-    for (const stretch *next = stretches; next->count > 0; next++) {
-      const pk_span span = width->spans[next->column];
-      tap_list *list = &lists[(span.count + PIXEL_LISTS / 2 * rows) & (PIXEL_LISTS - 1)];
-      update_taps(tile, list, depths, rows, span.count);
-      s.list = list;
-      s.source = source + span.first * source_pitch;
-      s.source_pitch = next->source_step * source_pitch;
-
-      s.target = target + next->column * target_pitch;
-      if (op == FOLD_WINNER) s.offsets = offsets + next->column * offset_pitch;
-      s.divisor = splat(divisor * divisors_of(width)[next->column]);
-      s.multiplies = op == FOLD_SUM && is_power_of_two((double)s.divisor[0]);
-      if (s.multiplies) s.divisor = 1 / s.divisor;
-      stretch roomy = *next;
-      if (!has_room) roomy.count = pixel_roomy_columns(tile, next);
-      const stretch_runs runs = runs_of_stretch(tile, &roomy, op == FOLD_WINNER);
-      if (roomy.count > 0)
-        visit_groups(pixel_group, op, &s, pk_max(runs.length, LANES), runs.count);
-      for (int64_t column = roomy.count; column < next->count; column++) {
-        silent &= pixel_at_end(op, tile, list, s.source + column * s.source_pitch,
-                               s.target + column * s.target_pitch,
-                               op == FOLD_WINNER ? s.offsets + column * s.offset_pitch : NULL,
-                               divisor * divisors_of(width)[next->column]);
-      }
-    }
+// Does the columns of a block's one row that have no room for whole vectors, after the others.
+static bool pixel_reduce_tight_row(pixel_cutter *c, const stretch *columns) {
+  pixel_block *b = &c->block;
+  stretch roomy = *columns;
+  roomy.count = pixel_roomy_columns(c->tile, columns);
+  const stretch_runs runs = runs_of_stretch(c->tile, &roomy, c->op == FOLD_WINNER);
+  b->inner.count = runs.count;
+  bool silent = roomy.count == 0 || pixel_reduce_block(c->op, &c->state, b, runs.length);
+  for (int64_t column = roomy.count; column < columns->count; column++) {
+    const pixel_step at = pixel_moved((pixel_step){0}, b->inner.step, column);
+    silent &= pixel_at_end(c->op, c->tile, b->taps, b->source + at.source, b->target + at.target,
+                           c->op == FOLD_WINNER ? b->offsets + at.offset : NULL, b->divisor);
   }
-  if (s.streams) finish_streaming();
-  return silent && !any(s.state.alarm);
+  return silent;
+}
+
+static pixel_loop pixel_loop_along(const pk_tile *tile, int a, const stretch *s) {
+  const int64_t cycle = tile->axes[a].cycle;
+  return (pixel_loop){
+      s->count,
+      {s->source_step * tile->source.pitch[PK_DEPTH + a], cycle * tile->target.pitch[PK_DEPTH + a],
+       cycle * tile->offsets.pitch[PK_DEPTH + a]}};
+}
+
+static void pixel_list_copies(const pk_tile *tile, pixel_block *b, int64_t rows, int64_t columns) {
+  int64_t *place = b->copy_places;
+  for (int64_t h = 0; h < rows; h++) {
+    for (int64_t w = 0; w < columns; w++)
+      *place++ = h * tile->target.pitch[PK_HEIGHT] + w * tile->target.pitch[PK_WIDTH];
+  }
+  b->copies = rows * columns;
+}
+
+// Reduces a stretch of rows, which starts at `line`.
+static bool pixel_reduce_rows(pixel_cutter *c, line_place line, const stretch *rows) {
+  const pk_tile *tile = c->tile;
+  const pk_tile_axis *width = &tile->axes[2];
+  const element *source = line_in(&tile->source, ELEMENT_BYTES, line_source(tile, line));
+  element *target = line_in(&tile->target, ELEMENT_BYTES, line);
+  uint8_t *offsets = c->op == FOLD_WINNER ? line_in(&tile->offsets, 1, line) : NULL;
+  const pixel_loop down = pixel_loop_along(tile, 1, rows);
+  const bool has_room = tile->channels >= LANES || pixel_line_has_room(tile, line);
+  pixel_block *b = &c->block;
+
+  bool silent = true;
+  for (const stretch *columns = c->columns; columns->count > 0; columns++) {
+    const pk_span span = width->spans[columns->column];
+    b->taps = pixel_taps(c, tile->axes[0].spans[line.depth].count,
+                         tile->axes[1].spans[line.row].count, span.count);
+    b->source = source + span.first * tile->source.pitch[PK_WIDTH];
+    b->target = target + columns->column * tile->target.pitch[PK_WIDTH];
+    if (offsets) b->offsets = offsets + columns->column * tile->offsets.pitch[PK_WIDTH];
+    b->divisor = line_divisor(tile, line) * divisors_of(width)[columns->column];
+    if (tile->backward) pixel_list_copies(tile, b, rows->breadth, columns->breadth);
+
+    b->outer = down;
+    b->inner = pixel_loop_along(tile, 2, columns);
+    if (!has_room) {
+      silent &= pixel_reduce_tight_row(c, columns);
+      continue;
+    }
+    const stretch_runs runs = runs_of_stretch(tile, columns, c->op == FOLD_WINNER);
+    b->inner.count = runs.count;
+    if (runs.count < GROUP && down.count > runs.count) {
+      b->outer = b->inner;
+      b->inner = down;
+    }
+    silent &= pixel_reduce_block(c->op, &c->state, b, runs.length);
+  }
+  return silent;
+}
+
+// The rows from `first` on that are alike a cycle apart, and lie before `end`.
+static stretch pixel_rows_alike(const pk_tile *tile, int64_t first, int64_t end) {
+  const pk_tile_axis *height = &tile->axes[1];
+  const pk_span *spans = height->spans;
+  const int64_t cycle = height->cycle;
+  stretch rows = {
+      first, 1, first + cycle < end ? spans[first + cycle].first - spans[first].first : 0,
+      pixels_merge(tile) ? breadth_from(height, first, pk_min(end, first + PIXEL_MOST_COPIED_ROWS))
+                         : 1};
+  for (int64_t row = first + cycle; rows.breadth <= cycle && row < end;
+       row += cycle, rows.count++) {
+    if (spans[row].count != spans[first].count ||
+        spans[row].first - spans[row - cycle].first != rows.source_step ||
+        divisors_of(height)[row] != divisors_of(height)[first] ||
+        (rows.breadth > 1 && breadth_from(height, row, end) < rows.breadth))
+      break;
+  }
+  return rows;
+}
+
+static bool pixel_reduce_band(pixel_cutter *c, line_place line, int64_t count) {
+  const pk_tile *tile = c->tile;
+  const int64_t top = line.row, cycle = tile->axes[1].cycle;
+  // Phases write the target out of order, which the hardware does not foresee.
+  if (tile->axes[2].cycle > 1 && !c->block.streams && tile->strains_cache) {
+    c->block.target_ahead =
+        pk_view_at(&tile->target, ELEMENT_BYTES, line.plane, line.depth, top + count);
+  }
+  for (uint64_t left = (UINT64_C(1) << count) - 1; left;) {
+    line.row = top + __builtin_ctzll(left);
+    const stretch rows = pixel_rows_alike(tile, line.row, top + count);
+    if (!pixel_reduce_rows(c, line, &rows)) return false;
+    for (int64_t i = 0; i < rows.count; i++)
+      left &= ~(((UINT64_C(1) << rows.breadth) - 1) << (line.row - top + i * cycle));
+  }
+  return true;
+}
+
+static int64_t pixel_band_rows(const pk_tile *tile) {
+  const pk_tile_axis *height = &tile->axes[1], *width = &tile->axes[2];
+  // Vectors that run on into the next pixel must be stored in order.
+  if (tile->channels < LANES) return 1;
+  const int64_t pixels =
+      width->target + width->source * tile->axes[0].most_taps * height->source / height->target;
+  const int64_t rows = PIXEL_BAND_BYTES / (pixels * tile->channels * ELEMENT_BYTES);
+  return pk_min(pk_round_up(pk_max(1, rows), height->cycle), PIXEL_MOST_BAND_ROWS);
 }
 
 static bool pixels_attempt(fold_op op, const pk_tile *tile) {
-  tap_list *lists = (tap_list *)(tile->scratch + stretch_list_bytes(tile));
-  for (int i = 0; i < PIXEL_LISTS; i++) list_taps(tile, &lists[i], 0, 0, 0);
-  return WITH_CONSTANT_FOLD(op, pixels_fold, tile, list_stretches(tile, divide_alike), lists);
+  const bool has_whole_groups = tile->channels % (GROUP * LANES) == 0;
+  pixel_cutter c = {.tile = tile,
+                    .op = op,
+                    .columns = list_stretches(tile, pixels_merge(tile), divide_alike),
+                    .lists = (tap_list *)(tile->scratch + stretch_list_bytes(tile)),
+                    .state = fold_start(tile),
+                    .block = {.copy_places = (int64_t *)(tile->scratch + stretch_list_bytes(tile) +
+                                                         PIXEL_LISTS * sizeof(tap_list)),
+                              .streams = target_streams(tile) && has_whole_groups}};
+  for (int i = 0; i < PIXEL_LISTS; i++) list_taps(tile, &c.lists[i], 0, 0, 0);
+  const int64_t rows = tile->axes[1].target, band = pixel_band_rows(tile);
+  bool silent = true;
+  for (line_place line = {0}; silent && line.plane < tile->planes; line_advance(tile, &line)) {
+    const int64_t count = pk_min(band, rows - line.row);
+    silent = pixel_reduce_band(&c, line, count);
+    line.row += count - 1;
+  }
+  if (c.block.streams) finish_streaming();
+  return silent;
 }
 
 static bool pixels_run(const pk_tile *tile) { return fold_run(tile, pixels_attempt); }
 
 static size_t pixels_scratch_bytes(const pk_tile *tile) {
-  return stretch_list_bytes(tile) + PIXEL_LISTS * sizeof(tap_list);
+  return stretch_list_bytes(tile) + PIXEL_LISTS * sizeof(tap_list) +
+         (size_t)(PIXEL_MOST_COPIED_ROWS * tile->axes[2].target) * sizeof(int64_t);
 }
 
 static bool pixels_suit(const pk_tile *tile) {
@@ -258,7 +247,10 @@ static bool pixels_suit(const pk_tile *tile) {
   const int64_t most = tile->op == PK_WINNER ? (overlaps ? PIXEL_MOST_SUMMED : PIXEL_MOST_TAPS)
                        : overlaps            ? PIXEL_MOST_OVERLAPPED
                                              : PIXEL_MOST_SUMMED;
-  return fold_supports(tile) && fills_lanes && taps <= most;
+  if (!fold_supports(tile) || !fills_lanes || taps > most) return false;
+  const double vectors = (double)tile->channels / LANES;
+  const double cost = (width->stride > 1 ? ceil(vectors) : vectors) * (double)(taps + 2);
+  return !slides_suit(tile) || cost <= slides_cost(tile);
 }
 
 static const pk_kernel PIXELS = {"pixels", pixels_suit, pixels_scratch_bytes, pixels_run,

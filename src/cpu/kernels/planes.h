@@ -5,6 +5,7 @@
 #include "cpu/kernels/pixels.h"
 #include "cpu/kernels/rolling_rows.h"
 #include "cpu/kernels/separable.h"
+#include "cpu/kernels/slides.h"
 
 enum { PLANES_MOST_CELLS = 4096 };
 
@@ -29,7 +30,10 @@ static int64_t planes_greatest_group(const pk_tile *tile) {
 }
 
 static const pk_kernel *planes_inner_kernel(const pk_tile *turned) {
-  return ROLLING.suits(turned) ? &ROLLING : PIXELS.suits(turned) ? &PIXELS : &SEPARABLE;
+  return ROLLING.suits(turned)  ? &ROLLING
+         : PIXELS.suits(turned) ? &PIXELS
+         : SLIDES.suits(turned) ? &SLIDES
+                                : &SEPARABLE;
 }
 
 // Of both turned groups. It grows with the tile, so that scratch for the greatest serves all.
@@ -47,6 +51,8 @@ static size_t planes_scratch_bytes(const pk_tile *tile) {
   if (PIXELS.scratch_bytes(&turned) > most) most = PIXELS.scratch_bytes(&turned);
   if (ROLLING.suits(&turned) && ROLLING.scratch_bytes(&turned) > most)
     most = ROLLING.scratch_bytes(&turned);
+  if (SLIDES.suits(&turned) && SLIDES.scratch_bytes(&turned) > most)
+    most = SLIDES.scratch_bytes(&turned);
   most += planes_buffer_bytes(tile);
   return most > SEPARABLE.scratch_bytes(tile) ? most : SEPARABLE.scratch_bytes(tile);
 }

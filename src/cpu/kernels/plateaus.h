@@ -11,13 +11,11 @@ typedef struct {
   pk_span readers;
 } plateau;
 
-INLINE bool same_span(pk_span a, pk_span b) { return a.first == b.first && a.count == b.count; }
-
 // Ends with an empty one.
 static void list_plateaus(const pk_tile_axis *width, plateau *next) {
   for (int64_t w = 0; w < width->target; next++) {
-    *next = (plateau){w, w, width->spans[w]};
-    while (w < width->target && same_span(width->spans[w], next->readers)) next->end = ++w;
+    *next = (plateau){w, w + breadth_from(width, w, width->target), width->spans[w]};
+    w = next->end;
   }
   next->begin = next->end = 0;
 }

@@ -81,7 +81,7 @@ static bool rolling_attempt(fold_op op, const pk_tile *tile) {
   const bool is_primed = tile->continues && *kept_op == (int)op;
   *kept_op = -1;
   roll_sweep sweep = {.tile = tile,
-                      .stretches = list_stretches(tile, divide_alike),
+                      .stretches = list_stretches(tile, false, divide_alike),
                       .kept = (vec *)(tile->scratch + at.kept)};
   for (line_place line = {0}; line.plane < tile->planes; line.plane++) {
     for (line.depth = 0; line.depth < tile->axes[0].target; line.depth++) {

@@ -6,10 +6,8 @@
 // Every size grows with the tile's, so that scratch for the greatest tile serves all.
 static separable_layout separable_lay_out(const pk_tile *tile) {
   const pk_tile_axis *axes = tile->axes;
-  const bool by_line = tile->channels < LANES, shifts = width_can_shift(tile);
-  const int64_t cells =
-      shifts ? width_shifted_cells(tile) + 2 * LANES : axes[2].source * tile->channels;
-  const int64_t source_line = pk_round_up(cells, LANES) + LANES;
+  const bool by_line = tile->channels < LANES;
+  const int64_t source_line = pk_round_up(axes[2].source * tile->channels, LANES) + LANES;
   const int64_t target_line = pk_round_up(axes[2].target * tile->channels, LANES) + LANES;
   const int64_t lines = by_line ? pk_round_up(line_count(tile), LANES) : line_count(tile);
   const bool width_first = !by_line && !axes[0].active && !axes[1].active;
@@ -19,12 +17,12 @@ static separable_layout separable_lay_out(const pk_tile *tile) {
       axes[0].active ? tile->planes * axes[0].target * axes[1].source * source_line : 0;
   at.columns = at.after_height + (width_first ? 0 : lines * source_line);
   at.results = at.columns + (by_line ? group : 0);
-  at.twin = at.results + (shifts ? group : at.group_lines * target_line);
+  at.twin = at.results + at.group_lines * target_line;
   at.divisors = tile->op == PK_WINNER ? 2 * at.twin : at.twin;
   at.carry = at.divisors + (by_line ? target_line : 0);
   const int64_t longest_run =
       pk_max(width_first ? 0 : source_line, at.group_lines * tile->channels + LANES);
-  at.end = at.carry + 2 * ((shifts && axes[2].window > 8 ? group : longest_run) + GROUP * LANES);
+  at.end = at.carry + 2 * (longest_run + GROUP * LANES);
   return at;
 }
 
@@ -89,22 +87,6 @@ INLINE void separable_emit(pk_op op, bool lane_divisors, const separable *s, con
   }
 }
 
-// Stores a flat line of at least a vector, whose last shifts are yet to be joined.
-INLINE void separable_emit_shifted(int shifts, pk_op op, const separable *s, reduced_lines line,
-                                   element *to, int64_t run, lane divisor) {
-  const lane *row_divisors = s->row_divisors;
-  const ivec flip = s->rules.flip;
-  for (int64_t next = 0; next < run; next += LANES) {
-    const int64_t at = pk_min(next, run - LANES);
-    vec value = width_join_shifts(op == PK_SUM ? PASS_SUM : PASS_MAX, shifts, line.first + at,
-                                  line.shift_pitch);
-    if (op == PK_SUM && line.extra) value += load_lanes(line.extra + at);
-    value = op == PK_SUM ? value / (load_lanes(row_divisors + at) * divisor) : flipped(value, flip);
-
-    fold_store(op == PK_SUM ? FOLD_SUM : FOLD_MAX, to + at, value);
-  }
-}
-
 // Moves `count` lines to the target, from `line` on. `left` lines of the tile remain.
 INLINE void separable_finish(pk_op op, const separable *s, reduced_lines lines, int64_t count,
                              line_place *next_line, int64_t left) {
@@ -117,11 +99,7 @@ INLINE void separable_finish(pk_op op, const separable *s, reduced_lines lines, 
     element *to = line_in(&tile->target, ELEMENT_BYTES, line);
     char *offsets = op == PK_WINNER ? line_in(&tile->offsets, offset_bytes, line) : NULL;
     const lane divisor = op == PK_SUM ? line_divisor(tile, line) : 1;
-    if (op != PK_WINNER && lines.shifts > 0) {
-      const reduced_lines one = {from, 0, lines.shifts, lines.shift_pitch,
-                                 lines.extra ? lines.extra + i * lines.pitch : NULL};
-      WITH_CONSTANT_SHIFTS(lines.shifts, separable_emit_shifted, op, s, one, to, run, divisor);
-    } else if (channels >= LANES) {
+    if (channels >= LANES) {
       for (int64_t w = 0; w < pixels; w++) {
         separable_emit(
             op, false, s, from + w * channels, to + w * tile->target.pitch[PK_WIDTH],
@@ -146,37 +124,24 @@ static bool separable_attempt(pass_op op, const pk_tile *tile) {
                  .scratch = (lane *)tile->scratch,
                  .op = op,
                  .rules = pass_rules_for(&tile->contest),
-                 .method = width_choose(tile),
+
                  .line_pitch = padded_pitch(width->source * tile->channels),
                  .cells = tile->source,
-                 .source_ahead = pk_view_at(&tile->source, ELEMENT_BYTES, tile->planes - 1,
-                                            tile->axes[0].source - 1, tile->axes[1].source),
                  .from_input = true};
-  if (s.method == WIDTH_SHIFTED) {
-    // At least a vector, for the padding of the line before to spill into.
-    s.lead = pk_round_up(pk_max(1, -width->start * tile->channels), LANES);
-    s.line_pitch = padded_pitch(s.lead + width->start * tile->channels + width_shifted_cells(tile));
-  }
-  const bool needs_lanes =
-      s.method == WIDTH_SHIFTED || (s.method == WIDTH_TURNED && !width_turns_input(tile));
+  const bool turns = tile->channels < LANES;
   if (tile->axes[0].active) separable_outer_pass(&s, 0, s.scratch);
-  if (tile->axes[1].active || needs_lanes)
-    separable_outer_pass(&s, 1, s.scratch + s.at.after_height + s.lead);
+  if (tile->axes[1].active || (turns && !width_turns_input(tile)))
+    separable_outer_pass(&s, 1, s.scratch + s.at.after_height);
   if (tile->contest.nan_propagates && any(s.rules.alarm)) return false;
   if (op == PASS_SUM && tile->channels < LANES)
     s.row_divisors = row_divisors(tile, s.scratch + s.at.divisors);
 
-  const int64_t lines = line_count(tile);
-  // Shifting gains nothing from many lines at once, so it takes what fits in L1.
-  const int64_t group = s.method != WIDTH_SHIFTED
-                            ? s.at.group_lines
-                            : pk_max(1, pk_min(s.at.group_lines, 4096 / LANE_BYTES / s.line_pitch));
+  const int64_t lines = line_count(tile), group = s.at.group_lines;
   line_place line = {0};
   for (int64_t first = 0; first < lines; first += group) {
     const int64_t count = pk_min(group, lines - first);
-    const reduced_lines reduced = s.method == WIDTH_BY_CHANNELS ? width_by_channels(&s, line)
-                                  : s.method == WIDTH_TURNED    ? width_turned(&s, first, count)
-                                                                : width_shifted(&s, first, count);
+    const reduced_lines reduced =
+        turns ? width_turned(&s, first, count) : width_by_channels(&s, line);
     if (tile->contest.nan_propagates && any(s.rules.alarm)) return false;
     if (op == PASS_SUM && IS_FLOAT) {
       separable_finish(PK_SUM, &s, reduced, count, &line, lines - first);

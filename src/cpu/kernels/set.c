@@ -5,15 +5,18 @@
 #if defined(PK_ELEMENT_int64)
 const pk_kernel_set PK_SET_NAME = {LANES, {&SEPARABLE}};
 #else
+#include "cpu/kernels/piles.h"
 #include "cpu/kernels/pixels.h"
 #include "cpu/kernels/rolling_rows.h"
 #include "cpu/kernels/runs.h"
+#include "cpu/kernels/slides.h"
 #include "cpu/kernels/strips.h"
 
 #if defined(PK_ELEMENT_bytes)
 #include "cpu/kernels/planes.h"
 
-const pk_kernel_set PK_SET_NAME = {LANES, {&STRIPS, &ROLLING, &PIXELS, &RUNS, &PLANES, &SEPARABLE}};
+const pk_kernel_set PK_SET_NAME = {
+    LANES, {&STRIPS, &ROLLING, &PILES, &PIXELS, &RUNS, &PLANES, &SLIDES, &SEPARABLE}};
 #elif defined(PK_ELEMENT_float16) || defined(PK_ELEMENT_bfloat16)
 #include "cpu/kernels/blocks.h"
 #include "cpu/kernels/fill.h"
@@ -21,8 +24,8 @@ const pk_kernel_set PK_SET_NAME = {LANES, {&STRIPS, &ROLLING, &PIXELS, &RUNS, &P
 
 // The kernels that add into memory, or leave partial results there, would round more than once.
 const pk_kernel_set PK_SET_NAME = {LANES,
-                                   {&FILL, &STRIPS, &ROLLING, &PIXELS, &RUNS, &STAMPS, &SPREAD,
-                                    &BLOCKS_OF_CELLS, &GATHER, &SEPARABLE}};
+                                   {&FILL, &STRIPS, &ROLLING, &PILES, &PIXELS, &RUNS, &STAMPS,
+                                    &SPREAD, &BLOCKS_OF_CELLS, &GATHER, &SLIDES, &SEPARABLE}};
 #else
 #include "cpu/kernels/blocks.h"
 #include "cpu/kernels/divide.h"
@@ -35,7 +38,7 @@ const pk_kernel_set PK_SET_NAME = {LANES,
 
 const pk_kernel_set PK_SET_NAME = {
     LANES,
-    {&FILL, &STRIPS, &ROLLING, &STAMPS, &SPREAD, &PLATEAUS, &PIXELS, &STRIDES, &RUNS,
-     &BLOCKS_OF_CELLS, &GATHER, &SCATTER, &DIVIDE, &PLANES, &SEPARABLE}};
+    {&FILL, &STRIPS, &ROLLING, &STAMPS, &SPREAD, &PLATEAUS, &PILES, &PIXELS, &STRIDES, &RUNS,
+     &BLOCKS_OF_CELLS, &GATHER, &SCATTER, &DIVIDE, &PLANES, &SLIDES, &SEPARABLE}};
 #endif
 #endif

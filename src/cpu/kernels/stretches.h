@@ -4,39 +4,60 @@
 
 #include "cpu/kernels/lines.h"
 
-// `count` columns, a cycle apart, whose spans are `source_step` apart.
+// `count` columns, a cycle apart, whose spans are `source_step` apart. Each stands for `breadth`
+// adjacent columns that have the same span.
 typedef struct {
-  int64_t column, count, source_step;
+  int64_t column, count, source_step, breadth;
 } stretch;
+
+INLINE bool same_span(pk_span a, pk_span b) { return a.first == b.first && a.count == b.count; }
+
+// How many targets from `first` on, and before `end`, have its span.
+static int64_t breadth_from(const pk_tile_axis *axis, int64_t first, int64_t end) {
+  int64_t next = first + 1;
+  while (next < end && same_span(axis->spans[next], axis->spans[first])) next++;
+  return next - first;
+}
+
+// 0 for a column that the one before stands for.
+static int64_t stretch_breadth(const pk_tile_axis *width, bool merges, int64_t column) {
+  if (!merges) return 1;
+  const bool repeats = column > 0 && same_span(width->spans[column], width->spans[column - 1]);
+  return repeats ? 0 : breadth_from(width, column, width->target);
+}
 
 static inline size_t stretch_list_bytes(const pk_tile *tile) {
   return (size_t)(tile->axes[2].target + 1) * sizeof(stretch);
 }
 
 // Lists the stretches at the start of scratch, ending with an empty one.
-static const stretch *list_stretches(const pk_tile *tile,
+static const stretch *list_stretches(const pk_tile *tile, bool merges,
                                      bool (*alike)(const pk_tile *, int64_t, int64_t)) {
   const pk_tile_axis *width = &tile->axes[2];
   const pk_span *spans = width->spans;
   const int64_t cycle = width->cycle;
-  const int64_t interior_end = width->interior.first + width->interior.count;
+  const int64_t interior_end = width->interior.first + width->interior.count - (merges ? cycle : 0);
   const bool has_true_cycle = !tile->backward || cycle == width->stride;
   stretch *next = (stretch *)tile->scratch;
   if (tile->repeats) return next;
   for (int64_t phase = 0; phase < pk_min(cycle, width->target); phase++) {
-    for (int64_t w = phase; w < width->target; next++) {
-      const int64_t first = w;
+    for (int64_t w = phase; w < width->target;) {
+      const int64_t first = w, breadth = stretch_breadth(width, merges, w);
       *next = (stretch){first, 1,
-                        w + cycle < width->target ? spans[w + cycle].first - spans[w].first : 0};
+                        w + cycle < width->target ? spans[w + cycle].first - spans[w].first : 0,
+                        breadth};
       for (w += cycle; w < width->target; w += cycle, next->count++) {
         if (spans[w].count != spans[first].count ||
-            spans[w].first - spans[w - cycle].first != next->source_step || !alike(tile, first, w))
+            spans[w].first - spans[w - cycle].first != next->source_step ||
+            !alike(tile, first, w) || stretch_breadth(width, merges, w) != breadth)
           break;
-        if (w - cycle < width->interior.first || w >= interior_end || !has_true_cycle) continue;
+        if (w - cycle < width->interior.first + merges || w >= interior_end || !has_true_cycle)
+          continue;
         const int64_t more = (interior_end - 1 - w) / cycle;
         next->count += more;
         w += more * cycle;
       }
+      next += breadth > 0;
     }
   }
   next->count = 0;
@@ -106,13 +127,16 @@ typedef struct {
   int64_t column, channel, last_channel;  // the column counts within the stretch
 } vector_group;
 
-// Where a group's vector lies, in an array whose columns of the stretch are `pitch` apart.
+// How far a vector lies from its group's first, in an array whose columns are `pitch` apart.
+INLINE int64_t group_apart(vector_group group, int v, int64_t pitch) {
+  if (group.kind == GROUP_OF_COLUMNS) return v * pitch;
+  return group.kind == GROUP_OF_CHANNELS || v == 0
+             ? v * LANES
+             : pk_min(v * LANES, group.last_channel - group.channel);
+}
+
 INLINE int64_t group_place(vector_group group, int v, int64_t pitch) {
-  const int64_t first = group.column * pitch + group.channel;
-  if (group.kind == GROUP_OF_COLUMNS) return first + v * pitch;
-  return first + (group.kind == GROUP_OF_CHANNELS
-                      ? v * LANES
-                      : pk_min(v * LANES, group.last_channel - group.channel));
+  return group.column * pitch + group.channel + group_apart(group, v, pitch);
 }
 
 // Covers a stretch with groups, some of which overlap. `visit` is constant, and so is inlined for

@@ -110,8 +110,8 @@ static bool strides_run(const pk_tile *tile) { return fold_run(tile, strides_att
 static bool strides_suit(const pk_tile *tile) {
   const pk_tile_axis *width = &tile->axes[2];
   return fold_supports(tile) && line_is_whole_plane(tile) && width->regular &&
-         (width->step == 1 || tile->op != PK_WINNER) && width->window <= 5 * width->stride &&
-         width->stride <= STRIDES_MOST_TAPS &&
+         (tile->op == PK_WINNER ? width->step == 1 : width->stride > 1) &&
+         width->window <= 5 * width->stride && width->stride <= STRIDES_MOST_TAPS &&
          (width->window - 1) * width->step < STRIDES_MOST_TAPS && width->target >= 8 * LANES;
 }
 

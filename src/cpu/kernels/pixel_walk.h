@@ -1,0 +1,188 @@
+// The inner loops of the pixels kernel: a group of vectors each reduce the same list of taps.
+#pragma once
+
+#include "cpu/kernels/fold.h"
+#include "cpu/kernels/streaming.h"
+#include "cpu/kernels/stretches.h"
+
+enum { PIXEL_MOST_TAPS = 128 };
+
+typedef struct {
+  int64_t counts[PK_AXES];
+  int64_t count;
+  int64_t places[PIXEL_MOST_TAPS];  // from the first tap, in the order of their offsets
+  ilane offsets[PIXEL_MOST_TAPS];
+} tap_list;
+
+static void list_taps(const pk_tile *tile, tap_list *list, int64_t depths, int64_t rows,
+                      int64_t columns) {
+  const pk_tile_axis *axes = tile->axes;
+  const int64_t *pitch = tile->source.pitch;
+  list->counts[0] = depths;
+  list->counts[1] = rows;
+  list->counts[2] = columns;
+  list->count = list->places[0] = 0;
+  for (int64_t d = 0; d < depths; d++) {
+    for (int64_t h = 0; h < rows; h++) {
+      for (int64_t w = 0; w < columns; w++) {
+        list->places[list->count] = d * axes[0].step * pitch[PK_DEPTH] +
+                                    h * axes[1].step * pitch[PK_HEIGHT] +
+                                    w * axes[2].step * pitch[PK_WIDTH];
+        list->offsets[list->count++] = (ilane)(d * axes[0].weight + h * axes[1].weight + w);
+      }
+    }
+  }
+}
+
+// A distance in each array.
+typedef struct {
+  int64_t source, target, offset;
+} pixel_step;
+
+INLINE pixel_step pixel_moved(pixel_step from, pixel_step by, int64_t times) {
+  return (pixel_step){from.source + by.source * times, from.target + by.target * times,
+                      from.offset + by.offset * times};
+}
+
+typedef struct {
+  int64_t count;
+  pixel_step step;
+} pixel_loop;
+
+// Outputs that have the same taps and divisor.
+typedef struct {
+  const tap_list *taps;
+  const element *source;
+  element *target;
+  uint8_t *offsets;
+  pixel_loop outer, inner;
+  int64_t copies, *copy_places;  // each sum goes to this many places in the target
+  lane divisor;
+  bool streams;
+  const char *target_ahead;  // fetched meanwhile, unless it is NULL
+} pixel_block;
+
+INLINE void pixel_reduce(fold_op op, fold_state *state, const tap_list *list, const element *from,
+                         const int64_t *apart, cell *totals) {
+  vec taps[GROUP];
+  if (__builtin_expect(list->count == 0, 0)) {
+    UNROLLED
+    for (int v = 0; v < GROUP; v++)
+      totals[v] = (cell){fold_identity(op).value, isplat(op == FOLD_WINNER ? -1 : 0)};
+    return;
+  }
+  UNROLLED
+  for (int v = 0; v < GROUP; v++) {
+    taps[v] = fold_load(op, state, from + apart[v]);
+    totals[v] = fold_tap(op, taps[v]);
+  }
+  fold_watch(op, state, taps, GROUP);
+  for (int64_t t = 1; t < list->count; t++) {
+    const element *tap = (const element *)stepped((const char *)(from + list->places[t]), 0);
+    UNROLLED
+    for (int v = 0; v < GROUP; v++) {
+      taps[v] = op == FOLD_SUM ? load(tap + apart[v]) : fold_load(op, state, tap + apart[v]);
+      totals[v] = fold_add(op, totals[v], taps[v], isplat(list->offsets[t]));
+    }
+    fold_watch(op, state, taps, GROUP);
+  }
+}
+
+// One pass of a block's inner loop.
+typedef struct {
+  fold_state state;
+  const pixel_block *block;
+  const tap_list *taps;
+  const element *source;
+  element *target;
+  uint8_t *offsets;
+  pixel_step step;
+  vec divisor;
+  bool multiplies;  // `divisor` is the reciprocal of a power of two, which is exact and far cheaper
+  bool streams;
+  const char *target_ahead;
+} pixel_walker;
+
+// A fold of its own, for the sums that are copied.
+enum { FOLD_COPIED_SUM = FOLD_WINNER + 1 };
+
+INLINE void pixel_store(fold_op op, pixel_walker *w, vector_group group, element *to,
+                        const vec *results) {
+  if (op == FOLD_SUM && w->target_ahead) prefetch_next(&w->target_ahead, GROUP * LANES);
+  if (group.kind == GROUP_OF_CHANNELS && w->streams) {
+    UNROLLED
+    for (int v = 0; v < GROUP; v++) store_streaming(to + v * LANES, (i32v)results[v]);
+    return;
+  }
+  UNROLLED
+  for (int v = 0; v < GROUP; v++)
+    fold_store(op, to + group_apart(group, v, w->step.target), results[v]);
+}
+
+INLINE void pixel_group(int given_op, void *walker, vector_group group) {
+  const fold_op op = given_op == FOLD_COPIED_SUM ? FOLD_SUM : (fold_op)given_op;
+  pixel_walker *w = walker;
+  const element *from = w->source + group_place(group, 0, w->step.source);
+  int64_t apart[GROUP];
+  UNROLLED
+  for (int v = 0; v < GROUP; v++) apart[v] = group_apart(group, v, w->step.source);
+  cell totals[GROUP];
+  pixel_reduce(op, &w->state, w->taps, from, apart, totals);
+  vec results[GROUP];
+  if (op == FOLD_SUM && w->multiplies) {
+    UNROLLED
+    for (int v = 0; v < GROUP; v++) results[v] = totals[v].value * w->divisor;
+  } else {
+    UNROLLED
+    for (int v = 0; v < GROUP; v++) results[v] = fold_result(op, &w->state, totals[v], w->divisor);
+  }
+  element *to = w->target + group_place(group, 0, w->step.target);
+  if (given_op != FOLD_COPIED_SUM) pixel_store(op, w, group, to, results);
+  for (int64_t c = 0; given_op == FOLD_COPIED_SUM && c < w->block->copies; c++)
+    pixel_store(op, w, group, (element *)stepped((char *)(to + w->block->copy_places[c]), 0),
+                results);
+  UNROLLED
+  for (int v = 0; v < GROUP; v++) {
+    if (op != FOLD_WINNER) continue;
+    fold_store_winner(&w->state, w->offsets + group_place(group, v, w->step.offset), totals[v],
+                      isplat(-(w->taps->count > 0)));
+  }
+}
+
+INLINE bool is_power_of_two(double value) {
+  uint64_t bits;
+  memcpy(&bits, &value, sizeof bits);
+  return value >= 1 && bits << 12 == 0;
+}
+
+INLINE bool pixel_walk(int op, const fold_state *state, pixel_block *b, int64_t channels) {
+  const bool is_sum = op == FOLD_SUM || op == FOLD_COPIED_SUM;
+  const bool multiplies = is_sum && is_power_of_two((double)b->divisor);
+  pixel_walker w = {.state = *state,
+                    .block = b,
+                    .taps = b->taps,
+                    .source = b->source,
+                    .target = b->target,
+                    .offsets = b->offsets,
+                    .step = b->inner.step,
+                    .divisor = splat(multiplies ? 1 / b->divisor : b->divisor),
+                    .multiplies = multiplies,
+                    .streams = b->streams,
+                    .target_ahead = b->target_ahead};
+  for (int64_t left = b->outer.count; left > 0; left--) {
+    visit_groups(pixel_group, op, &w, pk_max(channels, LANES), b->inner.count);
+
+    w.source += b->outer.step.source, w.target += b->outer.step.target;
+    if (op == FOLD_WINNER) w.offsets += b->outer.step.offset;
+  }
+  b->target_ahead = w.target_ahead;
+  return !any(w.state.alarm);
+}
+
+// With fewer channels than lanes, vectors run on into the next pixel. False if it raised the alarm.
+static __attribute__((noinline)) bool pixel_reduce_block(fold_op op, const fold_state *state,
+                                                         pixel_block *restrict block,
+                                                         int64_t channels) {
+  if (IS_FLOAT && block->copies > 1) return pixel_walk(FOLD_COPIED_SUM, state, block, channels);
+  return WITH_CONSTANT_FOLD(op, pixel_walk, state, block, channels);
+}

@@ -1,0 +1,286 @@
+// The slides kernel's way along lines in scratch, for any channels and any stride.
+//
+// Each tap is the whole line shifted. A window is a few copies of a shorter window, and so on down,
+// so the work grows only with its logarithm. A max lets the copies overlap; a sum may take one more
+// tap from the line itself.
+#pragma once
+
+#include "cpu/kernels/slide_down.h"
+
+enum {
+  SLIDE_MOST_UNROLLED = 7,
+  SLIDE_MOST_ADJACENT = 2 * BLOCK_LANES + 1,
+  SLIDE_MOST_TAPS = 16,
+  SLIDE_MOST_STAGES = 8
+};
+
+// The window of stage i is `copies[i]` of that of the stage before, which for the first is 1.
+typedef struct {
+  int count;
+  int64_t cost;
+  uint8_t windows[SLIDE_MOST_STAGES], copies[SLIDE_MOST_STAGES];
+} slide_stages;
+
+static bool slide_is_adjacent(int64_t tap_pitch, int64_t taps) {
+  return IS_SINGLE && tap_pitch == 1 && taps >= BLOCK_LANES && taps <= SLIDE_MOST_ADJACENT;
+}
+
+// In quarters of a load. A tap that straddles vectors often straddles cache lines too.
+static int64_t slide_stage_cost(int64_t tap_pitch, int64_t taps) {
+  const int64_t each = slide_is_adjacent(tap_pitch, taps) ? 2 : tap_pitch % LANES == 0 ? 4 : 6;
+  return taps * each + 12;
+}
+
+static bool slide_is_one_stage(int64_t window, int64_t tap_pitch, int64_t stride) {
+  return window <= SLIDE_MOST_UNROLLED || slide_is_adjacent(tap_pitch, window) ||
+         window <= pk_min(SLIDE_MOST_TAPS, 4 * stride);
+}
+
+// The cheapest way to a window. The last stage is done once for `stride` of the others.
+static slide_stages slide_factorise(int64_t window, bool is_sum, int64_t tap_pitch,
+                                    int64_t stride) {
+  if (slide_is_one_stage(window, tap_pitch, stride)) {
+    return (slide_stages){
+        1, slide_stage_cost(tap_pitch, window), {(uint8_t)window}, {(uint8_t)window}};
+  }
+  slide_stages best = {.cost = INT64_MAX};
+  for (int64_t copies = 2; copies < SLIDE_MOST_UNROLLED; copies++) {
+    const int64_t extra = is_sum ? window % copies : 0;
+    const int64_t copied = is_sum ? window / copies : pk_ceil_div(window, copies);
+    if (extra > 1) continue;
+    slide_stages stages = slide_factorise(copied, is_sum, tap_pitch, 1);
+    stages.cost = stages.cost * stride + slide_stage_cost(copied * tap_pitch, copies + extra);
+    stages.windows[stages.count] = (uint8_t)window;
+    stages.copies[stages.count++] = (uint8_t)copies;
+    if (stages.cost < best.cost) best = stages;
+  }
+  return best;
+}
+
+// Joins taps along `runs` runs. The last stage gives elements, and the others lanes.
+typedef struct {
+  int64_t count;
+  const lane *taps[SLIDE_MOST_TAPS];
+  bool is_adjacent;
+  int64_t shared_taps;  // if not 0, the first tap stands for this many, each a vector further on
+  void *to;
+  int64_t runs, run, source_pitch, target_pitch;
+  // A cell's divisor is that of its run, times that of its place in the run or else of the sweep.
+  const lane *run_divisors, *cell_divisors;
+  lane divisor;
+  ivec flip;
+  const char *ahead;  // fetched meanwhile, with this many bytes from run to run
+  int64_t ahead_pitch;
+} slide_sweep;
+
+typedef struct {
+  fold_op op;
+  bool is_last;
+  int taps;          // 0 if their number is not a constant
+  bool is_adjacent;  // each tap is one lane after the one before
+} slide_sweep_form;
+
+// Loads are scarcer than shuffles within blocks. So taps a block apart are joined as loaded, and
+// the totals of those between them are shuffled out of two such totals.
+INLINE void slide_gather_adjacent(fold_op op, int taps, const lane *first, vec *values) {
+  const ivec lanes = lane_numbers();
+  UNROLLED
+  for (int shift = 0; shift < BLOCK_LANES; shift++) {
+    if (shift >= taps) break;
+    vec lower = load_lanes(first), upper = load_lanes(first + BLOCK_LANES);
+    UNROLLED
+    for (int t = BLOCK_LANES; t + shift < taps; t += BLOCK_LANES) {
+      lower = untagged_join(op, lower, load_lanes(first + t));
+      upper = untagged_join(op, upper, load_lanes(first + t + BLOCK_LANES));
+    }
+    const ivec wraps = (ivec)(lanes % (ilane)BLOCK_LANES + (ilane)shift >= (ilane)BLOCK_LANES);
+    values[shift] =
+        shuffle(lower, upper, lanes + (ilane)shift + (wraps & (ilane)(LANES - BLOCK_LANES)));
+  }
+}
+
+// Chains of additions are short, in a tree or in two halves.
+INLINE vec slide_join_taps(slide_sweep_form form, const slide_sweep *s, int64_t at) {
+  const fold_op op = form.op;
+  const int taps = form.is_adjacent && form.taps > BLOCK_LANES ? BLOCK_LANES : form.taps;
+  vec values[SLIDE_MOST_UNROLLED] = {load_lanes(s->taps[0] + at), fold_identity(op).value};
+  if (taps == 0) {
+    if (s->count % 2 == 0) values[1] = load_lanes(s->taps[s->count - 1] + at);
+    for (int64_t t = 1; t + 1 < s->count; t += 2) {
+      values[0] = untagged_join(op, values[0], load_lanes(s->taps[t] + at));
+      values[1] = untagged_join(op, values[1], load_lanes(s->taps[t + 1] + at));
+    }
+    return untagged_join(op, values[0], values[1]);
+  }
+  if (form.is_adjacent) slide_gather_adjacent(op, form.taps, s->taps[0] + at, values);
+  UNROLLED
+  for (int t = 1; t < taps; t++) {
+    if (!form.is_adjacent) values[t] = load_lanes(s->taps[t] + at);
+  }
+  UNROLLED
+  for (int round = 0; round < 3; round++) {
+    UNROLLED
+    for (int t = 0; t < taps; t++) {
+      if (t % (2 << round) == 0 && t + (1 << round) < taps)
+        values[t] = untagged_join(op, values[t], values[t + (1 << round)]);
+    }
+  }
+  return values[0];
+}
+
+INLINE void slide_emit(fold_op op, const slide_sweep *s, int64_t target, int64_t at, vec value,
+                       vec divisor) {
+  if (op == FOLD_SUM && s->cell_divisors) divisor *= load_lanes(s->cell_divisors + at);
+  fold_store(op, (element *)s->to + target + at,
+             op == FOLD_SUM ? value / divisor : flipped(value, s->flip));
+}
+
+INLINE void slide_sweep_vector(slide_sweep_form form, const slide_sweep *s, int64_t source,
+                               int64_t target, int64_t at, vec divisor) {
+  const vec value = slide_join_taps(form, s, source + at);
+  if (form.is_last) {
+    slide_emit(form.op, s, target, at, value, divisor);
+  } else {
+    store_lanes((lane *)s->to + target + at, value);
+  }
+}
+
+// The runs of the last stage are at least a vector. The others are rounded up to whole vectors.
+INLINE void slide_sweep_runs(slide_sweep_form form, int taps, const slide_sweep *s) {
+  form.taps = taps;
+  const int64_t run = form.is_last ? s->run : pk_round_up(s->run, LANES);
+  for (int64_t r = 0; r < s->runs; r++) {
+    const int64_t source = r * s->source_pitch, target = r * s->target_pitch;
+    const element *ahead = (const element *)(s->ahead + r * s->ahead_pitch);
+    const vec divisor =
+        splat(form.is_last && form.op == FOLD_SUM ? s->run_divisors[r] * s->divisor : 1);
+    int64_t at = 0;
+    for (; taps > 0 && at + 2 * LANES <= run; at += 2 * LANES) {
+      __builtin_prefetch(ahead + at, 0, 2);
+      slide_sweep_vector(form, s, source, target, at, divisor);
+      slide_sweep_vector(form, s, source, target, at + LANES, divisor);
+    }
+    for (; at < run; at += LANES)
+      slide_sweep_vector(form, s, source, target, pk_min(at, run - LANES), divisor);
+  }
+}
+
+// A group of vectors of a last stage whose taps are whole vectors apart. They share all their taps
+// but three at each end.
+INLINE void slide_join_shared(fold_op op, const slide_sweep *s, int64_t at, vec *values) {
+  const lane *first = s->taps[0] + at, *end = first + s->shared_taps * LANES;
+  vec halves[2] = {load_lanes(end - LANES), fold_identity(op).value}, earlier, later;
+  const lane *next = first + (GROUP - 1) * LANES;
+  for (; next + 2 * LANES < end; next += 2 * LANES) {
+    halves[0] = untagged_join(op, halves[0], load_lanes(next));
+    halves[1] = untagged_join(op, halves[1], load_lanes(next + LANES));
+  }
+  if (next + LANES < end) halves[1] = untagged_join(op, halves[1], load_lanes(next));
+  UNROLLED
+  for (int v = GROUP - 2; v >= 0; v--) {
+    const vec tap = load_lanes(first + v * LANES);
+    values[v] = earlier = v == GROUP - 2 ? tap : untagged_join(op, earlier, tap);
+  }
+  UNROLLED
+  for (int v = 1; v < GROUP; v++) {
+    const vec tap = load_lanes(end + (v - 1) * LANES);
+    later = v == 1 ? tap : untagged_join(op, later, tap);
+    values[v] = v == GROUP - 1 ? later : untagged_join(op, values[v], later);
+  }
+  UNROLLED
+  for (int v = 0; v < GROUP; v++) {
+    if (s->count > 1)
+      values[v] = untagged_join(op, values[v], load_lanes(s->taps[1] + at + v * LANES));
+    values[v] = untagged_join(op, values[v], untagged_join(op, halves[0], halves[1]));
+  }
+}
+
+INLINE void slide_sweep_shared(fold_op op, const slide_sweep *s) {
+  for (int64_t r = 0; r < s->runs; r++) {
+    const char *ahead = s->ahead + r * s->ahead_pitch;
+    const vec divisor = splat(op == FOLD_SUM ? s->run_divisors[r] * s->divisor : 1);
+    for (int64_t next = 0; next < s->run; next += GROUP * LANES) {
+      const int64_t at = pk_min(next, s->run - GROUP * LANES);
+      vec values[GROUP];
+      slide_join_shared(op, s, r * s->source_pitch + at, values);
+      prefetch_next(&ahead, GROUP * LANES);
+      UNROLLED
+      for (int v = 0; v < GROUP; v++)
+        slide_emit(op, s, r * s->target_pitch, at + v * LANES, values[v], divisor);
+    }
+  }
+}
+
+INLINE void slide_sweep_unrolled(fold_op op, bool is_last, const slide_sweep *s) {
+  const slide_sweep_form apart = {op, is_last, 0, false}, adjacent = {op, is_last, 0, true};
+  const bool is_adjacent = IS_SINGLE && s->is_adjacent;
+  switch (op == FOLD_CAREFUL ? 0 : is_adjacent ? -s->count : s->count) {
+    case 1: slide_sweep_runs(apart, 1, s); break;
+    case 2: slide_sweep_runs(apart, 2, s); break;
+    case 3: slide_sweep_runs(apart, 3, s); break;
+    case 4: slide_sweep_runs(apart, 4, s); break;
+    case 5: slide_sweep_runs(apart, 5, s); break;
+    case 6: slide_sweep_runs(apart, 6, s); break;
+    case 7: slide_sweep_runs(apart, 7, s); break;
+    case -4:
+      if (IS_SINGLE) slide_sweep_runs(adjacent, 4, s);
+      break;
+    case -5:
+      if (IS_SINGLE) slide_sweep_runs(adjacent, 5, s);
+      break;
+    case -6:
+      if (IS_SINGLE) slide_sweep_runs(adjacent, 6, s);
+      break;
+    case -7:
+      if (IS_SINGLE) slide_sweep_runs(adjacent, 7, s);
+      break;
+    case -8:
+      if (IS_SINGLE) slide_sweep_runs(adjacent, 8, s);
+      break;
+    case -9:
+      if (IS_SINGLE) slide_sweep_runs(adjacent, 9, s);
+      break;
+    default: slide_sweep_runs(apart, 0, s);
+  }
+}
+
+// `restrict` lets the sweep's fields stay in registers.
+static __attribute__((noinline)) void slide_across(fold_op op, bool is_last,
+                                                   const slide_sweep *restrict sweep) {
+  if (sweep->shared_taps) {
+    WITH_UNTAGGED_FOLD(true, op, slide_sweep_shared, sweep);
+  } else if (is_last) {
+    WITH_UNTAGGED_FOLD(true, op, slide_sweep_unrolled, true, sweep);
+  } else {
+    WITH_UNTAGGED_FOLD(true, op, slide_sweep_unrolled, false, sweep);
+  }
+}
+
+// Points the sweep at the taps of one stage, in the original line or the stage before's.
+static void slide_list_taps(slide_sweep *sweep, const slide_stages *stages, int stage, bool is_sum,
+                            const lane *line, const lane *partial, int64_t tap_pitch) {
+  const int64_t window = stages->windows[stage], copied = stage ? stages->windows[stage - 1] : 1;
+  sweep->count = stages->copies[stage];
+  sweep->shared_taps = 0;
+
+  sweep->is_adjacent = stage == 0 && slide_is_adjacent(tap_pitch, window);
+
+  for (int64_t t = 0; t < sweep->count; t++)
+    sweep->taps[t] = (stage ? partial : line) + pk_min(t * copied, window - copied) * tap_pitch;
+  if (is_sum && sweep->count * copied < window)
+    sweep->taps[sweep->count++] = line + (window - 1) * tap_pitch;
+}
+
+// Moves every stride-th pixel of a line to its start. Each store spills into the next pixel's.
+static void slide_pick(const lane *from, lane *to, int64_t pixels, int64_t channels,
+                       int64_t stride) {
+  if (channels == 1 && stride == 2) {
+    for (int64_t at = 0; at < pixels; at += LANES) {
+      store_lanes(to + at, shuffle(load_lanes(from + 2 * at), load_lanes(from + 2 * at + LANES),
+                                   lane_numbers() * 2));
+    }
+    return;
+  }
+  for (int64_t w = 0; w < pixels; w++)
+    store_lanes(to + w * channels, load_lanes(from + w * stride * channels));
+}

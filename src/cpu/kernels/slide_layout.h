@@ -1,0 +1,57 @@
+// The slides kernel's scratch: a few lines, and the rings of totals.
+#pragma once
+
+#include "cpu/kernels/slide_down.h"
+
+// Lines are reduced across in groups that stay in L1.
+enum { SLIDE_GROUP_BYTES = 4096, SLIDE_MOST_LINES = 16 };
+
+static bool slide_is_dense(const pk_tile_axis *axis) {
+  return axis->stride == 1 && axis->step == 1;
+}
+
+// At stride 1, taps that lie in the padding for every target are dropped.
+static int64_t slide_most_window(const pk_tile_axis *axis) {
+  return slide_is_dense(axis) ? pk_min(axis->window, axis->source + axis->target - 1)
+                              : axis->window;
+}
+
+static bool slide_has_blocks(const pk_tile_axis *axis) {
+  return slide_is_dense(axis) && axis->window >= SLIDE_BLOCK;
+}
+
+// Places in scratch, in lanes.
+typedef struct {
+  int64_t pitch, lines, group_lines;
+  int64_t partial, picked, divisors, height_ring, width_ring, end;
+} slide_layout;
+
+// Every size grows with the tile's, so that scratch for the greatest tile serves all.
+static slide_layout slide_lay_out(const pk_tile *tile) {
+  const pk_tile_axis *height = &tile->axes[1], *width = &tile->axes[2];
+  const int64_t cells =
+      (width->target - 1) * width->stride + (slide_most_window(width) - 1) * width->step + 1;
+  // An odd number of cache lines, so that the lines of a block do not share sets.
+  const int64_t cache_line = PK_WIDEST_VECTOR / LANE_BYTES;
+  const int64_t pitch =
+      (pk_ceil_div(cells * tile->channels + 3 * LANES, cache_line) | 1) * cache_line;
+  const int64_t group = pk_max(pitch, SLIDE_GROUP_BYTES / LANE_BYTES);
+  const bool has_blocks = !tile->axes[0].active && slide_has_blocks(height);
+  slide_layout at = {.pitch = pitch,
+                     .group_lines = pk_min(group / pitch, SLIDE_MOST_LINES),
+                     .partial = has_blocks ? SLIDE_BLOCK * pitch : group};
+  if (has_blocks) at.group_lines = pk_min(at.group_lines, SLIDE_BLOCK);
+  at.lines = has_blocks ? SLIDE_BLOCK : at.group_lines;
+  at.picked = at.partial + group;
+  at.divisors = at.picked + (tile->channels < LANES ? group : 0);
+  at.height_ring = at.divisors + (tile->op == PK_SUM ? pitch : 0);
+  at.width_ring =
+      at.height_ring + (has_blocks ? slide_ring_slots(slide_most_window(height)) * pitch : 0);
+  at.end = at.width_ring +
+           slide_ring_slots(slide_most_window(width)) * SLIDE_MOST_LINES * tile->channels;
+  return at;
+}
+
+static size_t slides_scratch_bytes(const pk_tile *tile) {
+  return whole_vectors(slide_lay_out(tile).end);
+}
