@@ -60,9 +60,9 @@ static void find_winners(backward *b) {
   if (!offsets.view.data) {
     offsets = pk_dense_array(b->worker->scratch + b->route->offsets, offsets.dtype, box->size);
     const poolkit_dtype dtype = b->worker->plan->problem->output.dtype;
-    const pk_sinks sinks = {
-        .y = pk_dense_array(b->worker->scratch + b->readers->target, dtype, box->size),
-        .offsets = offsets};
+    const pk_array unused_y = {
+        {b->worker->scratch + b->readers->target, {0, 0, 0, box->size[PK_CHANNEL], 1}}, dtype};
+    const pk_sinks sinks = {.y = unused_y, .offsets = offsets};
     pk_forward_box(b->worker, PK_WINNERS, &b->arrays->x, box, &sinks);
   }
   b->placed.tile.offsets = offsets.view;

@@ -89,7 +89,8 @@ typedef enum {
   PK_WHOLE_PIXELS,   // streams, and is fastest if channels stay together
   PK_ACROSS_PLANES,  // streams, and wants its planes in whole vectors
   PK_GENERAL,        // takes every tile, by way of scratch that should stay in cache
-  PK_SPANLESS        // streams, and looks at no span of its targets, and at one divisor
+    PK_SPANLESS,       // streams, and looks at no span of its targets, and at one divisor
+  PK_SPANLESS_ROWS   // the same, along the width alone
 } pk_kernel_style;
 
 // `suits` and `scratch_bytes` are given a tile of the greatest sizes, without tables or data.

@@ -106,9 +106,10 @@ static void reserve_for_kernels(pk_cpu_plan *plan, pk_route *route) {
   int64_t whole[PK_DIMS];
   pk_side_sizes(plan->problem, route->transposed, whole);
   for (int a = 0; a < PK_AXES; a++) {
-    const bool spanless = route->kernel && route->kernel->style == PK_SPANLESS;
-    route->table_entries[a] = spanless ? 1 : route->tile[PK_DEPTH + a];
-    route->table_slots[a] = route->tile[PK_DEPTH + a] < whole[PK_DEPTH + a] ? PK_TABLE_SLOTS : 1;
+    route->table_entries[a] = pk_is_spanless(route, a) ? 1 : route->tile[PK_DEPTH + a];
+    // A route that serves a backward tile may be placed anywhere, but then tables are just remade.
+    route->table_slots[a] = (int)pk_min(
+        PK_TABLE_SLOTS, pk_ceil_div(pk_max(1, whole[PK_DEPTH + a]), pk_max(1, route->tile[PK_DEPTH + a])));
     const double bytes = pk_table_bytes(route, a);
     route->tables[a] = reserve(plan, bytes * route->table_slots[a], 1);
   }
@@ -196,6 +197,7 @@ static void plan_forward(pk_cpu_plan *plan, pk_route_id id, pk_op op) {
     counting.op = PK_SUM;
     route->counter = find_kernel(plan->isa, POOLKIT_FLOAT64, &counting, false);
   }
+    route->is_fallback = id == PK_GENERAL_WINNERS;
   pk_shape_tiles(plan, route, false);
 
   const double sources = cells_in(route->reach), targets = cells_in(route->tile);
@@ -240,14 +242,22 @@ static double interleaved_cells(const pk_cpu_plan *plan, poolkit_dtype type,
   return cells_in(size) / (double)(size[PK_PLANE] * size[PK_CHANNEL]) * (double)lanes;
 }
 
+static pk_op backward_op(const poolkit_pooling *rules) {
+  return pk_has_one_winner(rules) ? PK_ROUTE : pk_is_extreme(rules) ? PK_MATCH : PK_SUM;
+}
+
+static bool backward_finishes(const poolkit_pooling *rules) {
+  return rules->clamp || pk_has_gaps(rules) || pk_is_norm(rules) ||
+         (backward_op(rules) == PK_MATCH && rules->zero_padding);
+}
+
 static void plan_backward(pk_cpu_plan *plan) {
   const pk_problem *problem = plan->problem;
   const poolkit_pooling *rules = &problem->rules;
-  const pk_op op = pk_has_one_winner(rules) ? PK_ROUTE : pk_is_extreme(rules) ? PK_MATCH : PK_SUM;
+  const pk_op op = backward_op(rules);
   pk_route *route = &plan->routes[PK_BACKWARD], *readers = &plan->routes[PK_READERS];
   // The slopes from pk_finish include the divisors.
-  route->finishes = rules->clamp || pk_has_gaps(rules) || pk_is_norm(rules) ||
-                    (op == PK_MATCH && rules->zero_padding);
+  route->finishes = backward_finishes(rules);
   plan->divides_first = op == PK_SUM && !route->finishes && !has_uniform_divisors(problem);
   route->divides = op == PK_SUM && !route->finishes && !plan->divides_first;
   route->transposed = true;
@@ -292,7 +302,10 @@ static void plan_backward(pk_cpu_plan *plan) {
     route->keys = reserve(plan, targets, size);
   }
   if (op == PK_ROUTE) route->offsets = reserve(plan, sources, (size_t)problem->offsets.bytes);
-  if (readers->kernel || op == PK_ROUTE) readers->target = reserve(plan, sources, size);
+    // Finding the winners again also gives y, whose rows may all go to one place.
+  const double row = (double)route->reach[PK_WIDTH] * (double)route->reach[PK_CHANNEL];
+  if (readers->kernel || op == PK_ROUTE)
+    readers->target = reserve(plan, op == PK_ROUTE ? row : sources, size);
   if (matches) {
     readers->keys = reserve(plan, sources, size);
     readers->staged = reserve(plan, interleaved_cells(plan, route->type, readers->reach), size);
@@ -311,11 +324,16 @@ void pk_cpu_plan_init(pk_cpu_plan *plan, const pk_problem *problem, const pk_isa
                                         (extreme && !pk_has_one_winner(rules)));
   if (poolkit_tensor_count(&problem->output) == 0) return;
 
+  // Routes that no run uses together share their scratch.
+  const bool has_backward = is_float && poolkit_tensor_count(&problem->input) > 0;
+  const bool backward_needs_values = backward_finishes(rules) || backward_op(rules) == PK_MATCH;
   plan_forward(plan, PK_VALUES, extreme ? PK_EXTREME : PK_SUM);
   plan->forward_scratch = plan->scratch;
+  if (!backward_needs_values) plan->scratch = 0;
   if (extreme) plan_forward(plan, PK_WINNERS, PK_WINNER);
   if (extreme && plan->routes[PK_WINNERS].kernel->style != PK_GENERAL) {
     plan_forward(plan, PK_GENERAL_WINNERS, PK_WINNER);
   }
-  if (is_float && poolkit_tensor_count(&problem->input) > 0) plan_backward(plan);
+  if (has_backward) plan_backward(plan);
+  if (plan->scratch < plan->forward_scratch) plan->scratch = plan->forward_scratch;
 }

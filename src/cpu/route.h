@@ -25,7 +25,9 @@ typedef struct {
   const pk_kernel *kernel;  // NULL if the route is unused, or only has tables
   poolkit_dtype type;       // of the kernel's source and target
   pk_tile shape;            // the fields of a tile that never change, and its greatest sizes
-  bool transposed;
+    bool transposed;
+  bool is_fallback;  // so it is seldom used, and saves scratch before time
+
   bool divides;  // whether the kernel's divisors are the windows' own, or all 1
   int64_t tile[PK_DIMS], reach[PK_DIMS];  // the greatest target and source
   int64_t least_channels;
@@ -52,6 +54,12 @@ typedef struct {
   bool backward_reads_x;
   size_t forward_scratch, scratch;  // for each thread; SIZE_MAX if absurdly large
 } pk_cpu_plan;
+
+// Whether the route's kernel looks at no span of an axis, and at one divisor.
+static inline bool pk_is_spanless(const pk_route *route, int axis) {
+  return route->kernel && (route->kernel->style == PK_SPANLESS ||
+                           (route->kernel->style == PK_SPANLESS_ROWS && axis == PK_AXES - 1));
+}
 
 void pk_cpu_plan_init(pk_cpu_plan *plan, const pk_problem *problem, const pk_isa *isa);
 

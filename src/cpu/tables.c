@@ -155,7 +155,7 @@ static void fill_table(const pk_problem *problem, const pk_route *route, int a, 
   const pk_axis *axis = &problem->axes[a];
   const poolkit_pooling *rules = &problem->rules;
   const int64_t entries = pk_min(key->size, route->table_entries[a]);
-  if (route->kernel && route->kernel->style == PK_SPANLESS) {
+  if (pk_is_spanless(route, a)) {
     bound_readers(axis, key);
   } else {
     fill_spans(route, axis, route->shape.axes[a].step, t.spans, key);

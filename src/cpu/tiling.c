@@ -70,6 +70,9 @@ static int64_t grain_of(const pk_route *route, const pk_axis *axis, const pk_til
   return shape->most_taps * shape->step / axis->stride + shape->period;
 }
 
+// How many times smaller than usual a route's tiles are.
+static double thrift_of(const pk_route *route) { return route->is_fallback ? LINES_PER_LANE : 1; }
+
 // How many times too large the tile is, when dimension `d` is the next to be cut.
 static double excess_of(const pk_route *route, int d, bool streams, int folded) {
   const bool cuts_rows = streams && d >= PK_WIDTH && route->shape.axes[1].active;
@@ -77,7 +80,7 @@ static double excess_of(const pk_route *route, int d, bool streams, int folded) 
     return (double)route->reach[PK_WIDTH] * (double)route->tile[PK_CHANNEL] *
            (double)poolkit_dtype_size(route->type) / SLIDING_LINE_BYTES;
   }
-  const double budget = cuts_rows ? 8 * STREAMED_BYTES : streams ? STREAMED_BYTES : CACHED_BYTES;
+  const double budget = cuts_rows ? 8 * STREAMED_BYTES : streams ? STREAMED_BYTES : CACHED_BYTES / thrift_of(route);
   // A large window has a small folded tile, and a long way to read: that must be shared out too.
   return fmax(tile_bytes(route, folded) / budget,
               d < PK_CHANNEL ? tile_bytes(route, -1) / (4 * STREAMED_BYTES) : 0);
@@ -112,11 +115,11 @@ void pk_shape_tiles(const pk_cpu_plan *plan, pk_route *route, bool recomputes) {
     if (d == PK_WIDTH) {
       const double pixel_bytes = (double)(whole[PK_CHANNEL] * cell_bytes) *
                                  fmax(1, (double)route->reach[d] / (double)whole[d]);
-      worthwhile = fmax(worthwhile, SHORTEST_RUN_BYTES / pixel_bytes);
+      worthwhile = fmax(worthwhile, SHORTEST_RUN_BYTES / thrift_of(route) / pixel_bytes);
     }
     least[d] = route->piece_taps[a] ? 1 : (int64_t)fmin(fmax(worthwhile, 1), (double)whole[d]);
     grain[d] = route->piece_taps[a] ? 1 : grain_of(route, axis, &route->shape.axes[a]);
-    if (style != PK_SPANLESS) tile[d] = pk_min(tile[d], pk_max(least[d], LONGEST_TABLE));
+    if (!pk_is_spanless(route, a)) tile[d] = pk_min(tile[d], pk_max(least[d], LONGEST_TABLE));
     if (route->piece_taps[a]) tile[d] = 1;
     if (style == PK_GENERAL && !buffered && route->shape.axes[a].active &&
         (d != PK_WIDTH || whole[PK_CHANNEL] >= lanes)) {
@@ -133,7 +136,7 @@ void pk_shape_tiles(const pk_cpu_plan *plan, pk_route *route, bool recomputes) {
     if (turns && d < PK_WIDTH) {
       // Lines fill the lanes; for matching, planes do.
       int64_t lines =
-          route->shape.op == PK_MATCH ? (d == PK_PLANE ? lanes : 1) : LINES_PER_LANE * lanes;
+          route->shape.op == PK_MATCH ? (d == PK_PLANE ? lanes : 1) : (route->is_fallback ? 1 : LINES_PER_LANE) * lanes;
       for (int other = 0; other < PK_WIDTH && route->shape.op != PK_MATCH; other++) {
         if (other != d) lines = pk_ceil_div(lines, tile[other]);
       }

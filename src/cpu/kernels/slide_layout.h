@@ -12,7 +12,7 @@ static bool slide_is_dense(const pk_tile_axis *axis) {
 
 // At stride 1, taps that lie in the padding for every target are dropped.
 static int64_t slide_most_window(const pk_tile_axis *axis) {
-  return slide_is_dense(axis) ? pk_min(axis->window, axis->source + axis->target - 1)
+  return slide_is_dense(axis) ? pk_min(axis->window, pk_max(SLIDE_BLOCK, axis->source + axis->target - 1))
                               : axis->window;
 }
 
@@ -20,17 +20,29 @@ static bool slide_has_blocks(const pk_tile_axis *axis) {
   return slide_is_dense(axis) && axis->window >= SLIDE_BLOCK;
 }
 
+// Whether the width is reduced as the height is. Otherwise lines are padded, and go across.
+static bool slide_width_descends(const pk_tile *tile) {
+  return tile->channels >= 2 * LANES && slide_has_blocks(&tile->axes[2]);
+}
+
+// Then nothing goes through lines in scratch.
+static bool slide_is_direct(const pk_tile *tile) {
+  return slide_width_descends(tile) && !tile->axes[0].active && !tile->axes[1].active;
+}
+
 // Places in scratch, in lanes.
 typedef struct {
-  int64_t pitch, lines, group_lines;
+  int64_t pitch, lines, group_lines, width_pitch;
   int64_t partial, picked, divisors, height_ring, width_ring, end;
 } slide_layout;
 
 // Every size grows with the tile's, so that scratch for the greatest tile serves all.
 static slide_layout slide_lay_out(const pk_tile *tile) {
   const pk_tile_axis *height = &tile->axes[1], *width = &tile->axes[2];
-  const int64_t cells =
+  const bool descends = slide_width_descends(tile);
+  const int64_t padded =
       (width->target - 1) * width->stride + (slide_most_window(width) - 1) * width->step + 1;
+  const int64_t cells = slide_is_direct(tile) ? 0 : descends ? width->source : padded;
   // An odd number of cache lines, so that the lines of a block do not share sets.
   const int64_t cache_line = PK_WIDEST_VECTOR / LANE_BYTES;
   const int64_t pitch =
@@ -42,16 +54,19 @@ static slide_layout slide_lay_out(const pk_tile *tile) {
                      .partial = has_blocks ? SLIDE_BLOCK * pitch : group};
   if (has_blocks) at.group_lines = pk_min(at.group_lines, SLIDE_BLOCK);
   at.lines = has_blocks ? SLIDE_BLOCK : at.group_lines;
-  at.picked = at.partial + group;
+  at.picked = at.partial + (descends ? 0 : group);
   at.divisors = at.picked + (tile->channels < LANES ? group : 0);
-  at.height_ring = at.divisors + (tile->op == PK_SUM ? pitch : 0);
+  at.height_ring = at.divisors + (tile->op == PK_SUM && !descends ? pitch : 0);
   at.width_ring =
       at.height_ring + (has_blocks ? slide_ring_slots(slide_most_window(height)) * pitch : 0);
-  at.end = at.width_ring +
-           slide_ring_slots(slide_most_window(width)) * SLIDE_MOST_LINES * tile->channels;
+  // A slot holds one pixel of each line.
+  at.width_pitch = slide_is_direct(tile) ? tile->channels : pk_max(SLIDE_BLOCK * tile->channels, pk_min(SLIDE_MOST_LINES * tile->channels, SLIDE_GROUP_BYTES / LANE_BYTES));
+  at.end = at.width_ring + (descends ? slide_ring_slots(slide_most_window(width)) * at.width_pitch : 0);
   return at;
 }
 
 static size_t slides_scratch_bytes(const pk_tile *tile) {
-  return whole_vectors(slide_lay_out(tile).end);
+    pk_tile narrow = *tile;  // the last tile may have too few channels to descend
+  narrow.channels = pk_min(tile->channels, 2 * LANES - 1);
+  return whole_vectors(pk_max(slide_lay_out(tile).end, slide_lay_out(&narrow).end));
 }

@@ -9,9 +9,11 @@ enum { SLIDE_MOST_ROWS = 28 };
 // Drops the taps that lie in the padding for every target.
 static void slide_clip(pk_tile_axis *axis) {
   if (!slide_is_dense(axis)) return;
-  const int64_t end = pk_min(axis->start + axis->window, axis->source);
-  axis->start = pk_max(axis->start, 1 - axis->target);
-  axis->window = end - axis->start;
+  // A window that has blocks keeps them.
+  const int64_t least = pk_min(axis->window, SLIDE_BLOCK), whole_end = axis->start + axis->window;
+  const int64_t start = pk_min(pk_max(axis->start, 1 - axis->target), whole_end - least);
+  axis->window = pk_max(pk_min(whole_end, axis->source) - start, least);
+  axis->start = start;
 }
 
 static void slide_prepare(slider *s, fold_op op, const pk_tile *tile) {
@@ -33,19 +35,19 @@ static void slide_prepare(slider *s, fold_op op, const pk_tile *tile) {
                                         .run = (tile->flat ? width->source : 1) * channels,
                                         .source_run_pitch = pitch[PK_WIDTH],
                                         .target_run_pitch = channels}};
-  s->width_descends = channels >= 2 * LANES && slide_has_blocks(width);
+  s->width_descends = slide_width_descends(tile);
   if (!s->width_descends) {
     slide_prepare_across(s);
     return;
   }
-  const bool from_lanes = tile->axes[0].active || tile->axes[1].active;
+  const bool from_lanes = !slide_is_direct(tile);
   s->width = (slide_descent){.op = op,
                              .state = state,
                              .from_lanes = from_lanes,
                              .to_target = true,
                              .axis = width,
                              .ring = s->scratch + s->at.width_ring,
-                             .ring_pitch = s->at.lines * channels,
+                             .ring_pitch = s->at.width_pitch,
                              .block = {.source = s->lines,
                                        .row_pitch = from_lanes ? channels : pitch[PK_WIDTH],
                                        .line_pitch = tile->target.pitch[PK_WIDTH],
@@ -127,7 +129,7 @@ static bool slides_attempt(fold_op op, const pk_tile *given) {
   slide_clip(&tile.axes[1]);
   slide_clip(&tile.axes[2]);
   slide_prepare(&s, op, &tile);
-  if (s.width_descends && !s.width.from_lanes) return slide_planes_directly(&s);
+  if (slide_is_direct(&tile)) return slide_planes_directly(&s);
   return !tile.axes[0].active && slide_has_blocks(&tile.axes[1]) ? slide_block_by_block(&s)
                                                                  : slide_line_by_line(&s);
 }

@@ -5,7 +5,7 @@
 
 #include "cpu/kernels/strip_walk.h"
 
-enum { STRIP_BAND_BYTES = 8192, STRIP_LEAST_ROWS = 8 };
+enum { STRIP_BAND_BYTES = 8192, STRIP_LEAST_ROWS = 8, STRIP_MOST_ROWS = 128 };
 
 typedef bool (*strip_function)(fold_op op, strip_band *band);
 
@@ -65,7 +65,7 @@ static size_t strips_source_bytes(const pk_tile *tile) {
 // Rows shorter than a vector are gathered in scratch, where a store may run into the next row.
 static int64_t strips_short_lanes(const pk_tile *tile) {
   const int64_t row = pk_min(tile->axes[2].target * tile->channels, LANES);
-  return (tile->planes + 1) * tile->axes[1].target * row + 2 * LANES;
+  return pk_min((tile->planes + 1) * tile->axes[1].target, 2 * STRIP_MOST_ROWS) * row + 2 * LANES;
 }
 
 static size_t strips_scratch_bytes(const pk_tile *tile) {
@@ -181,7 +181,7 @@ static bool strips_attempt(fold_op op, const pk_tile *tile) {
   const pk_tile_axis *depth = &tile->axes[0], *height = &tile->axes[1], *width = &tile->axes[2];
   const strip_function function = strip_function_for(tile);
   const int64_t row_bytes = width->source * tile->channels * ELEMENT_BYTES * depth->most_taps;
-  const int64_t fitting_rows = STRIP_BAND_BYTES / (row_bytes * height->stride);
+  const int64_t fitting_rows = pk_min(STRIP_BAND_BYTES / (row_bytes * height->stride), width->target * tile->channels < LANES ? STRIP_MOST_ROWS : INT64_MAX);
   const int64_t bands = pk_max(1, height->target / pk_max(fitting_rows, strip_least_rows(tile)));
   const int64_t band_rows = pk_ceil_div(height->target, bands);
   const int64_t band_planes = depth->active ? 1 : pk_max(1, fitting_rows / height->target);
