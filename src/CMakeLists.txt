@@ -35,8 +35,8 @@ set(isa_avx512 avx512.h -mavx512f -mavx512bw -mavx512dq -mavx512vl -mf16c)
 set(isa_neon neon.h)
 # Shuffling bytes across a whole AVX-512 vector takes VBMI, which many such processors lack.
 set(isa_avx512_bytes ${isa_avx2})
-# The others convert float16 in software, so they do it once, before the kernels of float32.
-set(isas_with_float16 avx2 avx512 neon)
+# The others convert the half types slowly, so they do it once, before the kernels of float32.
+set(isas_with_halves avx2 avx512 neon)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(default_isas portable sse2 avx2 avx512)
@@ -66,13 +66,14 @@ foreach(isa ${POOLKIT_ISAS})
     message(FATAL_ERROR "POOLKIT_ISAS names ${isa}, which is no known instruction set")
   endif()
   add_kernel_unit(${isa} ${isa} isa.c PK_ISA=${isa} PK_ISA_TEXT="${isa}")
-  set(elements float32 float64 bfloat16 bytes int64)
-  if(isa IN_LIST isas_with_float16)
-    list(APPEND elements float16)
+  set(elements float32 float64 bytes int64)
+  if(isa IN_LIST isas_with_halves)
+    list(APPEND elements float16 bfloat16)
   endif()
   foreach(element ${elements})
     add_kernel_unit(${isa}_${element} ${isa} set.c PK_ELEMENT_${element} PK_SET_NAME=pk_${isa}_${element}
-                    PK_FLOAT32_PASS=pk_${isa}_float32_pass)
+                    PK_FLOAT32_PASS=pk_${isa}_float32_pass
+                    PK_FLOAT32_ACROSS=pk_${isa}_float32_across)
     # The loops are vectorised by hand; the compiler's own attempts only add code and build time.
     target_compile_options(poolkit_${isa}_${element} PRIVATE $<$<CONFIG:Release>:-O2>)
   endforeach()

@@ -71,7 +71,7 @@ static void sum_limbs(pk_worker *worker, const pk_placed_tile *placed, const int
   }
 }
 
-static void add_piece(const pk_tile *tile, double *totals, const double *piece, int64_t count) {
+void pk_join_pieces(const pk_tile *tile, double *totals, const double *piece, int64_t count) {
   for (int64_t i = 0; i < count; i++) {
     if (tile->op == PK_SUM) {
       totals[i] += piece[i];
@@ -108,9 +108,18 @@ static bool reduce_to_results(pk_worker *worker, pk_placed_tile *placed, const p
   if (first) {
     pk_copy(worker->plan->isa, results, target, size);
   } else {
-    add_piece(&placed->tile, (double *)results.view.data, (const double *)target.view.data, count);
+    pk_join_pieces(&placed->tile, (double *)results.view.data, (const double *)target.view.data,
+                   count);
   }
   return true;
+}
+
+void pk_narrow_window(pk_placed_tile *placed, int a, int64_t first_tap, const pk_span *span) {
+  pk_tile_axis *axis = &placed->tile.axes[a];
+  axis->spans = span;
+  axis->source = placed->source.size[PK_DEPTH + a] = pk_max(0, (span->count - 1) * axis->step + 1);
+  axis->regular = placed->tile.repeats = placed->tile.continues = false;
+  placed->source.begin[PK_DEPTH + a] += first_tap * axis->step;
 }
 
 // The tile holds one window of each plane and channel.
@@ -122,12 +131,8 @@ static void reduce_in_pieces(pk_worker *worker, const pk_placed_tile *placed, co
     pk_placed_tile piece = *placed;
     pk_span spans[PK_AXES];
     for (a = 0; a < PK_AXES; a++) {
-      pk_tile_axis *axis = &piece.tile.axes[a];
-      spans[a] = (pk_span){0, pk_min(most[a], axis->spans[0].count - done[a])};
-      axis->spans = &spans[a];
-      axis->source = piece.source.size[PK_DEPTH + a] =
-          pk_max(0, (spans[a].count - 1) * axis->step + 1);
-      piece.source.begin[PK_DEPTH + a] += done[a] * axis->step;
+      spans[a] = (pk_span){0, pk_min(most[a], piece.tile.axes[a].spans[0].count - done[a])};
+      pk_narrow_window(&piece, a, done[a], &spans[a]);
     }
     reduce_to_results(worker, &piece, x, first);
     for (a = PK_AXES - 1; a >= 0; a--) {

@@ -22,3 +22,10 @@ void pk_forward_box(pk_worker *worker, pk_route_id id, const pk_source *x, const
 // Computes one tile of PK_WINNERS, with its indices. `origin` is the index of x's first cell.
 void pk_forward_indices(pk_worker *worker, const pk_source *x, const pk_box *box, pk_array y,
                         pk_array indices, int64_t origin);
+
+// Cuts a tile's one window along an axis down to `span`, which starts at 0 and must outlive the
+// tile.
+void pk_narrow_window(pk_placed_tile *placed, int axis, int64_t first_tap, const pk_span *span);
+
+// Joins the results for one piece of some windows to those for the pieces before.
+void pk_join_pieces(const pk_tile *tile, double *totals, const double *piece, int64_t count);

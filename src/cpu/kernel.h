@@ -83,14 +83,15 @@ typedef struct {
 } pk_tile;
 
 typedef enum {
-  PK_STREAMING,      // goes straight from source to target, so tiles may be large
-  PK_ROLLING,        // streams rows in pairs, and gains from a tile that continues the last
-  PK_SLIDING,        // streams rows in blocks, through lines in scratch that should stay in cache
-  PK_WHOLE_PIXELS,   // streams, and is fastest if channels stay together
-  PK_ACROSS_PLANES,  // streams, and wants its planes in whole vectors
-  PK_GENERAL,        // takes every tile, by way of scratch that should stay in cache
-    PK_SPANLESS,       // streams, and looks at no span of its targets, and at one divisor
-  PK_SPANLESS_ROWS   // the same, along the width alone
+  PK_STREAMING,       // goes straight from source to target, so tiles may be large
+  PK_ROLLING,         // streams rows in pairs, and gains from a tile that continues the last
+  PK_SLIDING,         // streams rows in blocks, through lines in scratch that should stay in cache
+  PK_WHOLE_PIXELS,    // streams, and is fastest if channels stay together
+  PK_PLANES_ABREAST,  // streams, and is fastest with a vector of planes
+  PK_ACROSS_PLANES,   // streams, and wants its planes in whole vectors
+  PK_GENERAL,         // takes every tile, by way of scratch that should stay in cache
+  PK_SPANLESS,        // streams, and looks at no span of its targets, and at one divisor
+  PK_SPANLESS_ROWS    // the same, along the width alone
 } pk_kernel_style;
 
 // `suits` and `scratch_bytes` are given a tile of the greatest sizes, without tables or data.

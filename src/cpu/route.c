@@ -2,8 +2,9 @@
 #include "cpu/route.h"
 
 #include <math.h>
+#include <string.h>
 
-#include "cpu/tables.h"
+#include "cpu/parts.h"
 
 // A window with more cells than this is staged in pieces.
 enum { PIECE_CELLS = (1 << 15) / PK_TILE_SHRINK };
@@ -109,7 +110,8 @@ static void reserve_for_kernels(pk_cpu_plan *plan, pk_route *route) {
     route->table_entries[a] = pk_is_spanless(route, a) ? 1 : route->tile[PK_DEPTH + a];
     // A route that serves a backward tile may be placed anywhere, but then tables are just remade.
     route->table_slots[a] = (int)pk_min(
-        PK_TABLE_SLOTS, pk_ceil_div(pk_max(1, whole[PK_DEPTH + a]), pk_max(1, route->tile[PK_DEPTH + a])));
+        PK_TABLE_SLOTS,
+        pk_ceil_div(pk_max(1, whole[PK_DEPTH + a]), pk_max(1, route->tile[PK_DEPTH + a])));
     const double bytes = pk_table_bytes(route, a);
     route->tables[a] = reserve(plan, bytes * route->table_slots[a], 1);
   }
@@ -178,11 +180,20 @@ static void split_large_windows(const pk_cpu_plan *plan, pk_route *route) {
   route->finishes = true;
 }
 
+// The half types lack some kernels. Converting first loses less than doing without those.
+static void prefer_float32_kernel(const pk_cpu_plan *plan, pk_route *route) {
+  if (route->type != POOLKIT_FLOAT16 && route->type != POOLKIT_BFLOAT16) return;
+  const pk_kernel *own = find_kernel(plan->isa, route->type, &route->shape, false),
+                  *wide = find_kernel(plan->isa, POOLKIT_FLOAT32, &route->shape, false);
+  if (strcmp(own->name, wide->name) != 0) route->type = POOLKIT_FLOAT32;
+}
+
 static void plan_forward(pk_cpu_plan *plan, pk_route_id id, pk_op op) {
   const pk_problem *problem = plan->problem;
   const bool gaps = pk_has_gaps(&problem->rules);
   pk_route *route = &plan->routes[id];
   describe(plan, route, op, forward_type(plan, op));
+  if (id != PK_GENERAL_WINNERS) prefer_float32_kernel(plan, route);
   route->finishes = needs_finishing(problem);
   route->stages = gaps || pk_is_norm(&problem->rules) || side_needs_copy(plan, route->type, true);
   if (route->stages) split_large_windows(plan, route);
@@ -197,8 +208,9 @@ static void plan_forward(pk_cpu_plan *plan, pk_route_id id, pk_op op) {
     counting.op = PK_SUM;
     route->counter = find_kernel(plan->isa, POOLKIT_FLOAT64, &counting, false);
   }
-    route->is_fallback = id == PK_GENERAL_WINNERS;
+  route->is_fallback = id == PK_GENERAL_WINNERS;
   pk_shape_tiles(plan, route, false);
+  if (id == PK_VALUES) pk_plan_parts(plan, route);
 
   const double sources = cells_in(route->reach), targets = cells_in(route->tile);
   const size_t size = poolkit_dtype_size(route->type);
@@ -213,6 +225,8 @@ static void plan_forward(pk_cpu_plan *plan, pk_route_id id, pk_op op) {
     route->results = reserve(plan, targets, plan->in_limbs ? sizeof(pk_int128) : sizeof(double));
     route->slopes = reserve(plan, targets, sizeof(double));
   }
+  if (route->parts > 1)
+    route->partials = reserve(plan, pk_partial_cells(plan, route), sizeof(double));
   if (gaps) route->counts = reserve(plan, targets, sizeof(double));
   if (id == PK_WINNERS) route->offsets = reserve(plan, targets, (size_t)problem->offsets.bytes);
 }
@@ -302,7 +316,7 @@ static void plan_backward(pk_cpu_plan *plan) {
     route->keys = reserve(plan, targets, size);
   }
   if (op == PK_ROUTE) route->offsets = reserve(plan, sources, (size_t)problem->offsets.bytes);
-    // Finding the winners again also gives y, whose rows may all go to one place.
+  // Finding the winners again also gives y, whose rows may all go to one place.
   const double row = (double)route->reach[PK_WIDTH] * (double)route->reach[PK_CHANNEL];
   if (readers->kernel || op == PK_ROUTE)
     readers->target = reserve(plan, op == PK_ROUTE ? row : sources, size);

@@ -25,7 +25,7 @@ typedef struct {
   const pk_kernel *kernel;  // NULL if the route is unused, or only has tables
   poolkit_dtype type;       // of the kernel's source and target
   pk_tile shape;            // the fields of a tile that never change, and its greatest sizes
-    bool transposed;
+  bool transposed;
   bool is_fallback;  // so it is seldom used, and saves scratch before time
 
   bool divides;  // whether the kernel's divisors are the windows' own, or all 1
@@ -33,6 +33,10 @@ typedef struct {
   int64_t least_channels;
   // A window too large to stage is reduced in pieces of this many taps. 0 if it never is.
   int64_t piece_taps[PK_AXES];
+
+  // Threads share each window, in this many parts along one axis, if that is more than 1.
+  int64_t parts;
+  int parted_axis;
 
   bool stages;    // the source is copied to `staged` first
   bool finishes;  // the target goes through `results`, and pk_finish
@@ -42,7 +46,7 @@ typedef struct {
   int64_t table_entries[PK_AXES];
   int table_slots[PK_AXES];
   size_t tables[PK_AXES], kernel_scratch;
-  size_t staged, staged_marks, target, results, counts, slopes, offsets, keys;
+  size_t staged, staged_marks, target, results, counts, slopes, offsets, keys, partials;
 } pk_route;
 
 typedef struct {

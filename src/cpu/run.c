@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cpu/backward.h"
+#include "cpu/parts.h"
 #include "cpu/threads.h"
 
 // Less traffic than this for each thread takes about as long as waking it.
@@ -13,6 +14,7 @@ typedef struct {
   pk_arrays arrays;
   pk_route_id route;
   pk_tiling tiling;  // of one setting of the outer axes
+  int64_t parts;     // of each tile
   int64_t tiles, workers;
   int64_t x_bytes, y_bytes;
   char *scratch;
@@ -43,7 +45,8 @@ static pk_array saved_at(const job *j, int64_t outer) {
   return pk_dense_array(saved, pk_offset_dtype(&problem->offsets), size);
 }
 
-static void run_tile(const job *j, pk_worker *worker, int64_t outer, const pk_box *box) {
+static void run_tile(const job *j, pk_worker *worker, int64_t outer, const pk_box *box,
+                     int64_t part) {
   const pk_problem *problem = j->plan->problem;
   const pk_arrays *arrays = &j->arrays;
   const pk_origin origin = pk_outer_origin(problem, outer);
@@ -56,6 +59,10 @@ static void run_tile(const job *j, pk_worker *worker, int64_t outer, const pk_bo
     } else {
       pk_clear(j->plan->isa, gradients.dx, box->size);  // there is no output
     }
+    return;
+  }
+  if (j->parts > 1) {
+    pk_reduce_part(worker, &x, box, outer, part, j->scratch);
     return;
   }
   pk_sinks sinks = {.y = pk_array_from(
@@ -76,8 +83,9 @@ static void run_workers(int64_t begin, int64_t end, void *work) {
   pk_worker_init(&worker, j->plan, j->scratch + (size_t)begin * j->scratch_pitch);
   const int64_t last = pk_scale(j->tiles, end, 0, j->workers);
   for (int64_t tile = pk_scale(j->tiles, begin, 0, j->workers); tile < last; tile++) {
-    const pk_box box = pk_tiling_at(&j->tiling, tile % j->tiling.count);
-    run_tile(j, &worker, tile / j->tiling.count, &box);
+    const int64_t number = tile / j->parts;
+    const pk_box box = pk_tiling_at(&j->tiling, number % j->tiling.count);
+    run_tile(j, &worker, number / j->tiling.count, &box, tile % j->parts);
   }
   if (worker.overflowed) j->overflowed = true;
 }
@@ -108,7 +116,8 @@ poolkit_status pk_cpu_run(const pk_cpu_plan *plan, const pk_arrays *arrays,
   pk_side_sizes(problem, arrays->dx != NULL, whole.size);
   j.tiling = j.y_bytes > 0 ? pk_tile_box(&plan->routes[j.route], &whole)
                            : (pk_tiling){.box = whole, .counts = {1, 1, 1, 1, 1}, .count = 1};
-  j.tiles = j.tiling.count * problem->outer_count;
+  j.parts = j.route == PK_VALUES ? plan->routes[PK_VALUES].parts : 1;
+  j.tiles = j.tiling.count * problem->outer_count * j.parts;
   j.workers = count_workers(&j, context);
   j.scratch_pitch = j.route == PK_VALUES ? plan->forward_scratch : plan->scratch;
 
@@ -134,6 +143,11 @@ poolkit_status pk_cpu_run(const pk_cpu_plan *plan, const pk_arrays *arrays,
   } else {
     (context->executor ? context->executor : pk_default_executor)(context->executor_data, j.workers,
                                                                   1, run_workers, &j);
+  }
+  for (int64_t outer = 0; j.parts > 1 && outer < problem->outer_count; outer++) {
+    pk_join_parts(
+        plan, outer, j.scratch,
+        side_at(&j, false, arrays->y, problem->output.dtype, pk_outer_origin(problem, outer).y));
   }
   free(allocated);
   if (!j.overflowed) return POOLKIT_OK;

@@ -71,7 +71,9 @@ static int64_t grain_of(const pk_route *route, const pk_axis *axis, const pk_til
 }
 
 // How many times smaller than usual a route's tiles are.
-static double thrift_of(const pk_route *route) { return route->is_fallback ? LINES_PER_LANE : 1; }
+static double thrift_of(const pk_route *route) {
+  return route->is_fallback ? LINES_PER_LANE : route->shape.op == PK_WINNER ? 2 : 1;
+}
 
 // How many times too large the tile is, when dimension `d` is the next to be cut.
 static double excess_of(const pk_route *route, int d, bool streams, int folded) {
@@ -80,7 +82,9 @@ static double excess_of(const pk_route *route, int d, bool streams, int folded) 
     return (double)route->reach[PK_WIDTH] * (double)route->tile[PK_CHANNEL] *
            (double)poolkit_dtype_size(route->type) / SLIDING_LINE_BYTES;
   }
-  const double budget = cuts_rows ? 8 * STREAMED_BYTES : streams ? STREAMED_BYTES : CACHED_BYTES / thrift_of(route);
+  const double budget = cuts_rows ? 8 * STREAMED_BYTES
+                        : streams ? STREAMED_BYTES
+                                  : CACHED_BYTES / thrift_of(route);
   // A large window has a small folded tile, and a long way to read: that must be shared out too.
   return fmax(tile_bytes(route, folded) / budget,
               d < PK_CHANNEL ? tile_bytes(route, -1) / (4 * STREAMED_BYTES) : 0);
@@ -99,6 +103,8 @@ void pk_shape_tiles(const pk_cpu_plan *plan, pk_route *route, bool recomputes) {
   // Every type's kernels must find a full vector of channels in every tile, if the tensor has one.
   route->least_channels = pk_max(lanes, plan->isa->sets[POOLKIT_FLOAT32]->lanes);
   grain[PK_PLANE] = least[PK_PLANE] = style == PK_ACROSS_PLANES ? 4 * lanes : 1;
+  if (style == PK_PLANES_ABREAST && streams && whole[PK_PLANE] >= 4 * lanes)
+    grain[PK_PLANE] = least[PK_PLANE] = lanes;
   grain[PK_CHANNEL] = least[PK_CHANNEL] = 4 * route->least_channels;
   if (style == PK_WHOLE_PIXELS && streams) least[PK_CHANNEL] = 2 * SHORTEST_RUN_BYTES / cell_bytes;
   int folded = -1;
@@ -135,8 +141,9 @@ void pk_shape_tiles(const pk_cpu_plan *plan, pk_route *route, bool recomputes) {
   for (int d = 0; d < PK_DIMS; d++) {
     if (turns && d < PK_WIDTH) {
       // Lines fill the lanes; for matching, planes do.
-      int64_t lines =
-          route->shape.op == PK_MATCH ? (d == PK_PLANE ? lanes : 1) : (route->is_fallback ? 1 : LINES_PER_LANE) * lanes;
+      int64_t lines = route->shape.op == PK_MATCH
+                          ? (d == PK_PLANE ? lanes : 1)
+                          : (route->is_fallback ? 1 : LINES_PER_LANE) * lanes;
       for (int other = 0; other < PK_WIDTH && route->shape.op != PK_MATCH; other++) {
         if (other != d) lines = pk_ceil_div(lines, tile[other]);
       }

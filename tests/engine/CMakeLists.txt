@@ -7,9 +7,10 @@ add_executable(engine_property property.c)
 target_link_libraries(engine_property PRIVATE engine_checker)
 add_test(NAME engine/property COMMAND engine_property ${POOLKIT_TRIALS})
 
-# The same with tiny tiles. These two files take the place of the library's own.
+# The same with tiny tiles. These files take the place of the library's own.
 add_executable(engine_seams property.c ${PROJECT_SOURCE_DIR}/src/cpu/tiling.c
-                                       ${PROJECT_SOURCE_DIR}/src/cpu/route.c)
+                                       ${PROJECT_SOURCE_DIR}/src/cpu/route.c
+                                       ${PROJECT_SOURCE_DIR}/src/cpu/parts.c)
 target_include_directories(engine_seams PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(engine_seams PRIVATE PK_TILE_SHRINK=256)
 target_link_libraries(engine_seams PRIVATE engine_checker)

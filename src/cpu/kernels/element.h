@@ -40,6 +40,8 @@ enum {
   IS_FLOAT = _Generic((lane)0, float : 1, double : 1, default : 0),
   IS_BYTE = LANE_BYTES == 1,
   IS_SINGLE = LANE_BYTES == 4,
+  // The commonest types, which earn code for rarer shapes too.
+  IS_HOT = ELEMENT_BYTES == LANE_BYTES && LANE_BYTES < 8,
   // Loops take this many vectors a step where they can: enough to hide latency and loop overhead.
   GROUP = 4
 };
@@ -57,19 +59,22 @@ INLINE vec load_lanes(const lane *from) {
 typedef vec unaligned_vec __attribute__((aligned(LANE_BYTES)));
 INLINE void store_lanes(lane *to, vec values) { *(unaligned_vec *)to = values; }
 
-// store_exact is for values that the element type holds as they are.
+// store is for what arithmetic made of elements, and store_exact for elements as they were loaded.
 #if defined(PK_ELEMENT_float16)
 #define load load_f16
 #define store store_f16
 #define store_exact store_f16
+#define store_any store_f16
 #elif defined(PK_ELEMENT_bfloat16)
 #define load load_bf16
-#define store store_bf16
+#define store store_computed_bf16
 #define store_exact store_exact_bf16
+#define store_any store_bf16
 #else
 #define load load_lanes
 #define store store_lanes
 #define store_exact store_lanes
+#define store_any store_lanes
 #endif
 
 // Makes the compiler finish a value here, and not redo or move the work.
@@ -109,7 +114,7 @@ static __attribute__((noinline)) vec load_part(const element *from, int64_t coun
 // For count < LANES.
 INLINE void store_part(element *to, vec values, int64_t count) {
   element part[LANES];
-  store(part, values);
+  store_any(part, values);
   // Pieces of constant size: a masked store is several times slower on some processors.
   int at = 0;
   UNROLLED

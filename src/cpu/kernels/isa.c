@@ -121,9 +121,8 @@ const pk_isa NAME(isa) = {PK_ISA_TEXT,
 
 #ifndef HAS_SOFT_FLOAT16
                            [POOLKIT_FLOAT16] = &NAME(float16),
-#endif
-
                            [POOLKIT_BFLOAT16] = &NAME(bfloat16),
+#endif
                            [POOLKIT_INT8] = &NAME(bytes),
                            [POOLKIT_UINT8] = &NAME(bytes),
                            [POOLKIT_BOOL] = &NAME(bytes),

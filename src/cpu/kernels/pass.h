@@ -159,12 +159,14 @@ INLINE void pass_load(pass_form form, pass_rules *rules, const pass *p, int64_t 
   }
 }
 
-enum { PASS_SUM_CHUNK = 8 };
+enum { PASS_SUM_CHUNK = 8, PASS_SUM_WHOLE = 15 };
 
 // The most additions in a row that PASS_SUM makes along an axis.
 static inline int64_t pass_chain(const pk_tile_axis *axis) {
   const int64_t taps = axis->most_taps;
-  return pk_axis_sweeps(axis) ? taps : pk_min(taps, PASS_SUM_CHUNK + (taps - 1) / PASS_SUM_CHUNK);
+  return pk_axis_sweeps(axis) || taps <= PASS_SUM_WHOLE
+             ? taps
+             : pk_min(taps, PASS_SUM_CHUNK + (taps - 1) / PASS_SUM_CHUNK);
 }
 
 // Taps [begin, end) of a span of `count`. Long spans go in chunks, so that few streams are open
@@ -232,7 +234,7 @@ INLINE void pass_reduce(pass_form form, pass_rules *rules, const pass *p, int64_
 
 // Only the commonest passes earn a copy for whole groups, and the rest take those as ragged.
 INLINE bool pass_has_whole_groups(pass_form form) {
-  return form.op == PASS_MAX || form.op == PASS_SUM || form.op == PASS_WIDE_SUM;
+  return IS_HOT && (form.op == PASS_MAX || form.op == PASS_SUM || form.op == PASS_WIDE_SUM);
 }
 
 // The form for what is left of a run: a ragged group, or a last vector that overlaps the others.

@@ -137,7 +137,7 @@ static void pile_up(pile *p, pile_taps taps) {
     if (p->run < LANES) {
       pile_short_steps(p, taps);
     } else {
-      WITH_UNTAGGED_FOLD(LANE_BYTES == 8, p->op, pile_steps, p, taps);
+      WITH_UNTAGGED_FOLD(!IS_HOT, p->op, pile_steps, p, taps);
     }
     p->steps += taps.steps;
     taps.first += taps.steps * taps.step_pitch;
@@ -221,7 +221,7 @@ static void pile_store(const pile *given, element *to, lane divisor) {
     if (p.run < LANES) {
       store_part(to, result, p.run);
     } else {
-      store(to + pile_place(&p, v), result);
+      fold_store(p.op, to + pile_place(&p, v), result);
     }
   }
 }

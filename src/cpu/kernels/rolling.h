@@ -18,10 +18,23 @@ typedef struct {
   fold_op op;
 } roll_form;
 
+// A walk over some channels of a stretch of columns.
+typedef struct {
+  int64_t source, target, offset;  // of its first vector, in a row
+  vector_loop outer, inner;
+  int64_t places[ROLL_MOST_TAPS];
+  ilane tap_masks[ROLL_MOST_TAPS];
+  lane divisor;
+} roll_leg;
+
+// Each border column may be a stretch of its own, and a stretch has two walks.
+enum { ROLL_MOST_LEGS = 2 * (2 * ROLL_MOST_TAPS + 1) };
+
 // A sweep takes two new rows, and so gives two rows of outputs at stride 1, and one at stride 2.
 typedef struct {
   const pk_tile *tile;
-  const stretch *stretches;
+  const roll_leg *legs, *legs_end;
+
   vec *kept;
   int kept_row;  // the one that priming fills
   int64_t depth_taps;
@@ -113,20 +126,26 @@ INLINE void roll_vector(roll_form form, roll_walker *w, const element *const *so
   if (form.stride == 1) outputs[1] = roll_join(form, w, shared, rows[form.taps], form.taps - 1);
 }
 
-INLINE void roll_walk(roll_form form, const roll_sweep *sweep, roll_walker *w, int64_t source,
-                      int64_t column, vector_walk walk, vec **next_kept) {
-  const pk_tile *tile = sweep->tile;
-  const int64_t stride = form.primes ? tile->axes[1].stride : form.stride;
+INLINE void roll_walk(roll_form form, const roll_sweep *sweep, roll_walker *w, const roll_leg *leg,
+                      vec **next_kept) {
+  const int64_t stride = form.primes ? sweep->tile->axes[1].stride : form.stride;
   const int outputs = form.primes ? 0 : ROLL_MOST_ROWS / (int)stride;
-  const int64_t target = column * tile->target.pitch[PK_WIDTH] + walk.channel;
-  const int64_t offset = column * tile->offsets.pitch[PK_WIDTH] + walk.channel;
+  const vector_loop outer = leg->outer, inner = leg->inner;
+  UNROLLED
+  for (int t = 1; t < form.taps; t++) {
+    w->places[t] = leg->places[t];
+    w->tap_masks[t] = isplat(leg->tap_masks[t]);
+  }
+  UNROLLED
+  for (int r = 0; r < ROLL_MOST_ROWS; r++)
+    w->divisors[r] = splat(sweep->divisors[r] * leg->divisor);
   vec *kept = *next_kept;
-  for (int64_t repeat = 0; repeat < walk.outer.count; repeat++) {
-    const int64_t first = source + walk.channel + repeat * walk.outer.source;
+  for (int64_t repeat = 0; repeat < outer.count; repeat++) {
+    const int64_t first = leg->source + repeat * outer.source;
     const element *sources[ROLL_MOST_ROWS] = {sweep->sources[0] + first, sweep->sources[1] + first};
-    int64_t to = target + repeat * walk.outer.target,
-            to_offset = offset + repeat * walk.outer.offset;
-    int64_t left = walk.inner.count;
+    int64_t to = leg->target + repeat * outer.target,
+            to_offset = leg->offset + repeat * outer.offset;
+    int64_t left = inner.count;
     do {
       cell totals[ROLL_MOST_ROWS];
       if (form.primes) {
@@ -144,31 +163,11 @@ INLINE void roll_walk(roll_form form, const roll_sweep *sweep, roll_walker *w, i
         fold_store_winner(&w->state, w->offsets[r] + to_offset, totals[r], isplat(-1));
       }
       kept += (form.taps - stride) * roll_kept_vectors(form.op);
-      sources[0] += walk.inner.source, sources[1] += walk.inner.source;
-      to += walk.inner.target, to_offset += walk.inner.offset;
+      sources[0] += inner.source, sources[1] += inner.source;
+      to += inner.target, to_offset += inner.offset;
     } while (--left);
   }
   *next_kept = kept;
-}
-
-INLINE void roll_stretch(roll_form form, const roll_sweep *sweep, roll_walker *w, const stretch *s,
-                         vec **kept) {
-  const pk_tile *tile = sweep->tile;
-  const pk_tile_axis *width = &tile->axes[2];
-  const pk_span span = width->spans[s->column];
-  const int64_t pixel = tile->source.pitch[PK_WIDTH];
-  UNROLLED
-  for (int t = 1; t < form.taps; t++) {
-    w->places[t] = pk_min(t, span.count - 1) * width->step * pixel;
-    w->tap_masks[t] = isplat(-(t < span.count));
-  }
-  UNROLLED
-  for (int r = 0; r < ROLL_MOST_ROWS; r++)
-    w->divisors[r] = splat(sweep->divisors[r] * divisors_of(width)[s->column]);
-  vector_walk walks[2];
-  const int count = list_walks(tile, s, form.op == FOLD_WINNER, walks);
-  for (int i = 0; i < count; i++)
-    roll_walk(form, sweep, w, span.first * pixel, s->column, walks[i], kept);
 }
 
 INLINE bool roll_line(fold_op op, roll_form form, const roll_sweep *sweep) {
@@ -191,8 +190,8 @@ INLINE bool roll_line(fold_op op, roll_form form, const roll_sweep *sweep) {
     w.slice_masks[d] = isplat(-(d < sweep->depth_taps));
   }
   vec *kept = sweep->kept;
-  for (const stretch *s = sweep->stretches; s->count > 0; s++)
-    roll_stretch(form, sweep, &w, s, &kept);
+  for (const roll_leg *leg = sweep->legs; leg < sweep->legs_end; leg++)
+    roll_walk(form, sweep, &w, leg, &kept);
   return !any(w.state.alarm);
 }
 
@@ -222,7 +221,7 @@ static roll_function roll_primer_for(const pk_tile *tile) {
 static roll_function roll_function_for(const pk_tile *tile) {
   static const roll_function FUNCTIONS[2][2][ROLL_MOST_TAPS + 1] = {
       {{[3] = roll_3_by_1, [5] = roll_5_by_1}, {[2] = roll_2_by_2, [3] = roll_3_by_2}},
-      {{[3] = roll_deep_3_by_1}, {[3] = roll_deep_3_by_2}}};
+      {{[3] = roll_deep_3_by_1}, {[3] = IS_HOT ? roll_deep_3_by_2 : NULL}}};
   const pk_tile_axis *height = &tile->axes[1];
   if (height->window > ROLL_MOST_TAPS || height->stride > 2) return NULL;
   return FUNCTIONS[tile->axes[0].active][height->stride - 1][height->window];

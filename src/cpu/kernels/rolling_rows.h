@@ -70,6 +70,30 @@ static bool roll_run_sweep(fold_op op, roll_function function, roll_sweep *sweep
   return silent;
 }
 
+// Returns the end of the list.
+static const roll_leg *roll_list_legs(const pk_tile *tile, roll_leg *leg) {
+  const pk_tile_axis *width = &tile->axes[2];
+  const int64_t pixel = tile->source.pitch[PK_WIDTH];
+  for (const stretch *s = list_stretches(tile, false, divide_alike); s->count > 0; s++) {
+    const pk_span span = width->spans[s->column];
+    vector_walk walks[2];
+    const int count = list_walks(tile, s, tile->op == PK_WINNER, walks);
+    for (const vector_walk *walk = walks; walk < walks + count; walk++, leg++) {
+      leg->source = span.first * pixel + walk->channel;
+      leg->target = s->column * tile->target.pitch[PK_WIDTH] + walk->channel;
+      leg->offset = s->column * tile->offsets.pitch[PK_WIDTH] + walk->channel;
+      leg->outer = walk->outer;
+      leg->inner = walk->inner;
+      leg->divisor = divisors_of(width)[s->column];
+      for (int t = 0; t < ROLL_MOST_TAPS; t++) {
+        leg->places[t] = pk_min(t, span.count - 1) * pixel;
+        leg->tap_masks[t] = (ilane) - (t < span.count);
+      }
+    }
+  }
+  return leg;
+}
+
 static bool rolling_attempt(fold_op op, const pk_tile *tile) {
   const pk_tile_axis *height = &tile->axes[1];
   const roll_function function = roll_function_for(tile);
@@ -80,8 +104,10 @@ static bool rolling_attempt(fold_op op, const pk_tile *tile) {
   int *kept_op = (int *)(tile->scratch + stretch_list_bytes(tile));
   const bool is_primed = tile->continues && *kept_op == (int)op;
   *kept_op = -1;
+  roll_leg legs[ROLL_MOST_LEGS];
   roll_sweep sweep = {.tile = tile,
-                      .stretches = list_stretches(tile, false, divide_alike),
+                      .legs = legs,
+                      .legs_end = roll_list_legs(tile, legs),
                       .kept = (vec *)(tile->scratch + at.kept)};
   for (line_place line = {0}; line.plane < tile->planes; line.plane++) {
     for (line.depth = 0; line.depth < tile->axes[0].target; line.depth++) {
@@ -112,8 +138,8 @@ static bool rolling_suits(const pk_tile *tile) {
   const bool spills = tile->channels < LANES;
   return fold_supports(tile) && depth->regular && height->regular && width->regular &&
          height->step == 1 && roll_function_for(tile) && depth->most_taps <= ROLL_MOST_SLICES &&
-         (height->window > 2 || tile->channels < GROUP * LANES) &&
-         width->most_taps <= height->window && 2 * width->most_taps > height->window &&
+         (height->window > 2 || tile->channels < GROUP * LANES) && width->step == 1 &&
+         width->window <= height->window && 2 * width->most_taps > height->window &&
          height->most_skipped <= height->window - height->stride &&
          (!spills || (tile->channels > 1 && height->stride == 2 && !depth->active));
 }

@@ -85,7 +85,7 @@ INLINE cell run_reduce(fold_op op, fold_state *state, const element *from, int64
 
 // Short runs of LANES planes side by side, which share the loop and the work across the lanes.
 INLINE cell runs_reduce_abreast(fold_op op, fold_state *state, const element *from, int64_t pitch,
-                                int64_t count) {
+                                int64_t count, bool prefetches) {
   const int64_t whole = (count - 1) / LANES * LANES;
   const ivec fresh = (ivec)(lane_numbers() >= isplat(whole + LANES - count));
   const char *ahead = (const char *)from + 2048;
@@ -104,7 +104,7 @@ INLINE cell runs_reduce_abreast(fold_op op, fold_state *state, const element *fr
       totals[i] = fold_add(op, totals[i], taps[i], isplat(0));
     }
     fold_watch(op, state, taps, LANES);
-    prefetch_next(&ahead, LANES * LANES);
+    if (prefetches) prefetch_next(&ahead, LANES * LANES);
   }
   return runs_across_lanes(op, totals);
 }
@@ -116,6 +116,22 @@ static __attribute__((noinline)) lane run_long_sum(const element *from, int64_t 
     sum += (double)run_reduce(FOLD_SUM, &unused, from + at, pk_min(RUN_BLOCK, count - at)).value[0];
   }
   return (lane)sum;
+}
+
+// Long runs of LANES planes, which memory delivers faster together than one after another.
+INLINE cell runs_reduce_long(fold_op op, fold_state *state, const element *from, int64_t pitch,
+                             int64_t count) {
+  const int64_t block = op == FOLD_SUM && IS_SINGLE ? RUN_MOST_ABREAST : count;
+  f64v wide[2] = {{0}};
+  for (int64_t at = 0;;) {
+    // The last block is never short of a vector.
+    const int64_t left = count - at, size = left < block + LANES ? left : block;
+    cell totals = runs_reduce_abreast(op, state, from + at, pitch, size, count <= RUN_MOST_ABREAST);
+    if (size == count) return totals;
+    wide[0] += widen_half((f32v)totals.value, 0), wide[1] += widen_half((f32v)totals.value, 1);
+    totals.value = (vec)narrow_halves(wide[0], wide[1]);
+    if ((at += size) == count) return totals;
+  }
 }
 
 // The first place that holds `wanted`, or -1.
@@ -143,12 +159,12 @@ INLINE bool runs_fold(fold_op op, const pk_tile *tile) {
     const element *from = (const element *)tile->source.data + width->spans[w].first;
     element *to = (element *)tile->target.data + w;
     const bool abreast = IS_FLOAT && (op == FOLD_SUM || op == FOLD_MAX) && count >= LANES &&
-                         count <= RUN_MOST_ABREAST && tile->target.pitch[PK_PLANE] == 1;
+                         (tile->strains_cache || count <= RUN_MOST_ABREAST) &&
+                         tile->target.pitch[PK_PLANE] == 1;
     int64_t plane = 0;
     for (; abreast && plane + LANES <= tile->planes;
          plane += LANES, from += LANES * tile->source.pitch[PK_PLANE], to += LANES) {
-      const cell totals =
-          runs_reduce_abreast(op, &state, from, tile->source.pitch[PK_PLANE], count);
+      const cell totals = runs_reduce_long(op, &state, from, tile->source.pitch[PK_PLANE], count);
       fold_store(op, to, fold_result(op, &state, totals, divisor));
     }
     for (; plane < tile->planes; plane++) {
@@ -184,4 +200,4 @@ static bool runs_suit(const pk_tile *tile) {
          width->most_taps >= (width->target == 1 ? 1 : 3) * LANES && !pk_axis_sweeps(width);
 }
 
-static const pk_kernel RUNS = {"runs", runs_suit, NULL, runs_run, PK_STREAMING};
+static const pk_kernel RUNS = {"runs", runs_suit, NULL, runs_run, PK_PLANES_ABREAST};

@@ -155,13 +155,15 @@ INLINE void slide_sweep_runs(slide_sweep_form form, int taps, const slide_sweep 
     const vec divisor =
         splat(form.is_last && form.op == FOLD_SUM ? s->run_divisors[r] * s->divisor : 1);
     int64_t at = 0;
-    for (; taps > 0 && at + 2 * LANES <= run; at += 2 * LANES) {
+    for (; IS_SINGLE && taps > 0 && at + 2 * LANES <= run; at += 2 * LANES) {
       __builtin_prefetch(ahead + at, 0, 2);
       slide_sweep_vector(form, s, source, target, at, divisor);
       slide_sweep_vector(form, s, source, target, at + LANES, divisor);
     }
-    for (; at < run; at += LANES)
+    for (; at < run; at += LANES) {
+      if (!IS_SINGLE) __builtin_prefetch(ahead + at, 0, 2);
       slide_sweep_vector(form, s, source, target, pk_min(at, run - LANES), divisor);
+    }
   }
 }
 
@@ -244,6 +246,8 @@ INLINE void slide_sweep_unrolled(fold_op op, bool is_last, const slide_sweep *s)
   }
 }
 
+void PK_FLOAT32_ACROSS(fold_op op, const slide_sweep *sweep);
+
 // `restrict` lets the sweep's fields stay in registers.
 static __attribute__((noinline)) void slide_across(fold_op op, bool is_last,
                                                    const slide_sweep *restrict sweep) {
@@ -251,10 +255,16 @@ static __attribute__((noinline)) void slide_across(fold_op op, bool is_last,
     WITH_UNTAGGED_FOLD(true, op, slide_sweep_shared, sweep);
   } else if (is_last) {
     WITH_UNTAGGED_FOLD(true, op, slide_sweep_unrolled, true, sweep);
+  } else if (ELEMENT_BYTES != LANE_BYTES) {
+    PK_FLOAT32_ACROSS(op, sweep);
   } else {
     WITH_UNTAGGED_FOLD(true, op, slide_sweep_unrolled, false, sweep);
   }
 }
+
+#ifdef PK_ELEMENT_float32
+void PK_FLOAT32_ACROSS(fold_op op, const slide_sweep *sweep) { slide_across(op, false, sweep); }
+#endif
 
 // Points the sweep at the taps of one stage, in the original line or the stage before's.
 static void slide_list_taps(slide_sweep *sweep, const slide_stages *stages, int stage, bool is_sum,
@@ -274,11 +284,15 @@ static void slide_list_taps(slide_sweep *sweep, const slide_stages *stages, int 
 // Moves every stride-th pixel of a line to its start. Each store spills into the next pixel's.
 static void slide_pick(const lane *from, lane *to, int64_t pixels, int64_t channels,
                        int64_t stride) {
-  if (channels == 1 && stride == 2) {
-    for (int64_t at = 0; at < pixels; at += LANES) {
+  for (; channels == 1 && stride % 2 == 0; stride /= 2, from = to) {
+    for (int64_t at = 0; at <= (pixels - 1) * stride / 2; at += LANES) {
       store_lanes(to + at, shuffle(load_lanes(from + 2 * at), load_lanes(from + 2 * at + LANES),
                                    lane_numbers() * 2));
     }
+  }
+  if (stride == 1) return;
+  if (channels == 1) {
+    for (int64_t w = 0; w < pixels; w++) to[w] = from[w * stride];
     return;
   }
   for (int64_t w = 0; w < pixels; w++)

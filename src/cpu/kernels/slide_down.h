@@ -197,13 +197,14 @@ INLINE bool slide_runs(fold_op op, slide_form form, const fold_state *state, con
   return !any(c.state.alarm);
 }
 
-// `restrict` lets the block's fields stay in registers.
-#define SLIDE_FUNCTION(name, ...)                                                            \
-  static __attribute__((noinline)) bool name(fold_op op, const fold_state *state,            \
-                                             const slide_block *restrict block) {            \
-    const slide_form form = {op, __VA_ARGS__};                                               \
-    return WITH_UNTAGGED_FOLD(form.is_short || LANE_BYTES == 8, op, slide_runs, form, state, \
-                              block);                                                        \
+// `restrict` lets the block's fields stay in registers. Short runs are too rare for constant folds.
+#define SLIDE_FUNCTION(name, ...)                                                                 \
+  static __attribute__((noinline)) bool name(fold_op op, const fold_state *state,                 \
+                                             const slide_block *restrict block) {                 \
+    const slide_form form = {op, __VA_ARGS__};                                                    \
+    if (form.is_short) return slide_runs(op, form, state, block);                                 \
+    return WITH_UNTAGGED_FOLD(!IS_HOT || form.from_lanes || form.to_target, op, slide_runs, form, \
+                              state, block);                                                      \
   }
 SLIDE_FUNCTION(slide_one_line, 1, false, false, false)
 SLIDE_FUNCTION(slide_one_short_line, 1, false, false, true)

@@ -145,7 +145,8 @@ static bool slide_stride_is_bearable(const pk_tile *tile) {
   if (width->stride > (tile->channels > 1 ? 2 : 1) * width->window * width->step) return false;
   if (2 * tile->channels >= LANES && slide_is_one_stage(width->window, 0, width->stride))
     return true;
-  return width->stride <= 2 * rows && (rows > 1 || tile->channels < GROUP * LANES);
+  return width->stride <= (tile->channels == 1 && width->stride == 4 ? 4 : 2) * rows &&
+         (rows > 1 || tile->channels < GROUP * LANES);
 }
 
 static bool slides_suit(const pk_tile *tile) {

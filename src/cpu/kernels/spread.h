@@ -241,7 +241,7 @@ static spread_function spread_function_for(const pk_tile_axis *width) {
   static const spread_function FUNCTIONS[5][SPREAD_MOST_STRIDE + 1][SPREAD_MOST_STRIDE] = {
       [2] = {[2] = {spread_2_by_2}},
       [3] = {[1] = {spread_3_by_1}, [2] = {spread_3_by_2, spread_3_by_2_padded}},
-      [4] = {[2] = {spread_4_by_2}}};
+      [4] = {[2] = {IS_HOT ? spread_4_by_2 : NULL}}};
   if (width->window > 4 || width->stride > SPREAD_MOST_STRIDE) return NULL;
   return FUNCTIONS[width->window][width->stride]
                   [pk_round_up(width->first_window, width->stride) - width->first_window];

@@ -97,7 +97,7 @@ INLINE bool strides_fold(fold_op op, int taps, const pk_tile *tile) {
 
 static bool strides_attempt(fold_op op, const pk_tile *tile) {
   const pk_tile_axis *width = &tile->axes[2];
-  switch (width->step == 1 && width->stride > 1 ? width->window : 0) {
+  switch (IS_HOT && width->step == 1 && width->stride > 1 ? width->window : 0) {
     case 2: return WITH_FEWER_FOLDS(true, op, strides_fold, 2, tile);
     case 3: return WITH_FEWER_FOLDS(true, op, strides_fold, 3, tile);
     case 4: return WITH_FEWER_FOLDS(true, op, strides_fold, 4, tile);

@@ -39,7 +39,10 @@ static inline int64_t strip_gap(const strip_band *band) {
 // the second lies `plane_step` planes on. The walk is repeated in each plane, or along the row.
 typedef struct {
   int64_t columns[STRIP_MOST_ABREAST], plane_step, repeats;
-  bool along_row;
+  bool along_row, needs_masks;
+  int64_t count;  // of such pairs, one after another along the row
+  ivec real_lanes[STRIP_MOST_ABREAST][STRIP_MOST_TAPS];  // for each tap, those inside the row
+
 } strip_pair;
 
 typedef struct {
@@ -170,38 +173,28 @@ INLINE void strip_row(strip_form form, strip_walker *w, const element *row, bool
   }
 }
 
-INLINE ivec strip_lanes_before(strip_form form, int64_t cells) {
-  const int64_t lanes =
-      (pk_max(0, pk_min(cells, form.stride * LANES)) + form.stride - 1) / form.stride;
-  return (ivec)(strip_lane_order(form) < isplat(lanes));
-}
-
-INLINE strip strip_prepare(strip_form form, const strip_band *band, strip_pair pair, int i,
-                           int64_t tap_pitch) {
+INLINE strip strip_prepare(strip_form form, const strip_band *band, const strip_pair *pair, int i) {
   const pk_tile *tile = band->tile;
-  const int64_t moved = pair.columns[i] - pair.columns[0];
+  const int64_t moved = pair->columns[i] - pair->columns[0];
   strip s = {
-      .source = moved * form.stride + i * pair.plane_step * band->source.pitch[PK_PLANE],
-      .target = moved + i * (pair.plane_step * band->target.pitch[PK_PLANE] + strip_gap(band))};
+      .source = moved * form.stride + i * pair->plane_step * band->source.pitch[PK_PLANE],
+      .target = moved + i * (pair->plane_step * band->target.pitch[PK_PLANE] + strip_gap(band))};
   ivec none_yet = isplat(form.edge ? -1 : 0);
   UNROLLED
   for (int t = 0; t < form.taps; t++) {
     if (!form.edge) break;
-    const int64_t tap =
-        tile->axes[2].start * tile->channels + pair.columns[i] * form.stride + t * tap_pitch;
-    const ivec real = ~strip_lanes_before(form, -tap) &
-                      strip_lanes_before(form, tile->axes[2].source * tile->channels - tap);
+    const ivec real = pair->real_lanes[i][t];
     s.masks[t] = strip_hides_as_nan(form) ? ~real : real;
     none_yet &= ~real;
     s.skipped_taps -= none_yet;
   }
   s.outputs = (ivec)(lane_numbers() < isplat(pk_min(tile->axes[2].target * tile->channels, LANES)));
   if (form.op == FOLD_SUM)
-    s.divisors = load_lanes(band->column_divisors + pair.columns[i]) * band->depth_divisor;
+    s.divisors = load_lanes(band->column_divisors + pair->columns[i]) * band->depth_divisor;
   return s;
 }
 
-INLINE bool strip_walk(strip_form form, strip_band *band, strip_pair pair) {
+INLINE bool strip_walk(strip_form form, strip_band *band, const strip_pair *pair) {
   const pk_tile *tile = band->tile;
   const fold_op op = form.op;
   const int kept = form.taps - form.stride, abreast = strips_abreast(form);
@@ -217,21 +210,22 @@ INLINE bool strip_walk(strip_form form, strip_band *band, strip_pair pair) {
                     .depth_taps = band->depth_taps,
                     .depth_weight = isplat(tile->axes[0].weight)};
   UNROLLED
-  for (int i = 0; i < abreast; i++) w.strips[i] = strip_prepare(form, band, pair, i, w.tap_pitch);
+  for (int i = 0; i < abreast; i++) w.strips[i] = strip_prepare(form, band, pair, i);
   const char *source_ahead = band->source_ahead, *target_ahead = band->target_ahead;
   const element *from = (const element *)band->source.data + first_row * source_pitch +
-                        tile->axes[2].start * tile->channels + pair.columns[0] * form.stride;
-  element *to = (element *)band->target.data + pair.columns[0];
-  uint8_t *offsets = op == FOLD_WINNER ? (uint8_t *)band->offsets.data + pair.columns[0] : NULL;
+                        tile->axes[2].start * tile->channels + pair->columns[0] * form.stride;
+  element *to = (element *)band->target.data + pair->columns[0];
+  uint8_t *offsets = op == FOLD_WINNER ? (uint8_t *)band->offsets.data + pair->columns[0] : NULL;
   const int64_t step = abreast * LANES;
-  const int64_t source_skip = (pair.along_row ? step * form.stride : band->source.pitch[PK_PLANE]) -
-                              (end_row - first_row) * source_pitch;
+  const int64_t source_skip =
+      (pair->along_row ? step * form.stride : band->source.pitch[PK_PLANE]) -
+      (end_row - first_row) * source_pitch;
   const int64_t target_skip =
-      (pair.along_row ? step : band->target.pitch[PK_PLANE]) - band->target_rows * target_pitch;
+      (pair->along_row ? step : band->target.pitch[PK_PLANE]) - band->target_rows * target_pitch;
   const int64_t offset_skip =
-      (pair.along_row ? step : band->offsets.pitch[PK_PLANE]) - band->target_rows * offset_pitch;
+      (pair->along_row ? step : band->offsets.pitch[PK_PLANE]) - band->target_rows * offset_pitch;
 
-  for (int64_t left = pair.repeats; left > 0; left--, from += source_skip, to += target_skip) {
+  for (int64_t left = pair->repeats; left > 0; left--, from += source_skip, to += target_skip) {
     const lane *row_divisor = band->row_divisors;
     int64_t row = first_row;
     cell rows[STRIP_MOST_TAPS][STRIP_MOST_ABREAST];
@@ -280,43 +274,14 @@ INLINE bool strip_walk(strip_form form, strip_band *band, strip_pair pair) {
   return !any(w.state.alarm);
 }
 
-// Walks every strip of a band, and says whether the alarm stayed silent.
-INLINE bool strip_sweep(fold_op op, strip_form form, strip_band *band) {
+// Only the commonest loops earn a second copy without masks.
+INLINE bool strip_has_interior(fold_op op) {
+  return op == (LANE_BYTES == 8 ? FOLD_FLIPPED : FOLD_MAX) || op == FOLD_SUM || IS_BYTE;
+}
+
+INLINE bool strip_walk_with(fold_op op, strip_form form, strip_band *band, const strip_pair *pair) {
   form.op = op;
-  const pk_tile *tile = band->tile;
-  const pk_tile_axis *width = &tile->axes[2];
-  const int64_t row = width->target * tile->channels, last = pk_max(0, row - LANES);
-  const int64_t reach = (LANES - 1) * form.stride + (form.taps - 1) * width->step * tile->channels;
-  // Only the commonest loops earn a second copy without masks.
-  const bool has_interior =
-      op == (LANE_BYTES == 8 ? FOLD_FLIPPED : FOLD_MAX) || op == FOLD_SUM || IS_BYTE;
-  const int64_t start = width->start * tile->channels, step = strips_abreast(form) * LANES;
-  // The last column at which a strip lies wholly inside both rows.
-  const int64_t last_inside = pk_min(
-      row - LANES, pk_floor_div(width->source * tile->channels - 1 - reach - start, form.stride));
-  bool silent = true;
-  for (int64_t next = 0; next < row; next += step) {
-    strip_pair pair = {
-        {pk_min(next, last), pk_min(next + step - LANES, last)}, 0, band->planes, false};
-    const bool inside =
-        start + pair.columns[0] * form.stride >= 0 && pair.columns[1] <= last_inside;
-    if (inside && band->planes == 1) {
-      pair.along_row = true;
-      pair.repeats = (last_inside - pair.columns[1]) / step + 1;
-      next += (pair.repeats - 1) * step;
-    } else if (step > LANES && pair.columns[0] == pair.columns[1]) {
-      // A last odd strip pairs with itself in other planes.
-      pair.plane_step = band->planes / 2;
-      if (row < LANES) band->split = pair.plane_step;
-      pair.repeats -= pair.plane_step;
-    }
-    strip_form chosen = form;
-    if (has_interior && inside) {
-      silent &= strip_walk(chosen, band, pair);
-    } else {
-      chosen.edge = true;
-      silent &= strip_walk(chosen, band, pair);
-    }
-  }
-  return silent;
+  if (strip_has_interior(op) && !pair->needs_masks) return strip_walk(form, band, pair);
+  form.edge = true;
+  return strip_walk(form, band, pair);
 }

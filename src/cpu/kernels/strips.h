@@ -7,11 +7,12 @@
 
 enum { STRIP_BAND_BYTES = 8192, STRIP_LEAST_ROWS = 8, STRIP_MOST_ROWS = 128 };
 
-typedef bool (*strip_function)(fold_op op, strip_band *band);
+typedef bool (*strip_function)(fold_op op, strip_band *band, const strip_pair *pair);
 
-#define STRIP_FUNCTION(name, ...)                                                             \
-  static bool name(fold_op op, strip_band *band) {                                            \
-    return WITH_CONSTANT_FOLD(op, strip_sweep, ((strip_form){__VA_ARGS__, false, op}), band); \
+#define STRIP_FUNCTION(name, ...)                                                                \
+  static bool name(fold_op op, strip_band *band, const strip_pair *pair) {                       \
+    return WITH_CONSTANT_FOLD(op, strip_walk_with, ((strip_form){__VA_ARGS__, false, op}), band, \
+                              pair);                                                             \
   }
 STRIP_FUNCTION(strip_2_by_2, 2, 2, false)
 STRIP_FUNCTION(strip_3_by_2, 3, 2, false)
@@ -24,9 +25,10 @@ STRIP_FUNCTION(strip_deep_3_by_1, 3, 1, true)
 
 static strip_function strip_function_for(const pk_tile *tile) {
   static const strip_function FUNCTIONS[2][2][STRIP_MOST_TAPS + 1] = {
-      {{[2] = strip_2_by_1, [3] = strip_3_by_1, [5] = strip_5_by_1},
+      {{[2] = IS_HOT ? strip_2_by_1 : NULL, [3] = strip_3_by_1, [5] = strip_5_by_1},
        {[2] = strip_2_by_2, [3] = strip_3_by_2}},
-      {{[3] = strip_deep_3_by_1}, {[2] = strip_deep_2_by_2, [3] = strip_deep_3_by_2}}};
+      {{[3] = strip_deep_3_by_1},
+       {[2] = strip_deep_2_by_2, [3] = IS_HOT ? strip_deep_3_by_2 : NULL}}};
   const pk_tile_axis *width = &tile->axes[2];
   if (width->window > STRIP_MOST_TAPS || width->stride > 2) return NULL;
   return FUNCTIONS[tile->axes[0].active][width->stride - 1][width->window];
@@ -68,8 +70,15 @@ static int64_t strips_short_lanes(const pk_tile *tile) {
   return pk_min((tile->planes + 1) * tile->axes[1].target, 2 * STRIP_MOST_ROWS) * row + 2 * LANES;
 }
 
+// Either end of a row has strips that overhang it.
+static size_t strips_pair_bytes(const pk_tile *tile) {
+  return (size_t)pk_round_up(2 * (strip_margin(tile) / LANES + 2) * (int64_t)sizeof(strip_pair),
+                             PK_WIDEST_VECTOR);
+}
+
 static size_t strips_scratch_bytes(const pk_tile *tile) {
-  return strips_source_bytes(tile) + 2 * whole_vectors(strips_short_lanes(tile)) +
+  return strips_pair_bytes(tile) + strips_source_bytes(tile) +
+         2 * whole_vectors(strips_short_lanes(tile)) +
          whole_vectors(tile->axes[2].target * tile->channels + LANES);
 }
 
@@ -98,15 +107,31 @@ static pk_view strip_dense_view(char *data, int64_t depths, int64_t rows, int64_
   return (pk_view){data, {depths * rows * row, rows * row, row}};
 }
 
+// What stays the same for all the bands of a tile.
+typedef struct {
+  fold_op op;
+  strip_function function;
+  strip_pair *pairs;
+  int64_t row, step;  // of the target, and from one pair of strips to the next
+  // The first cell of a source row that the strips read, and the end; both may lie outside it.
+  int64_t first_read, end_read;
+  bool hides_ends;  // some cells of a row are no strip's middle tap
+  char *short_rows, *copy;
+} strip_cutter;
+
+static int64_t strip_step(fold_op op, const pk_tile *tile) {
+  const strip_form form = {
+      .taps = (int)tile->axes[2].window, .stride = (int)tile->axes[2].stride, .op = op};
+  return strips_abreast(form) * LANES;
+}
+
 // Moves the band's source into scratch if the lanes that overhang its rows may not be read.
-static void strip_secure_source(strip_band *band, char *scratch) {
+static void strip_secure_source(const strip_cutter *c, strip_band *band) {
   const pk_tile *tile = band->tile;
-  const pk_tile_axis *width = &tile->axes[2];
   const int64_t depths = (band->depth_taps - 1) * tile->axes[0].step + 1;
-  const int64_t row = width->source * tile->channels, first = width->start * tile->channels;
-  const int64_t end =
-      pk_max(LANES, first + (pk_max(width->target * tile->channels, LANES) - 1) * width->stride +
-                        (width->window - 1) * width->step * tile->channels + 1);
+  const int64_t row = tile->axes[2].source * tile->channels, first = c->first_read,
+                end = c->end_read;
+  char *scratch = c->copy;
   if (first >= 0 && end <= row) return;
   const char *last_row =
       pk_view_at(&band->source, ELEMENT_BYTES, band->planes - 1, depths - 1, band->source_rows - 1);
@@ -130,7 +155,7 @@ static bool strip_ends_are_clean(const strip_band *band) {
   const int64_t row = width->source * tile->channels;
   const int64_t begin = (width->start + (width->window - 1) / 2 * width->step) * tile->channels;
   const int64_t end = begin + width->target * tile->channels;
-  if (width->stride > 1 || (begin <= 0 && end >= row)) return true;
+
   ivec alarm = isplat(0);
   for (int64_t plane = 0; plane < band->planes; plane++) {
     for (int64_t d = 0; d < band->depth_taps; d++) {
@@ -148,17 +173,71 @@ static bool strip_ends_are_clean(const strip_band *band) {
   return !any(alarm);
 }
 
-static bool strip_run_band(fold_op op, strip_function function, strip_band *band, char *scratch) {
+// For each tap of the strip at `column`, the lanes in which it lies inside the row.
+static void strip_find_real_lanes(const pk_tile *tile, int64_t column, ivec *real) {
+  const pk_tile_axis *width = &tile->axes[2];
+  const int64_t cells = width->source * tile->channels, tap_pitch = width->step * tile->channels;
+  const ivec places =
+      width->stride == 1 ? lane_numbers() : strip_lane_order((strip_form){.stride = 2}) * 2;
+  int64_t tap = width->start * tile->channels + column * width->stride;
+  for (int64_t t = 0; t < width->window; t++, tap += tap_pitch) {
+    real[t] = (ivec)(places >= isplat(pk_max(0, pk_min(-tap, 2 * LANES - 1)))) &
+              (ivec)(places < isplat(pk_max(0, pk_min(cells - tap, 2 * LANES - 1))));
+  }
+}
+
+// Lists the strips of a row, ending with a count of 0. Those that lie wholly inside are one entry.
+static void strip_list_pairs(fold_op op, const pk_tile *tile, strip_pair *pair) {
+  const pk_tile_axis *width = &tile->axes[2];
+  const int64_t row = width->target * tile->channels, last = pk_max(0, row - LANES);
+  const int64_t reach =
+      (LANES - 1) * width->stride + (width->window - 1) * width->step * tile->channels;
+  const int64_t start = width->start * tile->channels, step = strip_step(op, tile);
+  const int64_t last_inside = pk_min(
+      row - LANES, pk_floor_div(width->source * tile->channels - 1 - reach - start, width->stride));
+  for (int64_t next = 0; next < row; next += step * pair++->count) {
+    pair->columns[0] = pk_min(next, last);
+    pair->columns[1] = pk_min(next + step - LANES, last);
+    const bool inside =
+        start + pair->columns[0] * width->stride >= 0 && pair->columns[1] <= last_inside;
+    pair->count = inside ? (last_inside - pair->columns[1]) / step + 1 : 1;
+    pair->needs_masks = !inside || !strip_has_interior(op);
+    for (int64_t i = 0; pair->needs_masks && i < step / LANES; i++)
+      strip_find_real_lanes(tile, pair->columns[i], pair->real_lanes[i]);
+  }
+  pair->count = 0;
+}
+
+// Walks every strip of a band, and says whether the alarm stayed silent.
+static bool strip_sweep(const strip_cutter *c, strip_band *band) {
+  bool silent = true;
+  for (strip_pair *pair = c->pairs; pair->count > 0; pair++) {
+    pair->along_row = band->planes == 1;
+    // A last odd strip pairs with itself in other planes.
+    const bool is_odd = c->step > LANES && pair->columns[0] == pair->columns[1];
+    pair->plane_step = is_odd ? band->planes / 2 : 0;
+    band->split = c->row < LANES ? pair->plane_step : 0;
+    pair->repeats = pair->along_row ? pair->count : band->planes - pair->plane_step;
+    const int64_t walks = pair->along_row ? 1 : pair->count;
+    for (int64_t i = 0; i < walks; i++, pair->columns[0] += c->step, pair->columns[1] += c->step)
+      silent &= c->function(c->op, band, pair);
+    pair->columns[0] -= walks * c->step, pair->columns[1] -= walks * c->step;
+  }
+  return silent;
+}
+
+static bool strip_run_band(const strip_cutter *c, strip_band *band) {
   const pk_tile *tile = band->tile;
-  const int64_t row = tile->axes[2].target * tile->channels;
-  strip_secure_source(band, scratch + 2 * whole_vectors(strips_short_lanes(tile)));
-  if (IS_FLOAT && op != FOLD_SUM && op != FOLD_CAREFUL && !strip_ends_are_clean(band)) return false;
-  band->split = 0;
-  if (row >= LANES) return function(op, band);
+  const int64_t row = c->row;
+  const fold_op op = c->op;
+  char *scratch = c->short_rows;
+  strip_secure_source(c, band);
+  if (c->hides_ends && !strip_ends_are_clean(band)) return false;
+  if (row >= LANES) return strip_sweep(c, band);
   const pk_view target = band->target, offsets = band->offsets;
   band->target = band->offsets = strip_dense_view(scratch, 1, band->target_rows, row);
   band->offsets.data += whole_vectors(strips_short_lanes(tile));
-  const bool silent = function(op, band);
+  const bool silent = strip_sweep(c, band);
   pk_view second_target = target, second_half = band->target;
   second_target.data = pk_view_at(&target, ELEMENT_BYTES, band->split, 0, 0);
   second_half.data += (band->split * second_half.pitch[PK_PLANE] + strip_gap(band)) * ELEMENT_BYTES;
@@ -177,16 +256,38 @@ static int64_t strip_least_rows(const pk_tile *tile) {
   return pitch % 4096 == 0 ? 2 : pitch % 2048 == 0 ? 4 : STRIP_LEAST_ROWS;
 }
 
+static strip_cutter strip_prepare_cutter(fold_op op, const pk_tile *tile) {
+  const pk_tile_axis *width = &tile->axes[2];
+  const int64_t channels = tile->channels, tap_pitch = width->step * channels;
+  strip_cutter c = {.op = op,
+                    .function = strip_function_for(tile),
+                    .row = width->target * channels,
+                    .step = strip_step(op, tile),
+                    .first_read = width->start * channels};
+  c.end_read = pk_max(LANES, c.first_read + (pk_max(c.row, LANES) - 1) * width->stride +
+                                 (width->window - 1) * tap_pitch + 1);
+  const int64_t first_middle = c.first_read + (width->window - 1) / 2 * tap_pitch;
+  c.hides_ends = IS_FLOAT && op != FOLD_SUM && op != FOLD_CAREFUL && width->stride == 1 &&
+                 (first_middle > 0 || first_middle + c.row < width->source * channels);
+  c.pairs = (strip_pair *)(tile->scratch + whole_vectors(c.row + LANES));
+  c.short_rows = (char *)c.pairs + strips_pair_bytes(tile);
+  c.copy = c.short_rows + 2 * whole_vectors(strips_short_lanes(tile));
+  strip_list_pairs(op, tile, c.pairs);
+  return c;
+}
+
 static bool strips_attempt(fold_op op, const pk_tile *tile) {
   const pk_tile_axis *depth = &tile->axes[0], *height = &tile->axes[1], *width = &tile->axes[2];
-  const strip_function function = strip_function_for(tile);
+  const strip_cutter cutter = strip_prepare_cutter(op, tile);
   const int64_t row_bytes = width->source * tile->channels * ELEMENT_BYTES * depth->most_taps;
-  const int64_t fitting_rows = pk_min(STRIP_BAND_BYTES / (row_bytes * height->stride), width->target * tile->channels < LANES ? STRIP_MOST_ROWS : INT64_MAX);
+  const int64_t fitting_rows =
+      pk_min(STRIP_BAND_BYTES / (row_bytes * height->stride),
+             width->target * tile->channels < LANES ? STRIP_MOST_ROWS : INT64_MAX);
   const int64_t bands = pk_max(1, height->target / pk_max(fitting_rows, strip_least_rows(tile)));
   const int64_t band_rows = pk_ceil_div(height->target, bands);
   const int64_t band_planes = depth->active ? 1 : pk_max(1, fitting_rows / height->target);
-  char *scratch = tile->scratch + whole_vectors(width->target * tile->channels + LANES);
-  strip_band band = {.tile = tile, .target = tile->target, .offsets = tile->offsets};
+
+  strip_band band = {.tile = tile};
   if (op == FOLD_SUM) band.column_divisors = row_divisors(tile, (lane *)tile->scratch);
 
   for (int64_t plane = 0; plane < tile->planes; plane += band_planes) {
@@ -211,7 +312,7 @@ static bool strips_attempt(fold_op op, const pk_tile *tile) {
                                        band.depth_taps - 1, band.source_rows);
         band.target_ahead =
             pk_view_at(&band.target, ELEMENT_BYTES, band.planes - 1, 0, band.target_rows);
-        if (!strip_run_band(op, function, &band, scratch)) return false;
+        if (!strip_run_band(&cutter, &band)) return false;
       }
     }
   }

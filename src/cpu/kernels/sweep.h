@@ -118,6 +118,8 @@ static int64_t pass_chunk_taps(pass_op op, const pass *p) {
   // A wide sum's chunks cost more, and short runs that lie end to end are one stream anyway.
   const bool is_short =
       op == PASS_WIDE_SUM && p->run <= 256 && p->source_pitch == p->run && p->is_only_sum;
+  if (op == PASS_SUM && p->axis->most_taps <= PASS_SUM_WHOLE && p->run <= 256)
+    return PASS_SUM_WHOLE;
   const int64_t most = op < PASS_SUM || op == PASS_WINNER ? 16 : is_short ? 24 : PASS_SUM_CHUNK;
   return pk_ceil_div(p->axis->most_taps, pk_ceil_div(p->axis->most_taps, most));
 }

@@ -14,8 +14,18 @@ INLINE void store_exact_bf16(uint16_t *to, f32v values) {
 
 #endif
 
-// Rounds to nearest, ties to even.
+// To nearest, ties to even, in the upper half.
+INLINE i32v rounded_bf16(f32v values) {
+  const u32v bits = (u32v)values;
+  return (i32v)(bits + 0x7fff + (bits >> 16 & 1));
+}
+
+// For what arithmetic made of bfloat16 values. A NaN then has a lower half of zeros, so rounding
+// leaves it alone.
+INLINE void store_computed_bf16(uint16_t *to, f32v values) {
+  store_exact_bf16(to, (f32v)rounded_bf16(values));
+}
+
 INLINE void store_bf16(uint16_t *to, f32v values) {
-  const u32v bits = (u32v)values, rounded = bits + 0x7fff + (bits >> 16 & 1);
-  store_exact_bf16(to, (f32v)((i32v)rounded | unordered_f32(values, values)));
+  store_exact_bf16(to, (f32v)(rounded_bf16(values) | unordered_f32(values, values)));
 }
