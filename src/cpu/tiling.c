@@ -9,7 +9,7 @@ enum {
   STREAMED_BYTES = (128 << 10) / PK_TILE_SHRINK,
   CACHED_BYTES = (64 << 10) / PK_TILE_SHRINK,  // of each buffer that a tile passes through
   SLIDING_LINE_BYTES = (32 << 10) / PK_TILE_SHRINK,
-  SLIDING_ROWS = 256 / PK_TILE_SHRINK,  // enough to amortise the rows that tiles share
+  SLIDING_ROWS = 96 / PK_TILE_SHRINK,  // enough to amortise the rows that tiles share
   LONGEST_TABLE = 4096 / PK_TILE_SHRINK,
   SHORTEST_RUN_BYTES = 4096 / PK_TILE_SHRINK,  // of contiguous memory, for hardware prefetch
   LINES_PER_LANE = 4  // the width pass turns up to this many vectors of lines at once
@@ -82,8 +82,11 @@ static double excess_of(const pk_route *route, int d, bool streams, int folded) 
     return (double)route->reach[PK_WIDTH] * (double)route->tile[PK_CHANNEL] *
            (double)poolkit_dtype_size(route->type) / SLIDING_LINE_BYTES;
   }
+  const bool has_tile_buffer =
+      route->transposed || route->shape.op == PK_WINNER || route->kernel->style == PK_ACROSS_PLANES;
+  const double streamed = (has_tile_buffer ? 1 : 2) * STREAMED_BYTES;
   const double budget = cuts_rows ? 8 * STREAMED_BYTES
-                        : streams ? STREAMED_BYTES
+                        : streams ? streamed
                                   : CACHED_BYTES / thrift_of(route);
   // A large window has a small folded tile, and a long way to read: that must be shared out too.
   return fmax(tile_bytes(route, folded) / budget,
@@ -117,6 +120,8 @@ void pk_shape_tiles(const pk_cpu_plan *plan, pk_route *route, bool recomputes) {
     double worthwhile = shares * halo_of(axis, route->transposed);
     if (streams && style == PK_SLIDING)
       worthwhile = fmax(worthwhile, fmin(3 * worthwhile, SLIDING_ROWS));
+    // A tile of one slice continues the one above, which saves more than sharing slices does.
+    if (streams && style == PK_ROLLING && d == PK_DEPTH && !route->transposed) worthwhile = 1;
     if (recomputes) worthwhile = fmax(worthwhile, 3 * (double)pk_extent(axis));
     if (d == PK_WIDTH) {
       const double pixel_bytes = (double)(whole[PK_CHANNEL] * cell_bytes) *

@@ -168,6 +168,14 @@ static void round_up(int64_t *size, int64_t multiple) {
   *size = (*size + multiple - 1) / multiple * multiple;
 }
 
+static void set_dense_strides(poolkit_tensor *tensor) {
+  int64_t stride = 1;
+  for (int i = tensor->rank - 1; i >= 0; i--) {
+    tensor->strides[i] = stride;
+    stride *= tensor->shape[i] + (tensor->shape[i] == 0);
+  }
+}
+
 trial draw_network_trial(dice *d, int64_t work) {
   for (;;) {
     trial t = draw_trial(d, work);
@@ -180,12 +188,50 @@ trial draw_network_trial(dice *d, int64_t work) {
       const int64_t lanes = 16 / (int64_t)poolkit_dtype_size(t.input.dtype);
       round_up(&t.input.shape[t.input.rank - 1], one_in(d, 4) ? 4 : lanes);
     }
-    int64_t stride = 1;
-    for (int i = t.input.rank - 1; i >= 0; i--) {
-      t.input.strides[i] = stride;
-      stride *= t.input.shape[i] + (t.input.shape[i] == 0);
-    }
+    set_dense_strides(&t.input);
     if (work_of(&t) <= 2 * (double)work) return t;
+  }
+}
+
+// A stretch of `size` cells with one long window, or a few, or one that slides.
+static poolkit_axis draw_long_axis(dice *d, int64_t *size, bool slides) {
+  if (!slides) {
+    *size = roll(d, 50, one_in(d, 3) ? 6000 : 400);
+    return one_in(d, 2) ? (poolkit_axis){.sizing = POOLKIT_SIZE_WHOLE}
+                        : (poolkit_axis){.sizing = POOLKIT_SIZE_ADAPTIVE, .output = roll(d, 1, 3)};
+  }
+  const int64_t window = roll(d, 6, one_in(d, 2) ? 130 : 24);
+  *size = roll(d, window / 2, window + (one_in(d, 3) ? 200 : 30));
+  return (poolkit_axis){.window = window,
+                        .stride = one_in(d, 5) ? roll(d, 2, 4) : 1,
+                        .pad_before = one_in(d, 2) ? window / 2 : roll(d, 0, window - 1),
+                        .pad_after = one_in(d, 2) ? window / 2 : roll(d, 0, window - 1)};
+}
+
+trial draw_long_trial(dice *d, int64_t work) {
+  static const int64_t CHANNELS[] = {1, 1, 1, 2, 3, 4, 8, 17, 32, 67, 270};
+  for (;;) {
+    trial t = draw_network_trial(d, work / 100);
+    poolkit_pooling *p = &t.pooling;
+    const bool slides = !one_in(d, 3);
+    p->axis_count = (int)roll(d, 1, 2);
+    p->trailing_axes = 1;
+    t.input = (poolkit_tensor){.dtype = t.input.dtype, .rank = p->axis_count + 2};
+    t.input.shape[0] = one_in(d, 6) ? roll(d, 8, 40) : roll(d, 1, 2);
+    t.input.shape[t.input.rank - 1] = CHANNELS[roll(d, 0, 10)];
+    const int64_t long_axis = roll(d, 0, p->axis_count - 1);
+    for (int a = 0; a < p->axis_count; a++) {
+      int64_t *size = &t.input.shape[1 + a];
+      *size = roll(d, 1, 20);
+      p->axes[a] =
+          a == long_axis || one_in(d, 3) ? draw_long_axis(d, size, slides)
+          : slides
+              ? (poolkit_axis){.window = roll(d, 1, 7), .stride = 1, .sizing = POOLKIT_SIZE_SAME}
+              : (poolkit_axis){.sizing = POOLKIT_SIZE_WHOLE};
+    }
+    set_dense_strides(&t.input);
+    if (one_in(d, 4)) draw_strides(d, &t.input);
+    if (work_of(&t) <= (double)work) return t;
   }
 }
 

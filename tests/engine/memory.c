@@ -52,8 +52,32 @@ TEST(given_scratch_a_run_allocates_nothing) {
   poolkit_plan_free(plan);
 }
 
+// The inputs have over 50 MB, and the figure covers the backward pass too.
+TEST(scratch_stays_far_below_the_tensor) {
+  const char *layers[] = {"torch.MaxPool2d(3, 2, 1)",
+                          "torch.MaxPool2d(3, 1, 1)",
+                          "torch.MaxPool2d(13, 1, 6)",
+                          "torch.AvgPool2d(31, 1, 15)",
+                          "torch.AvgPool2d(3, 1, 1, count_include_pad=False)",
+                          "torch.AdaptiveAvgPool2d(1)"};
+  const poolkit_tensor inputs[] = {
+      {.rank = 4, .shape = {64, 512, 20, 20}},
+      {.rank = 4, .shape = {1, 1, 4000, 4000}},
+      {.rank = 4, .shape = {1, 64, 500, 500}, .strides = {16000000, 1, 32000, 64}}};
+  for (size_t i = 0; i < sizeof layers / sizeof *layers; i++) {
+    for (size_t j = 0; j < sizeof inputs / sizeof *inputs; j++) {
+      poolkit_plan *plan = plan_layer(layers[i], inputs[j]);
+      const size_t bytes = poolkit_plan_describe(plan)->scratch_bytes;
+      if (bytes > (j == 0 ? 400 : 2048) * 1024)
+        fail_msg("%s needs %zu bytes on input %zu", layers[i], bytes, j);
+      poolkit_plan_free(plan);
+    }
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(each_allocation_can_fail),
-                                     cmocka_unit_test(given_scratch_a_run_allocates_nothing)};
+                                     cmocka_unit_test(given_scratch_a_run_allocates_nothing),
+                                     cmocka_unit_test(scratch_stays_far_below_the_tensor)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

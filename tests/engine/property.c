@@ -13,7 +13,10 @@
 // One trial in this many is large enough to span several tiles and threads.
 enum { LARGE_ODDS = 25, SMALL_WORK = 200000, LARGE_WORK = 6000000, THOROUGH_TRIALS = 1000 };
 
-enum { MOST_KERNELS = 16 };
+// And one in this many has long windows.
+enum { LONG_ODDS = 10, LONG_WORK = 2000000 };
+
+enum { MOST_KERNELS = 20 };
 static long kernel_uses[MOST_KERNELS];
 
 static void note_kernel(const char *name) {
@@ -56,8 +59,9 @@ int main(int argc, char **argv) {
     dice d = {.state = (uint64_t)seed * 0x9e3779b97f4a7c15U};
     const int64_t work = seed % LARGE_ODDS == 0 ? LARGE_WORK : SMALL_WORK;
     // A GPU has kernels of its own for what networks hold.
-    current = RUNNER.device == POOLKIT_CUDA && seed % 2 ? draw_network_trial(&d, work)
-                                                        : draw_trial(&d, work);
+    current = seed % LONG_ODDS == 1                       ? draw_long_trial(&d, LONG_WORK)
+              : RUNNER.device == POOLKIT_CUDA && seed % 2 ? draw_network_trial(&d, work)
+                                                          : draw_trial(&d, work);
     current.input.device = RUNNER.device;
     if (check_trial(&d, &current, note_kernel)) {
       passed++;

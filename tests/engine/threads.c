@@ -120,6 +120,29 @@ TEST(any_thread_count_gives_the_same_bits) {
   }
 }
 
+TEST(threads_share_one_huge_window) {
+  const char *layers[] = {"torch.AdaptiveAvgPool2d(1)", "torch.AdaptiveMaxPool2d(1)"};
+  const int64_t channels[] = {1, 3, 40};
+  for (int i = 0; i < 6; i++) {
+    const int64_t c = channels[i / 2], rows = 1200 / c;
+    const poolkit_tensor input = {
+        .rank = 4, .shape = {1, c, rows, 1000}, .strides = {rows * 1000 * c, 1, 1000 * c, c}};
+    poolkit_plan *plan = plan_layer(layers[i % 2], input);
+    float *x = make_input(poolkit_tensor_count(&input)), alone[40], shared[40];
+    // Without NaN, which would hide a part that went astray.
+    for (int64_t at = 70000; at < poolkit_tensor_count(&input); at += 150001) x[at] = (float)at;
+    int64_t most_seen = 0;
+    const poolkit_context many = {
+        .threads = 3, .executor = pthread_executor, .executor_data = &most_seen};
+    assert_int_equal(poolkit_forward(plan, x, alone, &(poolkit_context){.threads = 1}, NULL), 0);
+    assert_int_equal(poolkit_forward(plan, x, shared, &many, NULL), 0);
+    assert_int_equal(most_seen, 3);
+    assert_memory_equal(alone, shared, (size_t)c * sizeof *alone);
+    free(x);
+    poolkit_plan_free(plan);
+  }
+}
+
 TEST(small_jobs_stay_on_the_calling_thread) {
   poolkit_plan *plan =
       plan_layer("torch.MaxPool2d(2)", (poolkit_tensor){.rank = 3, .shape = {16, 28, 28}});
@@ -178,6 +201,7 @@ TEST(a_forked_child_does_not_hang) {
 int main(void) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(any_thread_count_gives_the_same_bits),
                                      cmocka_unit_test(an_early_nan_leaves_later_zeros_their_signs),
+                                     cmocka_unit_test(threads_share_one_huge_window),
                                      cmocka_unit_test(small_jobs_stay_on_the_calling_thread),
                                      cmocka_unit_test(one_plan_runs_from_many_threads),
                                      cmocka_unit_test(a_forked_child_does_not_hang)};

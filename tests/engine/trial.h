@@ -28,6 +28,8 @@ typedef struct {
 trial draw_trial(dice *d, int64_t work);
 // Dense, with the types and rules that networks use, and sizes that fill whole vectors.
 trial draw_network_trial(dice *d, int64_t work);
+// The same rules, with windows that are long along at least one axis.
+trial draw_long_trial(dice *d, int64_t work);
 void draw_strides(dice *d, poolkit_tensor *tensor);
 real draw_value(dice *d, const trial *t);
 

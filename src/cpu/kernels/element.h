@@ -185,6 +185,14 @@ INLINE vec shuffle(vec a, vec b, ivec picks) {
 #endif
 }
 
+// Given vectors loaded one block apart, the one that lies `shift` lanes after the lower. Loads are
+// scarcer than such shuffles, which stay within blocks.
+INLINE vec between_blocks(vec lower, vec upper, int shift) {
+  const ivec lanes = lane_numbers();
+  const ivec wraps = (ivec)(lanes % (ilane)BLOCK_LANES + (ilane)shift >= (ilane)BLOCK_LANES);
+  return shuffle(lower, upper, lanes + (ilane)shift + (wraps & (ilane)(LANES - BLOCK_LANES)));
+}
+
 INLINE const lane *divisors_of(const pk_tile_axis *axis) {
   return IS_SINGLE ? (const void *)axis->float_divisors : (const void *)axis->divisors;
 }

@@ -146,7 +146,7 @@ static bool pixel_reduce_rows(pixel_cutter *c, line_place line, const stretch *r
     }
     const stretch_runs runs = runs_of_stretch(tile, columns, c->op == FOLD_WINNER);
     b->inner.count = runs.count;
-    if (runs.count < GROUP && down.count > runs.count) {
+    if (tile->channels >= LANES && runs.count < GROUP && down.count > runs.count) {
       b->outer = b->inner;
       b->inner = down;
     }
@@ -175,6 +175,13 @@ static stretch pixel_rows_alike(const pk_tile *tile, int64_t first, int64_t end)
   return rows;
 }
 
+// Rows go together only if all have room. They lie evenly apart, so the first and last tell.
+static int64_t pixel_roomy_rows(const pk_tile *tile, line_place line, int64_t count) {
+  if (count == 1 || !pixel_line_has_room(tile, line)) return 1;
+  for (line.row += count - 1; !pixel_line_has_room(tile, line); line.row--) count--;
+  return count;
+}
+
 static bool pixel_reduce_band(pixel_cutter *c, line_place line, int64_t count) {
   const pk_tile *tile = c->tile;
   const int64_t top = line.row, cycle = tile->axes[1].cycle;
@@ -185,7 +192,9 @@ static bool pixel_reduce_band(pixel_cutter *c, line_place line, int64_t count) {
   }
   for (uint64_t left = (UINT64_C(1) << count) - 1; left;) {
     line.row = top + __builtin_ctzll(left);
-    const stretch rows = pixel_rows_alike(tile, line.row, top + count);
+    stretch rows = pixel_rows_alike(tile, line.row, top + count);
+    if (tile->channels < LANES) rows.count = pixel_roomy_rows(tile, line, rows.count);
+
     if (!pixel_reduce_rows(c, line, &rows)) return false;
     for (int64_t i = 0; i < rows.count; i++)
       left &= ~(((UINT64_C(1) << rows.breadth) - 1) << (line.row - top + i * cycle));
@@ -193,10 +202,10 @@ static bool pixel_reduce_band(pixel_cutter *c, line_place line, int64_t count) {
   return true;
 }
 
-static int64_t pixel_band_rows(const pk_tile *tile) {
+static int64_t pixel_band_rows(const pk_tile *tile, const stretch *columns) {
   const pk_tile_axis *height = &tile->axes[1], *width = &tile->axes[2];
   // Vectors that run on into the next pixel must be stored in order.
-  if (tile->channels < LANES) return 1;
+  if (tile->channels < LANES && columns[1].count > 0) return 1;
   const int64_t pixels =
       width->target + width->source * tile->axes[0].most_taps * height->source / height->target;
   const int64_t rows = PIXEL_BAND_BYTES / (pixels * tile->channels * ELEMENT_BYTES);
@@ -214,7 +223,7 @@ static bool pixels_attempt(fold_op op, const pk_tile *tile) {
                                                          PIXEL_LISTS * sizeof(tap_list)),
                               .streams = target_streams(tile) && has_whole_groups}};
   for (int i = 0; i < PIXEL_LISTS; i++) list_taps(tile, &c.lists[i], 0, 0, 0);
-  const int64_t rows = tile->axes[1].target, band = pixel_band_rows(tile);
+  const int64_t rows = tile->axes[1].target, band = pixel_band_rows(tile, c.columns);
   bool silent = true;
   for (line_place line = {0}; silent && line.plane < tile->planes; line_advance(tile, &line)) {
     const int64_t count = pk_min(band, rows - line.row);

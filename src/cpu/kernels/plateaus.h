@@ -2,7 +2,7 @@
 // have the same windows, and so do runs of lines: each value is worked out once and then repeated.
 #pragma once
 
-#include "cpu/kernels/stretches.h"
+#include "cpu/kernels/planes.h"
 
 enum { PLATEAU_MOST_READERS = 12, PLATEAU_PREFETCH_BYTES = 4096 };
 
@@ -135,7 +135,9 @@ static bool plateaus_suit(const pk_tile *tile) {
       tile->axes[0].most_taps * tile->axes[1].most_taps > PLATEAU_MOST_READERS) {
     return false;
   }
+  if (width->target <= GROUP * LANES && planes_suit(tile)) return false;
   if (tile->channels < LANES)
+
     return 2 * width->target >=
            (tile->channels > 1 && pk_tile_taps(tile) == 1 ? 4 : 5) * width->source;
   // The pixels kernel writes in place, which is better unless this one saves much and stays in L1.

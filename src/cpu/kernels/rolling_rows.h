@@ -138,9 +138,9 @@ static bool rolling_suits(const pk_tile *tile) {
   const bool spills = tile->channels < LANES;
   return fold_supports(tile) && depth->regular && height->regular && width->regular &&
          height->step == 1 && roll_function_for(tile) && depth->most_taps <= ROLL_MOST_SLICES &&
-         (height->window > 2 || tile->channels < GROUP * LANES) && width->step == 1 &&
+         (height->window > 2 || tile->channels % (GROUP * LANES) != 0) && width->step == 1 &&
          width->window <= height->window && 2 * width->most_taps > height->window &&
-         height->most_skipped <= height->window - height->stride &&
+         (tile->op != PK_WINNER || height->most_skipped <= height->window - height->stride) &&
          (!spills || (tile->channels > 1 && height->stride == 2 && !depth->active));
 }
 

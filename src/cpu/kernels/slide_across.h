@@ -80,10 +80,8 @@ typedef struct {
   bool is_adjacent;  // each tap is one lane after the one before
 } slide_sweep_form;
 
-// Loads are scarcer than shuffles within blocks. So taps a block apart are joined as loaded, and
-// the totals of those between them are shuffled out of two such totals.
+// Taps a block apart are joined as loaded, and those between are shuffled out of two such totals.
 INLINE void slide_gather_adjacent(fold_op op, int taps, const lane *first, vec *values) {
-  const ivec lanes = lane_numbers();
   UNROLLED
   for (int shift = 0; shift < BLOCK_LANES; shift++) {
     if (shift >= taps) break;
@@ -93,9 +91,7 @@ INLINE void slide_gather_adjacent(fold_op op, int taps, const lane *first, vec *
       lower = untagged_join(op, lower, load_lanes(first + t));
       upper = untagged_join(op, upper, load_lanes(first + t + BLOCK_LANES));
     }
-    const ivec wraps = (ivec)(lanes % (ilane)BLOCK_LANES + (ilane)shift >= (ilane)BLOCK_LANES);
-    values[shift] =
-        shuffle(lower, upper, lanes + (ilane)shift + (wraps & (ilane)(LANES - BLOCK_LANES)));
+    values[shift] = between_blocks(lower, upper, shift);
   }
 }
 

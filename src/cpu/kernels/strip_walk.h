@@ -12,8 +12,9 @@ enum { STRIP_MOST_TAPS = 5, STRIP_MOST_ABREAST = 2 };
 
 typedef struct {
   int taps, stride;
-  bool deep;  // has a depth axis, whose taps are counted at run time
-  bool edge;  // has taps outside the row
+  bool deep;      // has a depth axis, whose taps are counted at run time
+  bool adjacent;  // at stride 1, each tap is the cell after the one before
+  bool edge;      // has taps outside the row
   fold_op op;
 } strip_form;
 
@@ -116,7 +117,13 @@ INLINE cell strip_across(strip_form form, strip_walker *w, const strip *s, const
                          vec *middle) {
   const fold_op op = form.op;
   vec taps[STRIP_MOST_TAPS];
-  if (form.stride == 1) {
+  if (IS_SINGLE && form.adjacent && op != FOLD_WINNER) {
+    const vec lower = fold_load(op, &w->state, row),
+              upper = fold_load(op, &w->state, row + BLOCK_LANES);
+    UNROLLED
+    for (int t = 0; t < form.taps; t++) taps[t] = between_blocks(lower, upper, t);
+    *middle = taps[strip_middle(form)];
+  } else if (form.stride == 1) {
     UNROLLED
     for (int t = 0; t < form.taps; t++) {
       const element *from = row + t * w->tap_pitch;
@@ -205,7 +212,7 @@ INLINE bool strip_walk(strip_form form, strip_band *band, const strip_pair *pair
   const int64_t row_weight = tile->axes[1].weight, offset_pitch = band->offsets.pitch[PK_HEIGHT];
   const uint64_t source_rows = (uint64_t)band->source_rows;
   strip_walker w = {.state = fold_start(tile),
-                    .tap_pitch = tile->axes[2].step * tile->channels,
+                    .tap_pitch = form.adjacent ? 1 : tile->axes[2].step * tile->channels,
                     .depth_pitch = band->source.pitch[PK_DEPTH] * tile->axes[0].step,
                     .depth_taps = band->depth_taps,
                     .depth_weight = isplat(tile->axes[0].weight)};

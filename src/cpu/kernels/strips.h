@@ -14,23 +14,30 @@ typedef bool (*strip_function)(fold_op op, strip_band *band, const strip_pair *p
     return WITH_CONSTANT_FOLD(op, strip_walk_with, ((strip_form){__VA_ARGS__, false, op}), band, \
                               pair);                                                             \
   }
-STRIP_FUNCTION(strip_2_by_2, 2, 2, false)
-STRIP_FUNCTION(strip_3_by_2, 3, 2, false)
-STRIP_FUNCTION(strip_2_by_1, 2, 1, false)
-STRIP_FUNCTION(strip_3_by_1, 3, 1, false)
-STRIP_FUNCTION(strip_5_by_1, 5, 1, false)
-STRIP_FUNCTION(strip_deep_2_by_2, 2, 2, true)
-STRIP_FUNCTION(strip_deep_3_by_2, 3, 2, true)
-STRIP_FUNCTION(strip_deep_3_by_1, 3, 1, true)
+STRIP_FUNCTION(strip_2_by_2, 2, 2, false, false)
+STRIP_FUNCTION(strip_3_by_2, 3, 2, false, false)
+STRIP_FUNCTION(strip_2_by_1, 2, 1, false, false)
+STRIP_FUNCTION(strip_3_by_1, 3, 1, false, false)
+STRIP_FUNCTION(strip_3_adjacent, 3, 1, false, true)
+STRIP_FUNCTION(strip_5_by_1, 5, 1, false, false)
+STRIP_FUNCTION(strip_deep_2_by_2, 2, 2, true, false)
+STRIP_FUNCTION(strip_deep_3_by_2, 3, 2, true, false)
+STRIP_FUNCTION(strip_deep_3_adjacent, 3, 1, true, true)
+
+static bool strip_has_adjacent_form(const pk_tile *tile) {
+  const pk_tile_axis *width = &tile->axes[2];
+  return width->window == 3 && width->stride == 1 && width->step == 1 && tile->channels == 1;
+}
 
 static strip_function strip_function_for(const pk_tile *tile) {
   static const strip_function FUNCTIONS[2][2][STRIP_MOST_TAPS + 1] = {
-      {{[2] = IS_HOT ? strip_2_by_1 : NULL, [3] = strip_3_by_1, [5] = strip_5_by_1},
+      {{[2] = IS_HOT ? strip_2_by_1 : NULL, [3] = IS_HOT ? strip_3_by_1 : NULL, [5] = strip_5_by_1},
        {[2] = strip_2_by_2, [3] = strip_3_by_2}},
-      {{[3] = strip_deep_3_by_1},
-       {[2] = strip_deep_2_by_2, [3] = IS_HOT ? strip_deep_3_by_2 : NULL}}};
+      {{NULL}, {[2] = strip_deep_2_by_2, [3] = IS_HOT ? strip_deep_3_by_2 : NULL}}};
   const pk_tile_axis *width = &tile->axes[2];
   if (width->window > STRIP_MOST_TAPS || width->stride > 2) return NULL;
+  if (strip_has_adjacent_form(tile))
+    return tile->axes[0].active ? strip_deep_3_adjacent : strip_3_adjacent;
   return FUNCTIONS[tile->axes[0].active][width->stride - 1][width->window];
 }
 
@@ -264,8 +271,10 @@ static strip_cutter strip_prepare_cutter(fold_op op, const pk_tile *tile) {
                     .row = width->target * channels,
                     .step = strip_step(op, tile),
                     .first_read = width->start * channels};
-  c.end_read = pk_max(LANES, c.first_read + (pk_max(c.row, LANES) - 1) * width->stride +
-                                 (width->window - 1) * tap_pitch + 1);
+  const int64_t last_load =
+      IS_SINGLE && strip_has_adjacent_form(tile) ? BLOCK_LANES : (width->window - 1) * tap_pitch;
+  c.end_read =
+      pk_max(LANES, c.first_read + (pk_max(c.row, LANES) - 1) * width->stride + last_load + 1);
   const int64_t first_middle = c.first_read + (width->window - 1) / 2 * tap_pitch;
   c.hides_ends = IS_FLOAT && op != FOLD_SUM && op != FOLD_CAREFUL && width->stride == 1 &&
                  (first_middle > 0 || first_middle + c.row < width->source * channels);
