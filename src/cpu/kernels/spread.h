@@ -8,7 +8,12 @@
 #include "cpu/array.h"
 #include "cpu/kernels/gather.h"
 
-enum { SPREAD_MOST_STRIDE = 4, SPREAD_MOST_ROWS = 9, SPREAD_FEW_ROWS = 3 };
+enum {
+  SPREAD_MOST_STRIDE = 4,
+  SPREAD_MOST_ROWS = 9,
+  SPREAD_FEW_ROWS = 3,
+  SPREAD_MOST_ROUTED = 18  // windows to a cell; with more, scatter is faster
+};
 
 typedef struct {
   int taps, stride, phase;
@@ -256,7 +261,8 @@ static bool spread_run(const pk_tile *tile) {
 static bool spread_suits(const pk_tile *tile) {
   const pk_tile_axis *width = &tile->axes[2];
   const bool routes = tile->op == PK_ROUTE && tile->offset_format.bytes == 1 &&
-                      tile->axes[1].weight >= width->window;
+                      tile->axes[1].weight >= width->window &&
+                      pk_tile_taps(tile) <= SPREAD_MOST_ROUTED;
   return (tile->op == PK_SUM || routes) && width->spreads && tile->channels == 1 &&
          width->target >= LANES / 2 &&
          tile->axes[0].most_taps * tile->axes[1].most_taps <= SPREAD_MOST_ROWS &&
