@@ -183,6 +183,14 @@ static void split_large_windows(const pk_cpu_plan *plan, pk_route *route) {
 // The half types lack some kernels. Converting first loses less than doing without those.
 static void prefer_float32_kernel(const pk_cpu_plan *plan, pk_route *route) {
   if (route->type != POOLKIT_FLOAT16 && route->type != POOLKIT_BFLOAT16) return;
+  // Short rows convert quickly only if they lie end to end.
+  const pk_axis *width = &plan->problem->axes[PK_AXES - 1];
+  const int64_t row = width->input * plan->problem->dims[PK_CHANNEL].x_size;
+  const bool reads_whole_rows =
+      width->adaptive ||
+      (width->dilation == 1 &&
+       pk_window_start(width, width->output - 1) + width->window >= width->input);
+  if (row < 256 && !reads_whole_rows) return;
   const pk_kernel *own = find_kernel(plan->isa, route->type, &route->shape, false),
                   *wide = find_kernel(plan->isa, POOLKIT_FLOAT32, &route->shape, false);
   if (strcmp(own->name, wide->name) != 0) route->type = POOLKIT_FLOAT32;

@@ -153,7 +153,7 @@ static bool gather_is_cheaper(const pk_tile *tile) {
     targets *= (double)tile->axes[a].target;
   }
   const double taps = (double)pk_tile_taps(tile);
-  const bool is_long = tile->axes[2].stride == 1 || tile->channels >= GROUP * LANES;
+  const bool is_long = IS_SINGLE && (tile->axes[2].stride == 1 || tile->channels >= GROUP * LANES);
   const double set_up = tile->axes[2].dilation > 1 && !is_long ? 10
                         : tile->channels < 2 * LANES           ? 5
                                                                : 2;

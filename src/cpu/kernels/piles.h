@@ -261,9 +261,11 @@ static bool piles_suit(const pk_tile *tile) {
   }
   if (!untagged_supports(tile) || tile->channels == 1 || repeats > 2) return false;
   if (tile->channels * ELEMENT_BYTES >= 1024) return taps > 30;
-  // Narrower pixels pay for each window's set-up only if it is one long row.
-  return taps == (double)tile->axes[2].most_taps && taps * (double)tile->channels >= 256 * LANES &&
-         taps > 48 && (tile->channels >= LANES || tile->axes[2].step == 1);
+  // Narrower pixels pay for each window's set-up only if its rows are long.
+  const pk_tile_axis *width = &tile->axes[2];
+  return width->most_taps > 48 &&
+         (double)width->most_taps * (double)tile->channels >= 256 * LANES &&
+         (tile->channels >= LANES || width->step == 1);
 }
 
 static const pk_kernel PILES = {"piles", piles_suit, piles_scratch_bytes, piles_run,

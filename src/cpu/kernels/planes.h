@@ -123,7 +123,8 @@ static bool planes_suit(const pk_tile *tile) {
       cells > PLANES_MOST_CELLS)
     return false;
   const int64_t row = pk_max(width->source, width->target);
-  if (line_is_whole_plane(tile)) return row <= 16 * LANES && (width->stride > 1 || width->step > 1);
+  if (line_is_whole_plane(tile))
+    return row <= (width->stride > 1 || width->step > 1 ? 16 : 4) * LANES;
   // Wider rows fill their own vectors well, if most of the work is to shrink the height.
   const bool shrinks = tile->axes[1].source >= 4 * tile->axes[1].target;
   const bool leaves_lanes_idle = 10 * tile->planes < 7 * pk_round_up(tile->planes, LANES);

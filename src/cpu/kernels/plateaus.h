@@ -135,7 +135,10 @@ static bool plateaus_suit(const pk_tile *tile) {
       tile->axes[0].most_taps * tile->axes[1].most_taps > PLATEAU_MOST_READERS) {
     return false;
   }
-  if (width->target <= GROUP * LANES && planes_suit(tile)) return false;
+  // Turning narrow planes is faster, unless their lines repeat many times.
+  if (width->target <= GROUP * LANES && tile->axes[1].target <= 6 * tile->axes[1].source &&
+      planes_suit(tile))
+    return false;
   if (tile->channels < LANES)
 
     return 2 * width->target >=

@@ -151,8 +151,9 @@ static bool slide_stride_is_bearable(const pk_tile *tile) {
 
 static bool slides_suit(const pk_tile *tile) {
   const pk_tile_axis *depth = &tile->axes[0], *height = &tile->axes[1], *width = &tile->axes[2];
-  if (!untagged_supports(tile) || !depth->regular || !height->regular || !width->regular ||
-      slide_most_window(width) > SLIDE_MOST_WINDOW || !slide_stride_is_bearable(tile) ||
+  if (!untagged_supports(tile) || width->source * tile->channels < LANES || !depth->regular ||
+      !height->regular || !width->regular || slide_most_window(width) > SLIDE_MOST_WINDOW ||
+      !slide_stride_is_bearable(tile) ||
       (slide_most_window(width) - 1) * width->step > 2 * width->source) {
     return false;
   }

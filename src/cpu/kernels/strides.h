@@ -97,7 +97,7 @@ INLINE bool strides_fold(fold_op op, int taps, const pk_tile *tile) {
 
 static bool strides_attempt(fold_op op, const pk_tile *tile) {
   const pk_tile_axis *width = &tile->axes[2];
-  switch (IS_HOT && width->step == 1 && width->stride > 1 ? width->window : 0) {
+  switch (width->step == 1 && width->stride > 1 ? width->window : 0) {
     case 2: return WITH_FEWER_FOLDS(true, op, strides_fold, 2, tile);
     case 3: return WITH_FEWER_FOLDS(true, op, strides_fold, 3, tile);
     case 4: return WITH_FEWER_FOLDS(true, op, strides_fold, 4, tile);
@@ -110,9 +110,10 @@ static bool strides_run(const pk_tile *tile) { return fold_run(tile, strides_att
 static bool strides_suit(const pk_tile *tile) {
   const pk_tile_axis *width = &tile->axes[2];
   return fold_supports(tile) && line_is_whole_plane(tile) && width->regular &&
-         (tile->op == PK_WINNER ? width->step == 1 : width->stride > 1) &&
-         width->window <= 5 * width->stride && width->stride <= STRIDES_MOST_TAPS &&
-         (width->window - 1) * width->step < STRIDES_MOST_TAPS && width->target >= 8 * LANES;
+         (width->step == 1 || tile->op != PK_WINNER) && width->window <= 5 * width->stride &&
+         width->stride <= STRIDES_MOST_TAPS &&
+         (width->window - 1) * width->step < STRIDES_MOST_TAPS &&
+         width->target >= (width->stride > 1 || tile->op == PK_WINNER ? 8 : 16) * LANES;
 }
 
 static const pk_kernel STRIDES = {"strides", strides_suit, NULL, strides_run, PK_STREAMING};

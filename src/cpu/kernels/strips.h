@@ -5,7 +5,7 @@
 
 #include "cpu/kernels/strip_walk.h"
 
-enum { STRIP_BAND_BYTES = 8192, STRIP_LEAST_ROWS = 8, STRIP_MOST_ROWS = 128 };
+enum { STRIP_BAND_BYTES = 8192, STRIP_LEAST_ROWS = 8, STRIP_MOST_ROWS = 256 };
 
 typedef bool (*strip_function)(fold_op op, strip_band *band, const strip_pair *pair);
 
@@ -31,7 +31,7 @@ static bool strip_has_adjacent_form(const pk_tile *tile) {
 
 static strip_function strip_function_for(const pk_tile *tile) {
   static const strip_function FUNCTIONS[2][2][STRIP_MOST_TAPS + 1] = {
-      {{[2] = IS_HOT ? strip_2_by_1 : NULL, [3] = IS_HOT ? strip_3_by_1 : NULL, [5] = strip_5_by_1},
+      {{[2] = strip_2_by_1, [3] = IS_HOT ? strip_3_by_1 : NULL, [5] = strip_5_by_1},
        {[2] = strip_2_by_2, [3] = strip_3_by_2}},
       {{NULL}, {[2] = strip_deep_2_by_2, [3] = IS_HOT ? strip_deep_3_by_2 : NULL}}};
   const pk_tile_axis *width = &tile->axes[2];
