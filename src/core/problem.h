@@ -51,6 +51,11 @@ typedef struct {
   int64_t *indices;
 } pk_arrays;
 
+static inline void pk_side_sizes(const pk_problem *problem, bool of_x, int64_t size[PK_DIMS]) {
+  for (int d = 0; d < PK_DIMS; d++)
+    size[d] = of_x ? problem->dims[d].x_size : problem->dims[d].y_size;
+}
+
 // Where one setting of the outer axes starts.
 typedef struct {
   int64_t x, y, index;

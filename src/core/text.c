@@ -143,3 +143,10 @@ void pk_explain_failure(poolkit_error *error, const char *format, ...) {
   va_end(arguments);
   *error = built;
 }
+
+bool pk_is_named(const char *given, const char *name) {
+  for (; *name; name++, given++) {
+    if (*given != *name && !(*name >= 'a' && *given == *name - 'a' + 'A')) return false;
+  }
+  return *given == '\0';
+}

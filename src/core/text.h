@@ -48,3 +48,6 @@ void pk_explain_failure(poolkit_error *error, const char *format, ...) PK_PRINTF
 
 // Reads a decimal number with a point, whatever the locale.
 double pk_read_number(const char *digits, size_t count);
+
+// Whether `given` is `name`, which is in lower case, in either case and whatever the locale.
+bool pk_is_named(const char *given, const char *name);

@@ -57,20 +57,13 @@ static const pk_isa *usable(int known) {
   return NULL;
 }
 
-static bool is_named(const char *name, const char *given) {
-  for (; *name; name++, given++) {
-    if (*given != *name && !(*name >= 'a' && *given == *name - 'a' + 'A')) return false;
-  }
-  return *given == '\0';
-}
-
 poolkit_status pk_choose_isa(const pk_isa **isa, poolkit_error *error) {
   const char *cap = getenv("POOLKIT_ISA");
   const bool capped = cap && *cap;
   *isa = NULL;
   bool named = false;
   for (int i = 0; i < PK_COUNT(KNOWN) && !named; i++) {
-    named = capped && is_named(KNOWN[i].name, cap);
+    named = capped && pk_is_named(cap, KNOWN[i].name);
     if ((KNOWN[i].by_default || named) && usable(i)) *isa = usable(i);
   }
   if (named || !capped) {

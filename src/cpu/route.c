@@ -11,11 +11,6 @@ enum { PIECE_CELLS = (1 << 15) / PK_TILE_SHRINK };
 // About what one core can reach of the last cache, on a large processor.
 enum { LAST_CACHE_BYTES = (32 << 20) / PK_TILE_SHRINK / PK_TILE_SHRINK };
 
-void pk_side_sizes(const pk_problem *problem, bool of_x, int64_t size[PK_DIMS]) {
-  for (int d = 0; d < PK_DIMS; d++)
-    size[d] = of_x ? problem->dims[d].x_size : problem->dims[d].y_size;
-}
-
 pk_array pk_side_array(const pk_problem *problem, bool of_x, const void *data,
                        poolkit_dtype dtype) {
   pk_array array = {{(char *)data, {0}}, dtype};

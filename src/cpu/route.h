@@ -67,8 +67,8 @@ static inline bool pk_is_spanless(const pk_route *route, int axis) {
 
 void pk_cpu_plan_init(pk_cpu_plan *plan, const pk_problem *problem, const pk_isa *isa);
 
-// The sizes of x or y, and views of their layouts.
-void pk_side_sizes(const pk_problem *problem, bool of_x, int64_t size[PK_DIMS]);
+// A view with the layout of x or y.
+
 pk_array pk_side_array(const pk_problem *problem, bool of_x, const void *data, poolkit_dtype dtype);
 
 // Whether kernels of `type` can work on the array in place.

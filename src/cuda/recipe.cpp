@@ -26,11 +26,6 @@ Array dense_array(const pk_problem &problem, Home home, poolkit_dtype dtype, con
   return array;
 }
 
-void side_size(const pk_problem &problem, bool of_output, Size size) {
-  for (int d = 0; d < PK_DIMS; d++)
-    size[d] = of_output ? problem.dims[d].y_size : problem.dims[d].x_size;
-}
-
 pk_axis even_windows(int64_t input, int64_t window) {
   return {input, window ? pk_ceil_div(input, window) : 0, window, window, 1, 0, 0, false, 1, 0};
 }
@@ -52,7 +47,7 @@ class Chain {
     step.first = !previous;
     step.weighs = ends.weighs;
     step.along = PK_AXES - 1;
-    side_size(problem, transposed, step.source_size);
+    pk_side_sizes(&problem, !transposed, step.source_size);
     if (previous) std::copy_n(previous->target_size, PK_DIMS, step.source_size);
     std::copy_n(step.source_size, PK_DIMS, step.target_size);
     for (int a = 0; a < PK_AXES; a++) {
@@ -178,7 +173,7 @@ bool has_few_taps(const Step &whole) {
 Array caller_array(const pk_problem &problem, Home home) {
   if (home == Home::SAVED) {
     Size size;
-    side_size(problem, true, size);
+    pk_side_sizes(&problem, false, size);
     return dense_array(problem, home, tag_type(problem.offsets.bytes), size);
   }
   const bool like_x = home == Home::X || home == Home::DX;
@@ -197,7 +192,7 @@ Array caller_array(const pk_problem &problem, Home home) {
 Array scratch_array(const pk_problem &problem, Recipe &recipe, poolkit_dtype dtype,
                     const int64_t *size) {
   Size output;
-  side_size(problem, true, output);
+  pk_side_sizes(&problem, false, output);
   Array array = dense_array(problem, Home::SCRATCH, dtype, size ? size : output);
   array.scratch_place = recipe.scratch_bytes;
   recipe.scratch_bytes += pk_round_up(array.dense_bytes, SCRATCH_ALIGNMENT);

@@ -148,11 +148,6 @@ static poolkit_status translate_to_all(pk_writer *out, const pk_view *source, bo
   return POOLKIT_OK;
 }
 
-static bool is_named(const char *given, const char *name) {
-  while (*name && (*given | ' ') == *name) given++, name++;  // in either case
-  return !*given && !*name;
-}
-
 static poolkit_status write_translations(pk_writer *out, const poolkit_layer *layer,
                                          const char *dialect, const poolkit_tensor *input,
                                          bool *all_exact, poolkit_error *error) {
@@ -161,10 +156,10 @@ static poolkit_status write_translations(pk_writer *out, const poolkit_layer *la
   pk_phrase known;
   pk_text names = pk_text_over(known.text, sizeof known.text);
   for (const pk_framework *const *framework = pk_frameworks; *framework; framework++) {
-    if (is_named(dialect, (*framework)->dialect)) target = *framework;
+    if (pk_is_named(dialect, (*framework)->dialect)) target = *framework;
     pk_append(&names, "%s, ", (*framework)->dialect);
   }
-  if (!target && !is_named(dialect, "all")) {
+  if (!target && !pk_is_named(dialect, "all")) {
     return PK_REFUSE(error, "there is no dialect '%s'; choose %sor all",
                      pk_escaped_text(dialect, strlen(dialect)).text, known.text);
   }

@@ -243,7 +243,6 @@ static bool piles_attempt(fold_op op, const pk_tile *tile) {
                   span.count ? slices : 0, rows, span.count);
       if (any(p.state.alarm)) return false;
       pile_store(&p, target + w * tile->target.pitch[PK_WIDTH],
-
                  line_divisor(tile, line) * divisors_of(width)[w]);
     }
   }

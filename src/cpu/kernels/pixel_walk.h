@@ -171,7 +171,6 @@ INLINE bool pixel_walk(int op, const fold_state *state, pixel_block *b, int64_t 
                     .target_ahead = b->target_ahead};
   for (int64_t left = b->outer.count; left > 0; left--) {
     visit_groups(pixel_group, op, &w, pk_max(channels, LANES), b->inner.count);
-
     w.source += b->outer.step.source, w.target += b->outer.step.target;
     if (op == FOLD_WINNER) w.offsets += b->outer.step.offset;
   }

@@ -126,7 +126,6 @@ static bool pixel_reduce_rows(pixel_cutter *c, line_place line, const stretch *r
   const pixel_loop down = pixel_loop_along(tile, 1, rows);
   const bool has_room = tile->channels >= LANES || pixel_line_has_room(tile, line);
   pixel_block *b = &c->block;
-
   bool silent = true;
   for (const stretch *columns = c->columns; columns->count > 0; columns++) {
     const pk_span span = width->spans[columns->column];
@@ -137,7 +136,6 @@ static bool pixel_reduce_rows(pixel_cutter *c, line_place line, const stretch *r
     if (offsets) b->offsets = offsets + columns->column * tile->offsets.pitch[PK_WIDTH];
     b->divisor = line_divisor(tile, line) * divisors_of(width)[columns->column];
     if (tile->backward) pixel_list_copies(tile, b, rows->breadth, columns->breadth);
-
     b->outer = down;
     b->inner = pixel_loop_along(tile, 2, columns);
     if (!has_room) {
@@ -194,7 +192,6 @@ static bool pixel_reduce_band(pixel_cutter *c, line_place line, int64_t count) {
     line.row = top + __builtin_ctzll(left);
     stretch rows = pixel_rows_alike(tile, line.row, top + count);
     if (tile->channels < LANES) rows.count = pixel_roomy_rows(tile, line, rows.count);
-
     if (!pixel_reduce_rows(c, line, &rows)) return false;
     for (int64_t i = 0; i < rows.count; i++)
       left &= ~(((UINT64_C(1) << rows.breadth) - 1) << (line.row - top + i * cycle));

@@ -1,61 +1,9 @@
-// The slides kernel's way along lines in scratch, for any channels and any stride.
-//
-// Each tap is the whole line shifted. A window is a few copies of a shorter window, and so on down,
-// so the work grows only with its logarithm. A max lets the copies overlap; a sum may take one more
-// tap from the line itself.
+// The slides kernel's way along lines in scratch, for any channels and any stride: each tap is the
+// whole line shifted.
 #pragma once
 
-#include "cpu/kernels/slide_down.h"
-
-enum {
-  SLIDE_MOST_UNROLLED = 7,
-  SLIDE_MOST_ADJACENT = 2 * BLOCK_LANES + 1,
-  SLIDE_MOST_TAPS = 16,
-  SLIDE_MOST_STAGES = 8
-};
-
-// The window of stage i is `copies[i]` of that of the stage before, which for the first is 1.
-typedef struct {
-  int count;
-  int64_t cost;
-  uint8_t windows[SLIDE_MOST_STAGES], copies[SLIDE_MOST_STAGES];
-} slide_stages;
-
-static bool slide_is_adjacent(int64_t tap_pitch, int64_t taps) {
-  return IS_SINGLE && tap_pitch == 1 && taps >= BLOCK_LANES && taps <= SLIDE_MOST_ADJACENT;
-}
-
-// In quarters of a load. A tap that straddles vectors often straddles cache lines too.
-static int64_t slide_stage_cost(int64_t tap_pitch, int64_t taps) {
-  const int64_t each = slide_is_adjacent(tap_pitch, taps) ? 2 : tap_pitch % LANES == 0 ? 4 : 6;
-  return taps * each + 12;
-}
-
-static bool slide_is_one_stage(int64_t window, int64_t tap_pitch, int64_t stride) {
-  return window <= SLIDE_MOST_UNROLLED || slide_is_adjacent(tap_pitch, window) ||
-         window <= pk_min(SLIDE_MOST_TAPS, 4 * stride);
-}
-
-// The cheapest way to a window. The last stage is done once for `stride` of the others.
-static slide_stages slide_factorise(int64_t window, bool is_sum, int64_t tap_pitch,
-                                    int64_t stride) {
-  if (slide_is_one_stage(window, tap_pitch, stride)) {
-    return (slide_stages){
-        1, slide_stage_cost(tap_pitch, window), {(uint8_t)window}, {(uint8_t)window}};
-  }
-  slide_stages best = {.cost = INT64_MAX};
-  for (int64_t copies = 2; copies < SLIDE_MOST_UNROLLED; copies++) {
-    const int64_t extra = is_sum ? window % copies : 0;
-    const int64_t copied = is_sum ? window / copies : pk_ceil_div(window, copies);
-    if (extra > 1) continue;
-    slide_stages stages = slide_factorise(copied, is_sum, tap_pitch, 1);
-    stages.cost = stages.cost * stride + slide_stage_cost(copied * tap_pitch, copies + extra);
-    stages.windows[stages.count] = (uint8_t)window;
-    stages.copies[stages.count++] = (uint8_t)copies;
-    if (stages.cost < best.cost) best = stages;
-  }
-  return best;
-}
+#include "cpu/kernels/slide_stages.h"
+#include "cpu/kernels/untagged.h"
 
 // Joins taps along `runs` runs. The last stage gives elements, and the others lanes.
 typedef struct {
@@ -209,39 +157,37 @@ INLINE void slide_sweep_shared(fold_op op, const slide_sweep *s) {
   }
 }
 
-INLINE void slide_sweep_unrolled(fold_op op, bool is_last, const slide_sweep *s) {
-  const slide_sweep_form apart = {op, is_last, 0, false}, adjacent = {op, is_last, 0, true};
-  const bool is_adjacent = IS_SINGLE && s->is_adjacent;
-  switch (op == FOLD_CAREFUL ? 0 : is_adjacent ? -s->count : s->count) {
-    case 1: slide_sweep_runs(apart, 1, s); break;
-    case 2: slide_sweep_runs(apart, 2, s); break;
-    case 3: slide_sweep_runs(apart, 3, s); break;
-    case 4: slide_sweep_runs(apart, 4, s); break;
-    case 5: slide_sweep_runs(apart, 5, s); break;
-    case 6: slide_sweep_runs(apart, 6, s); break;
-    case 7: slide_sweep_runs(apart, 7, s); break;
-    case -4:
-      if (IS_SINGLE) slide_sweep_runs(adjacent, 4, s);
-      break;
-    case -5:
-      if (IS_SINGLE) slide_sweep_runs(adjacent, 5, s);
-      break;
-    case -6:
-      if (IS_SINGLE) slide_sweep_runs(adjacent, 6, s);
-      break;
-    case -7:
-      if (IS_SINGLE) slide_sweep_runs(adjacent, 7, s);
-      break;
-    case -8:
-      if (IS_SINGLE) slide_sweep_runs(adjacent, 8, s);
-      break;
-    case -9:
-      if (IS_SINGLE) slide_sweep_runs(adjacent, 9, s);
-      break;
-    default: slide_sweep_runs(apart, 0, s);
+INLINE void slide_sweep_adjacent(slide_sweep_form form, const slide_sweep *s) {
+  form.is_adjacent = true;
+  switch (s->count) {
+    case 4: slide_sweep_runs(form, 4, s); break;
+    case 5: slide_sweep_runs(form, 5, s); break;
+    case 6: slide_sweep_runs(form, 6, s); break;
+    case 7: slide_sweep_runs(form, 7, s); break;
+    case 8: slide_sweep_runs(form, 8, s); break;
+    default: slide_sweep_runs(form, SLIDE_MOST_ADJACENT, s);
   }
 }
 
+INLINE void slide_sweep_unrolled(fold_op op, bool is_last, const slide_sweep *s) {
+  const slide_sweep_form form = {op, is_last, 0, false};
+  if (IS_SINGLE && op != FOLD_CAREFUL && s->is_adjacent) {
+    slide_sweep_adjacent(form, s);
+    return;
+  }
+  switch (op == FOLD_CAREFUL ? 0 : s->count) {
+    case 1: slide_sweep_runs(form, 1, s); break;
+    case 2: slide_sweep_runs(form, 2, s); break;
+    case 3: slide_sweep_runs(form, 3, s); break;
+    case 4: slide_sweep_runs(form, 4, s); break;
+    case 5: slide_sweep_runs(form, 5, s); break;
+    case 6: slide_sweep_runs(form, 6, s); break;
+    case SLIDE_MOST_UNROLLED: slide_sweep_runs(form, SLIDE_MOST_UNROLLED, s); break;
+    default: slide_sweep_runs(form, 0, s);
+  }
+}
+
+// The half types leave the stages before the last to float32.
 void PK_FLOAT32_ACROSS(fold_op op, const slide_sweep *sweep);
 
 // `restrict` lets the sweep's fields stay in registers.
@@ -268,9 +214,7 @@ static void slide_list_taps(slide_sweep *sweep, const slide_stages *stages, int 
   const int64_t window = stages->windows[stage], copied = stage ? stages->windows[stage - 1] : 1;
   sweep->count = stages->copies[stage];
   sweep->shared_taps = 0;
-
   sweep->is_adjacent = stage == 0 && slide_is_adjacent(tap_pitch, window);
-
   for (int64_t t = 0; t < sweep->count; t++)
     sweep->taps[t] = (stage ? partial : line) + pk_min(t * copied, window - copied) * tap_pitch;
   if (is_sum && sweep->count * copied < window)

@@ -181,7 +181,6 @@ INLINE bool slide_runs(fold_op op, slide_form form, const fold_state *state, con
       for (int v = 1; v < GROUP; v++) c.apart[v] = v * LANES;
       c.source = source + next * source_bytes;
       c.target = target + next * target_bytes;
-
       slide_vectors(form, b, &c);
     }
     for (; next < run; next += slide_abreast(form) * LANES) {
@@ -306,7 +305,6 @@ static bool slide_prime(slide_descent *d) {
     slide_share_rows(d, first_new + number * SLIDE_BLOCK, SLIDE_BLOCK);
     if (b->shared_rows <= 0) continue;
     b->to = slide_total(d, number);
-
     silent &= (d->from_lanes    ? slide_lanes_into_line
                : b->run < LANES ? slide_one_short_line
                                 : slide_one_line)(d->op, &d->state, b);
@@ -331,7 +329,6 @@ static bool slide_descend(slide_descent *d, int64_t number, void *to) {
   b->total =
       axis->window >= 2 * SLIDE_BLOCK && below < axis->source ? slide_total(d, number) : NULL;
   b->to = to;
-
   b->line_divisors = divisors_of(axis) + line;
   return (d->from_lanes    ? slide_lanes_into_target
           : d->to_target   ? slide_into_target

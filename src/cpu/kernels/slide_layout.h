@@ -12,8 +12,9 @@ static bool slide_is_dense(const pk_tile_axis *axis) {
 
 // At stride 1, taps that lie in the padding for every target are dropped.
 static int64_t slide_most_window(const pk_tile_axis *axis) {
-  return slide_is_dense(axis) ? pk_min(axis->window, pk_max(SLIDE_BLOCK, axis->source + axis->target - 1))
-                              : axis->window;
+  return slide_is_dense(axis)
+             ? pk_min(axis->window, pk_max(SLIDE_BLOCK, axis->source + axis->target - 1))
+             : axis->window;
 }
 
 static bool slide_has_blocks(const pk_tile_axis *axis) {
@@ -60,13 +61,18 @@ static slide_layout slide_lay_out(const pk_tile *tile) {
   at.width_ring =
       at.height_ring + (has_blocks ? slide_ring_slots(slide_most_window(height)) * pitch : 0);
   // A slot holds one pixel of each line.
-  at.width_pitch = slide_is_direct(tile) ? tile->channels : pk_max(SLIDE_BLOCK * tile->channels, pk_min(SLIDE_MOST_LINES * tile->channels, SLIDE_GROUP_BYTES / LANE_BYTES));
-  at.end = at.width_ring + (descends ? slide_ring_slots(slide_most_window(width)) * at.width_pitch : 0);
+  at.width_pitch =
+      slide_is_direct(tile)
+          ? tile->channels
+          : pk_max(SLIDE_BLOCK * tile->channels,
+                   pk_min(SLIDE_MOST_LINES * tile->channels, SLIDE_GROUP_BYTES / LANE_BYTES));
+  at.end =
+      at.width_ring + (descends ? slide_ring_slots(slide_most_window(width)) * at.width_pitch : 0);
   return at;
 }
 
 static size_t slides_scratch_bytes(const pk_tile *tile) {
-    pk_tile narrow = *tile;  // the last tile may have too few channels to descend
+  pk_tile narrow = *tile;  // the last tile may have too few channels to descend
   narrow.channels = pk_min(tile->channels, 2 * LANES - 1);
   return whole_vectors(pk_max(slide_lay_out(tile).end, slide_lay_out(&narrow).end));
 }

@@ -45,7 +45,6 @@ static void slide_prepare_across(slider *s) {
                       width->window >= 5 * taps && width->window < SLIDE_MOST_TAPS * taps;
   s->vector_taps = shares ? taps : 0;
   s->stages = slide_factorise(shares ? 1 : width->window, s->op == FOLD_SUM, tap_pitch,
-
                               2 * tile->channels >= LANES ? width->stride : 1);
   const int64_t lead = pk_round_up(-width->start * tile->channels, LANES);
   s->lines += lead;
@@ -109,7 +108,6 @@ static void slide_close_up(slider *s, slide_sweep *sweep) {
   }
   sweep->count = 1;
   sweep->is_adjacent = false;
-
   sweep->taps[0] = picked;
 }
 
