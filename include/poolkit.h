@@ -261,7 +261,7 @@ void poolkit_plan_free(poolkit_plan *plan);
 /* Owned by the plan. Later releases append fields. */
 typedef struct poolkit_plan_info {
   poolkit_tensor input, output; /* with their strides filled in */
-  const char *kernel;           /* for people, such as "avx2 float32 rows" */
+  const char *kernel;           /* for people, such as "avx2 float32 strips" */
   const char *backward_kernel;  /* NULL for integers, which have no gradient */
   size_t scratch_bytes;         /* what each thread or stream needs, for any of the runs below */
   size_t forward_scratch_bytes; /* what is enough for the forward ones */

@@ -8,7 +8,7 @@
 void pk_plan_parts(const pk_cpu_plan *plan, pk_route *route);
 
 // The results of every part are kept side by side, at the route's `partials` in one thread's
-// scratch. This is their size.
+// scratch. This is how many doubles they need, with those that they are joined in.
 double pk_partial_cells(const pk_cpu_plan *plan, const pk_route *route);
 
 void pk_reduce_part(pk_worker *worker, const pk_source *x, const pk_box *box, int64_t outer,

@@ -17,14 +17,14 @@ target_link_libraries(engine_seams PRIVATE engine_checker)
 add_test(NAME engine/seams COMMAND engine_seams ${POOLKIT_TRIALS} 1000000)
 
 find_package(Threads REQUIRED)
-foreach(name api memory threads giant)
+foreach(name accuracy api memory threads giant)
   add_executable(engine_${name} ${name}.c)
   target_link_libraries(engine_${name} PRIVATE poolkit::static PkgConfig::CMOCKA Threads::Threads m)
   add_test(NAME engine/${name} COMMAND engine_${name})
 endforeach()
 target_link_options(engine_memory PRIVATE -Wl,--wrap=malloc)
 set_tests_properties(engine/giant PROPERTIES LABELS slow)
-set_tests_properties(engine/threads PROPERTIES LABELS heavy)  # too slow under emulation
+set_tests_properties(engine/accuracy engine/threads PROPERTIES LABELS heavy)  # too slow under emulation
 
 if(NOT POOLKIT_CUDA)
   add_executable(engine_no_gpu no_gpu.c)

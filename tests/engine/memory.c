@@ -52,6 +52,24 @@ TEST(given_scratch_a_run_allocates_nothing) {
   poolkit_plan_free(plan);
 }
 
+// Fewer planes than a full group are given another kernel, which must fit the same scratch. A
+// forward run allocates no more than it needs, so a sanitizer sees any excess.
+TEST(every_count_of_small_planes_fits_its_scratch) {
+  enum { CELLS = 120, OUTPUTS = 60, MOST_PLANES = 40 };
+  static float x[MOST_PLANES * CELLS], y[MOST_PLANES * OUTPUTS];
+  for (int i = 0; i < MOST_PLANES * CELLS; i++) x[i] = (float)i;
+  for (int planes = 1; planes <= MOST_PLANES; planes++) {
+    poolkit_plan *plan = plan_layer("torch.MaxPool1d(15, 2, 7)",
+                                    (poolkit_tensor){.rank = 2, .shape = {planes, CELLS}});
+    assert_int_equal(poolkit_forward(plan, x, y, NULL, NULL), POOLKIT_OK);
+    for (int i = 0; i < planes * OUTPUTS; i++) {
+      const int last = i % OUTPUTS * 2 + 7;
+      assert_int_equal((int)y[i], i / OUTPUTS * CELLS + (last < CELLS ? last : CELLS - 1));
+    }
+    poolkit_plan_free(plan);
+  }
+}
+
 // The inputs have over 50 MB, and the figure covers the backward pass too.
 TEST(scratch_stays_far_below_the_tensor) {
   const char *layers[] = {"torch.MaxPool2d(3, 2, 1)",
@@ -78,6 +96,7 @@ TEST(scratch_stays_far_below_the_tensor) {
 int main(void) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(each_allocation_can_fail),
                                      cmocka_unit_test(given_scratch_a_run_allocates_nothing),
+                                     cmocka_unit_test(every_count_of_small_planes_fits_its_scratch),
                                      cmocka_unit_test(scratch_stays_far_below_the_tensor)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -110,8 +110,8 @@ static void number(int64_t *to, const uint8_t *offsets, int64_t count, int64_t f
 #define NAME_IN(isa, part) JOIN(isa, part)
 #define NAME(part) NAME_IN(PK_ISA, part)
 
-extern const pk_kernel_set NAME(float32), NAME(float64), NAME(float16), NAME(bfloat16), NAME(bytes),
-    NAME(int64);
+extern const pk_kernel_set NAME(float32), NAME(float64), NAME(float16),
+    NAME(bfloat16), PK_BYTES_SET, NAME(int64);
 
 const pk_isa NAME(isa) = {PK_ISA_TEXT,
                           convert,
@@ -123,7 +123,7 @@ const pk_isa NAME(isa) = {PK_ISA_TEXT,
                            [POOLKIT_FLOAT16] = &NAME(float16),
                            [POOLKIT_BFLOAT16] = &NAME(bfloat16),
 #endif
-                           [POOLKIT_INT8] = &NAME(bytes),
-                           [POOLKIT_UINT8] = &NAME(bytes),
-                           [POOLKIT_BOOL] = &NAME(bytes),
+                           [POOLKIT_INT8] = &PK_BYTES_SET,
+                           [POOLKIT_UINT8] = &PK_BYTES_SET,
+                           [POOLKIT_BOOL] = &PK_BYTES_SET,
                            [POOLKIT_INT64] = &NAME(int64)}};

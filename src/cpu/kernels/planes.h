@@ -7,7 +7,7 @@
 #include "cpu/kernels/separable.h"
 #include "cpu/kernels/slides.h"
 
-enum { PLANES_MOST_CELLS = 4096 };
+enum { PLANES_MOST_CELLS = 4096, PLANES_LEAST_INNER_BYTES = 80 << 10 };
 
 static int64_t planes_cells(const pk_tile *tile, bool of_source) {
   int64_t cells = 1;
@@ -29,11 +29,24 @@ static int64_t planes_greatest_group(const pk_tile *tile) {
              : LANES;
 }
 
+// The scratch of the kernel that takes the turned planes. It grows with the tile, and always
+// suffices for the general kernel.
+static size_t planes_inner_bytes(const pk_tile *tile) {
+  pk_tile turned = *tile;
+  turned.planes = 1;
+  turned.channels = GROUP * LANES;
+  const size_t general = SEPARABLE.scratch_bytes(&turned);
+  return general > PLANES_LEAST_INNER_BYTES ? general : PLANES_LEAST_INNER_BYTES;
+}
+
 static const pk_kernel *planes_inner_kernel(const pk_tile *turned) {
-  return ROLLING.suits(turned)  ? &ROLLING
-         : PIXELS.suits(turned) ? &PIXELS
-         : SLIDES.suits(turned) ? &SLIDES
-                                : &SEPARABLE;
+  const pk_kernel *const kernels[] = {&ROLLING, &PIXELS, &SLIDES};
+  for (int i = 0; i < PK_COUNT(kernels); i++) {
+    if (kernels[i]->suits(turned) &&
+        kernels[i]->scratch_bytes(turned) <= planes_inner_bytes(turned))
+      return kernels[i];
+  }
+  return &SEPARABLE;
 }
 
 // Of both turned groups. It grows with the tile, so that scratch for the greatest serves all.
@@ -44,16 +57,7 @@ static size_t planes_buffer_bytes(const pk_tile *tile) {
 }
 
 static size_t planes_scratch_bytes(const pk_tile *tile) {
-  pk_tile turned = *tile;
-  turned.planes = 1;
-  turned.channels = GROUP * LANES;
-  size_t most = SEPARABLE.scratch_bytes(&turned);
-  if (PIXELS.scratch_bytes(&turned) > most) most = PIXELS.scratch_bytes(&turned);
-  if (ROLLING.suits(&turned) && ROLLING.scratch_bytes(&turned) > most)
-    most = ROLLING.scratch_bytes(&turned);
-  if (SLIDES.suits(&turned) && SLIDES.scratch_bytes(&turned) > most)
-    most = SLIDES.scratch_bytes(&turned);
-  most += planes_buffer_bytes(tile);
+  const size_t most = planes_buffer_bytes(tile) + planes_inner_bytes(tile);
   return most > SEPARABLE.scratch_bytes(tile) ? most : SEPARABLE.scratch_bytes(tile);
 }
 

@@ -11,7 +11,7 @@
 
 enum {
   SLIDE_BLOCK = PK_SLIDE_BLOCK,
-  SLIDE_MOST_WINDOW = 127,  // longer float32 sums would not meet the error bound
+  SLIDE_MOST_WINDOW = 127,  // of one axis
   SLIDE_MOST_TOTALS = SLIDE_MOST_WINDOW / SLIDE_BLOCK,
   SLIDE_BUNDLE = 4,  // in long windows, the totals of this many blocks have a total of their own
   SLIDE_LEAST_BUNDLED = 9 * SLIDE_BLOCK
@@ -99,7 +99,14 @@ INLINE void slide_take_shared(slide_form form, const slide_block *b, slide_curso
       row = stepped(row, c->row_bytes);
     } while (--left);
   }
-  // In pairs, for a shorter chain of additions.
+  // After the rows, and in pairs, for a shorter chain of additions.
+  UNROLLED
+  for (int v = 0; v < slide_abreast(form); v++) {
+    if (form.lines == 1 || b->total_count % 2 == 0) break;
+    shared[v] =
+        untagged_join(form.op, shared[v], load_lanes(b->totals[0] + c->total + c->apart[v]));
+  }
+
   for (int64_t t = b->total_count % 2; form.lines > 1 && t < b->total_count; t += 2) {
     const lane *first = b->totals[t] + c->total, *second = b->totals[t + 1] + c->total;
     UNROLLED
@@ -128,8 +135,6 @@ INLINE void slide_vectors(slide_form form, const slide_block *b, slide_cursor *c
   UNROLLED
   for (int v = 0; v < abreast; v++) {
     downward[v] = upward[last][v] = fold_identity(form.op).value;
-    if (last > 0 && b->total_count % 2)
-      upward[last][v] = load_lanes(b->totals[0] + c->total + c->apart[v]);
   }
   slide_take_shared(form, b, c, upward[last]);
   uint32_t wanted = b->wanted;
@@ -223,6 +228,9 @@ typedef struct {
   int64_t ring_pitch;
   slide_block block;
 } slide_descent;
+
+// The most additions in a row that a descent makes.
+static int64_t slide_descent_chain(int64_t window) { return window < 8 * SLIDE_BLOCK ? 15 : 20; }
 
 static int64_t slide_ring_size(int64_t window) {
   const int64_t totals = pk_max(1, window / SLIDE_BLOCK);

@@ -1,6 +1,6 @@
-// How the slides kernel builds a window along a line. It is a few copies of a shorter window, and so
-// on down, so the work grows only with its logarithm. A max lets the copies overlap; a sum may take
-// one more tap from the line itself.
+// How the slides kernel builds a window along a line. It is a few copies of a shorter window, and
+// so on down, so the work grows only with its logarithm. A max lets the copies overlap; a sum may
+// take one more tap from the line itself.
 #pragma once
 
 #include "cpu/kernels/element.h"

@@ -12,7 +12,6 @@ typedef struct {
   lane *scratch;
   lane *lines;  // at the first real cell
   slide_descent height, width;
-  bool width_descends;  // else it goes across, in stages
   slide_stages stages;
   int64_t vector_taps;  // if not 0, the last stage shares its taps, which are windows of this many
 
@@ -213,7 +212,7 @@ static void slide_reduce_lines(slider *s, line_place line, int64_t count, const 
       divisors};
   for (int64_t i = 0; s->op == FOLD_SUM && i < count; i++, line_advance(tile, &line))
     divisors[i] = line_divisor(tile, line);
-  if (s->width_descends) {
+  if (s->at.width_descends) {
     slide_down_width(s, targets);
     return;
   }

@@ -4,8 +4,6 @@
 
 #include "cpu/kernels/slide_width.h"
 
-enum { SLIDE_MOST_ROWS = 28 };
-
 // Drops the taps that lie in the padding for every target.
 static void slide_clip(pk_tile_axis *axis) {
   if (!slide_is_dense(axis)) return;
@@ -35,12 +33,11 @@ static void slide_prepare(slider *s, fold_op op, const pk_tile *tile) {
                                         .run = (tile->flat ? width->source : 1) * channels,
                                         .source_run_pitch = pitch[PK_WIDTH],
                                         .target_run_pitch = channels}};
-  s->width_descends = slide_width_descends(tile);
-  if (!s->width_descends) {
+  if (!s->at.width_descends) {
     slide_prepare_across(s);
     return;
   }
-  const bool from_lanes = !slide_is_direct(tile);
+  const bool from_lanes = !s->at.is_direct;
   s->width = (slide_descent){.op = op,
                              .state = state,
                              .from_lanes = from_lanes,
@@ -71,7 +68,7 @@ static bool slide_planes_directly(slider *s) {
 static int64_t slide_alike_lines(const pk_tile *tile, line_place line) {
   const pk_span interior = tile->axes[1].interior;
   if (!tile->flat) return 1;
-  if (!tile->axes[0].active && !tile->axes[1].active) return tile->planes - line.plane;
+  if (slide_has_one_axis(tile)) return tile->planes - line.plane;
   return line.row < interior.first ? 1 : pk_max(1, interior.first + interior.count - line.row);
 }
 
@@ -81,7 +78,7 @@ static bool slide_line_by_line(slider *s) {
   const pk_tile_axis *height = &tile->axes[1];
   const int64_t *pitch = tile->source.pitch;
   const int64_t line_pitch =
-      height->active || tile->axes[0].active ? pitch[PK_HEIGHT] * height->stride : pitch[PK_PLANE];
+      slide_has_one_axis(tile) ? pitch[PK_PLANE] : pitch[PK_HEIGHT] * height->stride;
   const int64_t most = tile->target_dense || height->active ? s->at.group_lines : 1;
   slide_block *b = &s->height.block;
   if (tile->flat) b->source_run_pitch = line_pitch, b->target_run_pitch = s->at.pitch;
@@ -129,7 +126,7 @@ static bool slides_attempt(fold_op op, const pk_tile *given) {
   slide_clip(&tile.axes[1]);
   slide_clip(&tile.axes[2]);
   slide_prepare(&s, op, &tile);
-  if (slide_is_direct(&tile)) return slide_planes_directly(&s);
+  if (s.at.is_direct) return slide_planes_directly(&s);
   return !tile.axes[0].active && slide_has_blocks(&tile.axes[1]) ? slide_block_by_block(&s)
                                                                  : slide_line_by_line(&s);
 }
@@ -159,10 +156,9 @@ static bool slides_suit(const pk_tile *tile) {
   }
   if (!depth->active && slide_is_dense(height))
     return slide_most_window(height) <= SLIDE_MOST_WINDOW;
-  // A float32 sum has about 30 additions to spend.
+  const int64_t across_chain = width->window > SLIDE_MOST_UNROLLED ? 10 : 3;
   return height->most_taps <= 5 * height->stride &&
-         depth->most_taps * height->most_taps <=
-             SLIDE_MOST_ROWS - (width->window > SLIDE_MOST_UNROLLED ? 6 : 0);
+         depth->most_taps * height->most_taps + across_chain <= SLIDE_MOST_CHAIN + 1;
 }
 
 // Roughly, the loads and stores for each pixel of the target.

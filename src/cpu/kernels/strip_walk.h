@@ -27,7 +27,7 @@ typedef struct {
   const lane *row_divisors, *column_divisors;
   lane depth_divisor;
   const char *source_ahead, *target_ahead;  // the next band, fetched during this one
-  // Set by the walk, if rows are shorter than a vector and it does the planes in two halves.
+  // Not 0 if rows are shorter than a vector, and the planes are done in two halves.
   int64_t split;
 } strip_band;
 

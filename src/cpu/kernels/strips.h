@@ -276,8 +276,8 @@ static strip_cutter strip_prepare_cutter(fold_op op, const pk_tile *tile) {
   c.end_read =
       pk_max(LANES, c.first_read + (pk_max(c.row, LANES) - 1) * width->stride + last_load + 1);
   const int64_t first_middle = c.first_read + (width->window - 1) / 2 * tap_pitch;
-  c.hides_ends = IS_FLOAT && op != FOLD_SUM && op != FOLD_CAREFUL && width->stride == 1 &&
-                 (first_middle > 0 || first_middle + c.row < width->source * channels);
+  const bool has_ends = first_middle > 0 || first_middle + c.row < width->source * channels;
+  c.hides_ends = has_ends && IS_FLOAT && op != FOLD_SUM && op != FOLD_CAREFUL && width->stride == 1;
   c.pairs = (strip_pair *)(tile->scratch + whole_vectors(c.row + LANES));
   c.short_rows = (char *)c.pairs + strips_pair_bytes(tile);
   c.copy = c.short_rows + 2 * whole_vectors(strips_short_lanes(tile));
