@@ -201,8 +201,29 @@ TEST(scratch_does_not_grow_with_the_tensor) {
   }
 }
 
+// Such a plane has no gaps, yet its lines are not in order.
+TEST(small_planes_go_to_an_output_whose_axes_are_swapped) {
+  enum { PLANES = 32, CELLS = 12 * 8 * 4, OUTPUTS = 3 * 2 };
+  const poolkit_axis axis = {.window = 4, .stride = 4};
+  const poolkit_pooling pooling = {.axis_count = 3, .axes = {axis, axis, axis}};
+  const poolkit_tensor input = {.rank = 4, .shape = {PLANES, 12, 8, 4}};
+  const poolkit_tensor output = {
+      .rank = 4, .shape = {PLANES, 3, 2, 1}, .strides = {OUTPUTS, 1, 3, 1}};
+  static float x[PLANES * CELLS], y[PLANES * OUTPUTS];
+  for (int i = 0; i < PLANES * CELLS; i++) x[i] = (float)i;
+  poolkit_plan *plan;
+  assert_int_equal(poolkit_plan_create(&pooling, &input, &output, &plan, NULL), POOLKIT_OK);
+  assert_int_equal(poolkit_forward(plan, x, y, NULL, NULL), POOLKIT_OK);
+  for (int i = 0; i < PLANES * OUTPUTS; i++) {
+    const int depth = i % 3 * 4 + 3, row = i % OUTPUTS / 3 * 4 + 3;
+    assert_int_equal((int)y[i], i / OUTPUTS * CELLS + (depth * 8 + row) * 4 + 3);
+  }
+  poolkit_plan_free(plan);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
+      cmocka_unit_test(small_planes_go_to_an_output_whose_axes_are_swapped),
       cmocka_unit_test(a_struct_alone_describes_a_pooling),
       cmocka_unit_test(megengine_counts_padding_on_request),
       cmocka_unit_test(bad_poolings_name_their_fault),

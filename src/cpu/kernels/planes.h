@@ -2,6 +2,7 @@
 // side by side, as channels do, and a kernel with vectors along the channels takes it from there.
 #pragma once
 
+#include "cpu/array.h"
 #include "cpu/kernels/pixels.h"
 #include "cpu/kernels/rolling_rows.h"
 #include "cpu/kernels/separable.h"
@@ -88,7 +89,8 @@ static bool planes_run(const pk_tile *tile) {
   pk_tile turned = *tile;
   turned.planes = 1;
   turned.repeats = turned.continues = turned.outgrows_cache = false;
-  turned.flat = turned.target_dense = true;
+  turned.flat = true;
+
   turned.readable_begin = turned.readable_end = NULL;
   turned.scratch += planes_buffer_bytes(tile);
   lane *from = (lane *)tile->scratch,
@@ -105,6 +107,9 @@ static bool planes_run(const pk_tile *tile) {
     turned.channels = group;
     turned.source = planes_turned_view(&tile->source, from, group);
     turned.target = planes_turned_view(&tile->target, to, group);
+    const int64_t size[PK_DIMS] = {1, tile->axes[0].target, tile->axes[1].target,
+                                   tile->axes[2].target, group};
+    turned.target_dense = pk_view_is_dense(&turned.target, size);
     if (!inner) inner = planes_inner_kernel(&turned);
     transpose(true, (lane *)tile->source.data + first * source_pitch, source_pitch, group, from,
               sources);
