@@ -56,7 +56,6 @@ TEST(given_scratch_a_run_allocates_nothing) {
 // forward run allocates no more than it needs, so a sanitizer sees any excess.
 TEST(every_count_of_small_planes_fits_its_scratch) {
   enum { CELLS = 120, OUTPUTS = 60, MOST_PLANES = 40 };
-  static float x[MOST_PLANES * CELLS], y[MOST_PLANES * OUTPUTS];
   for (int i = 0; i < MOST_PLANES * CELLS; i++) x[i] = (float)i;
   for (int planes = 1; planes <= MOST_PLANES; planes++) {
     poolkit_plan *plan = plan_layer("torch.MaxPool1d(15, 2, 7)",
