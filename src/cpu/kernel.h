@@ -68,10 +68,9 @@ typedef struct {
   bool flat;
   bool outgrows_cache;  // the whole job does, so its target would not stay there anyway
   bool strains_cache;   // it is large enough that some of it comes from memory
-
-  bool vast;          // offsets, or distances in x, may need more than 32 bits
-  bool target_dense;  // the target is one block of memory, and so are its offsets
-  pk_view offsets;    // of the target for PK_WINNER, of the source for PK_ROUTE
+  bool vast;            // offsets, or distances in x, may need more than 32 bits
+  bool target_dense;    // the target is one block of memory, and so are its offsets
+  pk_view offsets;      // of the target for PK_WINNER, of the source for PK_ROUTE
   pk_offset_format offset_format;
   const char *source_keys, *target_keys;  // for PK_MATCH; laid out as the source and the target
   // Memory around the source that may be read, though not used; NULL if there is none.

@@ -342,7 +342,6 @@ void pk_cpu_plan_init(pk_cpu_plan *plan, const pk_problem *problem, const pk_isa
   if (poolkit_tensor_count(&problem->output) == 0) return;
 
   // Routes that no run uses together share their scratch.
-  const bool has_backward = is_float && poolkit_tensor_count(&problem->input) > 0;
   const bool backward_needs_values = backward_finishes(rules) || backward_op(rules) == PK_MATCH;
   plan_forward(plan, PK_VALUES, extreme ? PK_EXTREME : PK_SUM);
   plan->forward_scratch = plan->scratch;
@@ -351,6 +350,6 @@ void pk_cpu_plan_init(pk_cpu_plan *plan, const pk_problem *problem, const pk_isa
   if (extreme && plan->routes[PK_WINNERS].kernel->style != PK_GENERAL) {
     plan_forward(plan, PK_GENERAL_WINNERS, PK_WINNER);
   }
-  if (has_backward) plan_backward(plan);
+  if (is_float && poolkit_tensor_count(&problem->input) > 0) plan_backward(plan);
   if (plan->scratch < plan->forward_scratch) plan->scratch = plan->forward_scratch;
 }

@@ -27,16 +27,19 @@ static bool slide_has_one_axis(const pk_tile *tile) {
   return !tile->axes[0].active && !tile->axes[1].active;
 }
 
+// The most additions in a row that make a line.
+static int64_t slide_line_chain(const pk_tile *tile) {
+  const pk_tile_axis *depth = &tile->axes[0], *height = &tile->axes[1];
+  return !depth->active && slide_has_blocks(height) ? slide_descent_chain(height->window)
+                                                    : depth->most_taps * height->most_taps - 1;
+}
+
 // Whether the width is reduced as the height is. Otherwise lines are padded and go across, which
 // takes at most ten additions in a row.
 static bool slide_width_descends(const pk_tile *tile) {
-  const pk_tile_axis *depth = &tile->axes[0], *height = &tile->axes[1], *width = &tile->axes[2];
-  if (tile->channels < 2 * LANES || !slide_has_blocks(width)) return false;
-  const int64_t chain = !depth->active && slide_has_blocks(height)
-                            ? slide_descent_chain(height->window)
-                            : depth->most_taps * height->most_taps - 1;
+  if (tile->channels < 2 * LANES || !slide_has_blocks(&tile->axes[2])) return false;
   return !IS_SINGLE || tile->op != PK_SUM ||
-         chain + slide_descent_chain(width->window) <= SLIDE_MOST_CHAIN;
+         slide_line_chain(tile) + slide_descent_chain(tile->axes[2].window) <= SLIDE_MOST_CHAIN;
 }
 
 // Places in scratch, in lanes.
