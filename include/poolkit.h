@@ -322,7 +322,7 @@ poolkit_status poolkit_unpool(const poolkit_plan *plan, const void *y, const int
 
 const char *poolkit_version(void);
 
-/* The instruction set that a new plan would use, such as "avx2". The environment variable
+/* The widest instruction set that a new plan may use, such as "avx2". The environment variable
  * POOLKIT_ISA caps it; if that names none, this is NULL and planning is refused. */
 const char *poolkit_isa(void);
 

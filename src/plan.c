@@ -17,10 +17,9 @@ struct poolkit_plan {
 
 const char *poolkit_version(void) { return POOLKIT_VERSION; }
 
-static const char *name_kernel(const poolkit_plan *plan, pk_route_id id, char name[64]) {
-  const pk_route *route = &plan->cpu.routes[id];
+static const char *name_kernel(const pk_route *route, char name[64]) {
   if (!route->kernel) return "none";
-  snprintf(name, 64, "%s %s %s", plan->cpu.isa->name, poolkit_dtype_name(route->type),
+  snprintf(name, 64, "%s %s %s", route->isa->name, poolkit_dtype_name(route->type),
            route->kernel->name);
   return name;
 }
@@ -35,9 +34,9 @@ static poolkit_status plan_for_cpu(poolkit_plan *plan, poolkit_error *error) {
                      pk_shape_text(&problem->input).text, pk_shape_text(&problem->output).text);
   }
   poolkit_plan_info *info = &plan->info;
-  info->kernel = name_kernel(plan, PK_VALUES, plan->kernel);
+  info->kernel = name_kernel(&plan->cpu.routes[PK_VALUES], plan->kernel);
   if (pk_is_float(problem->input.dtype))
-    info->backward_kernel = name_kernel(plan, PK_BACKWARD, plan->backward_kernel);
+    info->backward_kernel = name_kernel(&plan->cpu.routes[PK_BACKWARD], plan->backward_kernel);
   info->scratch_bytes = info->forward_scratch_bytes = pk_cpu_scratch_bytes(&plan->cpu);
   info->backward_reads_x = plan->cpu.backward_reads_x;
   return POOLKIT_OK;

@@ -82,7 +82,7 @@ static void spread(backward *b, pk_array dx) {
   if (b->worker->plan->divides_first) weights = divide_weights(b, weights);
   if (b->placed.tile.op == PK_ROUTE) find_winners(b);
   const bool unstages = pk_is_norm(b->rules) || pk_has_gaps(b->rules);
-  const bool in_place = !unstages && pk_kernels_accept(b->isa, b->route->type, &dx, box->size);
+  const bool in_place = !unstages && pk_kernel_accepts(b->route, &dx, box->size);
   const pk_array target = in_place ? dx : dense(b, b->route->target, box);
   pk_run_kernel(b->route->kernel, &b->placed, weights, target);
   if (unstages) {
@@ -104,7 +104,7 @@ typedef struct {
 
 static interleaved interleave(const backward *b, size_t place, const pk_box *box) {
   const int64_t *size = box->size, used = size[PK_PLANE] * size[PK_CHANNEL];
-  const int64_t lanes = pk_max(used, b->isa->sets[b->route->type]->lanes);
+  const int64_t lanes = pk_max(used, pk_route_lanes(b->route));
   const int64_t shape[PK_DIMS] = {1, size[PK_DEPTH], size[PK_HEIGHT], size[PK_WIDTH], lanes};
   interleaved result = {pk_dense_array(b->worker->scratch + place, b->route->type, shape), lanes,
                         pk_cell_count(shape)};

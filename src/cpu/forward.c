@@ -171,8 +171,7 @@ static bool reduce(pk_worker *worker, pk_placed_tile *placed, const pk_source *x
   const int64_t *size = placed->target.size;
   const pk_array source =
       route->stages ? stage(worker, placed, x) : pk_array_from(x->array, placed->source.begin);
-  if (pk_kernels_accept(isa, route->type, &y, size))
-    return pk_run_kernel(route->kernel, placed, source, y);
+  if (pk_kernel_accepts(route, &y, size)) return pk_run_kernel(route->kernel, placed, source, y);
   const pk_array target = pk_dense_array(worker->scratch + route->target, route->type, size);
   if (!pk_run_kernel(route->kernel, placed, source, target)) return false;
   pk_copy(isa, y, target, size);

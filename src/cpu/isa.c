@@ -41,7 +41,7 @@ static const struct {
   bool by_default;       // otherwise POOLKIT_ISA must name it
 } KNOWN[] = {
     {"portable", NULL, true}, {"portable512", NULL, false}, {"sse2", NULL, true},
-    {"neon", NULL, true},     {"avx2", has_avx2, true},     {"avx512", has_avx512, false},
+    {"neon", NULL, true},     {"avx2", has_avx2, true},     {"avx512", has_avx512, true},
 };
 
 static const pk_isa *usable(int known) {

@@ -93,6 +93,15 @@ typedef enum {
   PK_SPANLESS_ROWS    // the same, along the width alone
 } pk_kernel_style;
 
+// What a kernel's vectors run along. A row has its channels.
+typedef enum {
+  PK_ALONG_ANYTHING,
+  PK_ALONG_ROW,
+  PK_ALONG_CHANNELS,
+  PK_ALONG_PLANES,
+  PK_ALONG_WINDOW
+} pk_direction;
+
 // `suits` and `scratch_bytes` are given a tile of the greatest sizes, without tables or data.
 typedef struct {
   const char *name;
@@ -101,6 +110,7 @@ typedef struct {
   // False if a PK_WINNER tile holds a NaN or an infinity that needs the general kernel.
   bool (*run)(const pk_tile *tile);
   pk_kernel_style style;
+  pk_direction direction;
 } pk_kernel;
 
 // The kernels for one element type, best first, ending with NULL.
@@ -124,8 +134,9 @@ typedef struct {
 typedef void (*pk_numberer)(int64_t *to, const uint8_t *offsets, int64_t count, int64_t first,
                             int64_t step, const pk_offset_decoder *decoder);
 
-typedef struct {
+typedef struct pk_isa {
   const char *name;
+  const struct pk_isa *narrower;  // for shapes that would leave lanes idle; may be NULL
   pk_converter convert;
   pk_numberer number;
   const pk_kernel_set *sets[PK_DTYPE_COUNT];  // NULL for types that are converted first
@@ -146,6 +157,14 @@ static inline bool pk_axis_sweeps(const pk_tile_axis *axis) {
   return axis->most_taps > 5 && axis->target / axis->period > 2 &&
          (double)axis->most_taps * (double)axis->target >
              3.0 * (double)(axis->source + axis->target);
+}
+
+// The fewest cells of x in a band that shares little of them with the next band.
+static inline double pk_least_band(const pk_tile_axis *axis) {
+  const double stride = (double)pk_ceil_div(pk_max(axis->source, axis->target),
+                                            pk_max(1, pk_min(axis->source, axis->target)));
+  const double extent = (double)pk_max(1, axis->window - 1) * (double)axis->dilation + 1;
+  return extent < 1.25 * stride ? 2 * stride : 4 * extent - 3 * stride;
 }
 
 // nodata as an int64. The greatest has no double, so 2^63 stands for it.

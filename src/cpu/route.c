@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "cpu/choice.h"
 #include "cpu/parts.h"
 
 // A window with more cells than this is staged in pieces.
@@ -20,20 +21,18 @@ pk_array pk_side_array(const pk_problem *problem, bool of_x, const void *data,
   return array;
 }
 
-bool pk_kernels_accept(const pk_isa *isa, poolkit_dtype type, const pk_array *array,
-                       const int64_t size[PK_DIMS]) {
-  const bool wide =
-      size[PK_CHANNEL] >= isa->sets[type]->lanes && array->view.pitch[PK_CHANNEL] == 1;
-  return array->dtype == type && (wide || pk_view_is_flat(&array->view, size));
+bool pk_kernel_accepts(const pk_route *route, const pk_array *array, const int64_t size[PK_DIMS]) {
+  const bool wide = size[PK_CHANNEL] >= pk_route_lanes(route) && array->view.pitch[PK_CHANNEL] == 1;
+  return array->dtype == route->type && (wide || pk_view_is_flat(&array->view, size));
 }
 
-static bool side_needs_copy(const pk_cpu_plan *plan, poolkit_dtype type, bool of_x) {
+static bool side_needs_copy(const pk_cpu_plan *plan, const pk_route *route, bool of_x) {
   const pk_problem *problem = plan->problem;
   int64_t size[PK_DIMS];
   pk_side_sizes(problem, of_x, size);
   const pk_array array =
       pk_side_array(problem, of_x, NULL, (of_x ? &problem->input : &problem->output)->dtype);
-  return !pk_kernels_accept(plan->isa, type, &array, size);
+  return !pk_kernel_accepts(route, &array, size);
 }
 
 // Reserves `count` items in a thread's scratch, with a vector to spare.
@@ -49,15 +48,6 @@ static double cells_in(const int64_t size[PK_DIMS]) {
   double cells = 1;
   for (int d = 0; d < PK_DIMS; d++) cells *= (double)size[d];
   return cells;
-}
-
-static const pk_kernel *find_kernel(const pk_isa *isa, poolkit_dtype type, const pk_tile *shape,
-                                    bool general_only) {
-  for (const pk_kernel *const *kernel = isa->sets[type]->kernels; *kernel; kernel++) {
-    if ((!general_only || (*kernel)->style == PK_GENERAL) && (*kernel)->suits(shape))
-      return *kernel;
-  }
-  return NULL;
 }
 
 static bool is_vast(const pk_problem *problem) {
@@ -96,6 +86,7 @@ static void describe(const pk_cpu_plan *plan, pk_route *route, pk_op op, poolkit
   for (int a = 0; a < PK_AXES; a++)
     route->shape.axes[a] = pk_describe_axis(problem, a, route->transposed);
   pk_set_tile(problem, route, whole);
+  route->isa = pk_fitting_isa(plan->isa, type, &route->shape);
 }
 
 static void reserve_for_kernels(pk_cpu_plan *plan, pk_route *route) {
@@ -186,8 +177,8 @@ static void prefer_float32_kernel(const pk_cpu_plan *plan, pk_route *route) {
       (width->dilation == 1 &&
        pk_window_start(width, width->output - 1) + width->window >= width->input);
   if (row < 256 && !reads_whole_rows) return;
-  const pk_kernel *own = find_kernel(plan->isa, route->type, &route->shape, false),
-                  *wide = find_kernel(plan->isa, POOLKIT_FLOAT32, &route->shape, false);
+  const pk_kernel *own = pk_find_kernel(route->isa, route->type, &route->shape, false),
+                  *wide = pk_find_kernel(route->isa, POOLKIT_FLOAT32, &route->shape, false);
   if (strcmp(own->name, wide->name) != 0) route->type = POOLKIT_FLOAT32;
 }
 
@@ -198,18 +189,18 @@ static void plan_forward(pk_cpu_plan *plan, pk_route_id id, pk_op op) {
   describe(plan, route, op, forward_type(plan, op));
   if (id != PK_GENERAL_WINNERS) prefer_float32_kernel(plan, route);
   route->finishes = needs_finishing(problem);
-  route->stages = gaps || pk_is_norm(&problem->rules) || side_needs_copy(plan, route->type, true);
+  route->stages = gaps || pk_is_norm(&problem->rules) || side_needs_copy(plan, route, true);
   if (route->stages) split_large_windows(plan, route);
   const bool pieces = route->piece_taps[0] != 0;
   if (pieces) route->type = POOLKIT_FLOAT64;
   route->shape.contest.signed_bytes = route->type == POOLKIT_INT8;
   route->divides = op == PK_SUM && !gaps && !pieces && !plan->in_limbs;
   route->has_facts = route->finishes;
-  route->kernel = find_kernel(plan->isa, route->type, &route->shape, id == PK_GENERAL_WINNERS);
+  route->kernel = pk_find_kernel(route->isa, route->type, &route->shape, id == PK_GENERAL_WINNERS);
   if (gaps) {
     pk_tile counting = route->shape;
     counting.op = PK_SUM;
-    route->counter = find_kernel(plan->isa, POOLKIT_FLOAT64, &counting, false);
+    route->counter = pk_find_kernel(route->isa, POOLKIT_FLOAT64, &counting, false);
   }
   route->is_fallback = id == PK_GENERAL_WINNERS;
   pk_shape_tiles(plan, route, false);
@@ -220,7 +211,7 @@ static void plan_forward(pk_cpu_plan *plan, pk_route_id id, pk_op op) {
   reserve_for_kernels(plan, route);
   if (route->stages) route->staged = reserve(plan, sources, size);
   if (gaps || plan->in_limbs) route->staged_marks = reserve(plan, sources, sizeof(double));
-  if (route->finishes || plan->backward_reads_x || side_needs_copy(plan, route->type, false)) {
+  if (route->finishes || plan->backward_reads_x || side_needs_copy(plan, route, false)) {
     route->target = reserve(plan, targets, size);
   }
   weigh_against_cache(problem, route, !route->target);
@@ -253,9 +244,8 @@ static bool has_uniform_divisors(const pk_problem *problem) {
 }
 
 // The cells of a box, with its planes and channels side by side and filling at least one vector.
-static double interleaved_cells(const pk_cpu_plan *plan, poolkit_dtype type,
-                                const int64_t size[PK_DIMS]) {
-  const int64_t lanes = pk_max(size[PK_PLANE] * size[PK_CHANNEL], plan->isa->sets[type]->lanes);
+static double interleaved_cells(const pk_route *route, const int64_t size[PK_DIMS]) {
+  const int64_t lanes = pk_max(size[PK_PLANE] * size[PK_CHANNEL], pk_route_lanes(route));
   return cells_in(size) / (double)(size[PK_PLANE] * size[PK_CHANNEL]) * (double)lanes;
 }
 
@@ -288,29 +278,28 @@ static void plan_backward(pk_cpu_plan *plan) {
                                  POOLKIT_FLOAT64};
   for (int i = 0; i < PK_COUNT(types) && !route->kernel; i++) {
     describe(plan, route, op, types[i]);
-    route->kernel = find_kernel(plan->isa, route->type, &route->shape, false);
+    route->kernel = pk_find_kernel(route->isa, route->type, &route->shape, false);
   }
-  route->stages = route->finishes || op == PK_MATCH || side_needs_copy(plan, route->type, false);
+  route->stages = route->finishes || op == PK_MATCH || side_needs_copy(plan, route, false);
   pk_shape_tiles(plan, route, op != PK_SUM || route->finishes);
   reserve_for_kernels(plan, route);
 
   describe(plan, readers, op == PK_MATCH ? PK_MATCH : PK_DIVIDE, route->type);
+  readers->isa = route->isa;
   pk_set_tile(problem, readers, route->reach);
   readers->divides = plan->divides_first;
   readers->has_facts = op == PK_MATCH;
   if (plan->divides_first || op == PK_MATCH) {
-    readers->kernel = find_kernel(plan->isa, route->type, &readers->shape, false);
+    readers->kernel = pk_find_kernel(route->isa, route->type, &readers->shape, false);
   }
   if (readers->kernel || op == PK_ROUTE) reserve_for_kernels(plan, readers);
 
   const size_t size = poolkit_dtype_size(route->type);
   const bool matches = op == PK_MATCH;
-  const double sources =
-      matches ? interleaved_cells(plan, route->type, route->reach) : cells_in(route->reach);
-  const double targets =
-      matches ? interleaved_cells(plan, route->type, route->tile) : cells_in(route->tile);
+  const double sources = matches ? interleaved_cells(route, route->reach) : cells_in(route->reach);
+  const double targets = matches ? interleaved_cells(route, route->tile) : cells_in(route->tile);
   if (route->stages) route->staged = reserve(plan, sources, size);
-  if (route->stages || side_needs_copy(plan, route->type, true))
+  if (route->stages || side_needs_copy(plan, route, true))
     route->target = reserve(plan, targets, size);
   weigh_against_cache(problem, route, !route->target);
   if (route->finishes) route->slopes = reserve(plan, sources, size);
@@ -325,9 +314,8 @@ static void plan_backward(pk_cpu_plan *plan) {
     readers->target = reserve(plan, op == PK_ROUTE ? row : sources, size);
   if (matches) {
     readers->keys = reserve(plan, sources, size);
-    readers->staged = reserve(plan, interleaved_cells(plan, route->type, readers->reach), size);
-    readers->staged_marks =
-        reserve(plan, interleaved_cells(plan, route->type, readers->reach), size);
+    readers->staged = reserve(plan, interleaved_cells(route, readers->reach), size);
+    readers->staged_marks = reserve(plan, interleaved_cells(route, readers->reach), size);
   }
 }
 

@@ -23,6 +23,7 @@ enum { PK_TABLE_SLOTS = 4 };
 // Buffers are named by their place in a thread's scratch.
 typedef struct {
   const pk_kernel *kernel;  // NULL if the route is unused, or only has tables
+  const pk_isa *isa;        // the kernel's
   poolkit_dtype type;       // of the kernel's source and target
   pk_tile shape;            // the fields of a tile that never change, and its greatest sizes
   bool transposed;
@@ -30,7 +31,7 @@ typedef struct {
 
   bool divides;  // whether the kernel's divisors are the windows' own, or all 1
   int64_t tile[PK_DIMS], reach[PK_DIMS];  // the greatest target and source
-  int64_t least_channels;
+  int64_t least_planes, least_channels;   // in any tile, if the tensor has that many
   // A window too large to stage is reduced in pieces of this many taps. 0 if it never is.
   int64_t piece_taps[PK_AXES];
 
@@ -71,9 +72,12 @@ void pk_cpu_plan_init(pk_cpu_plan *plan, const pk_problem *problem, const pk_isa
 
 pk_array pk_side_array(const pk_problem *problem, bool of_x, const void *data, poolkit_dtype dtype);
 
-// Whether kernels of `type` can work on the array in place.
-bool pk_kernels_accept(const pk_isa *isa, poolkit_dtype type, const pk_array *array,
-                       const int64_t size[PK_DIMS]);
+static inline int64_t pk_route_lanes(const pk_route *route) {
+  return route->isa->sets[route->type]->lanes;
+}
+
+// Whether the route's kernel can work on the array in place.
+bool pk_kernel_accepts(const pk_route *route, const pk_array *array, const int64_t size[PK_DIMS]);
 
 // Sets the route's tile and reach, and the sizes in its shape. `recomputes` says that each tile
 // redoes the forward pass of the windows that reach it.

@@ -10,6 +10,7 @@ enum {
   CACHED_BYTES = (64 << 10) / PK_TILE_SHRINK,  // of each buffer that a tile passes through
   SLIDING_LINE_BYTES = (32 << 10) / PK_TILE_SHRINK,
   SLIDING_ROWS = 96 / PK_TILE_SHRINK,  // enough to amortise the rows that tiles share
+  BAND_CELLS = 2048 / PK_TILE_SHRINK,  // of each plane, so that a vector of them stays in L2
   LONGEST_TABLE = 4096 / PK_TILE_SHRINK,
   SHORTEST_RUN_BYTES = 4096 / PK_TILE_SHRINK,  // of contiguous memory, for hardware prefetch
   LINES_PER_LANE = 4  // the width pass turns up to this many vectors of lines at once
@@ -93,10 +94,24 @@ static double excess_of(const pk_route *route, int d, bool streams, int folded) 
               d < PK_CHANNEL ? tile_bytes(route, -1) / (4 * STREAMED_BYTES) : 0);
 }
 
+// Planes that are too large to turn whole are cut along their outermost pooled axis.
+static void cut_into_bands(const pk_route *route, int64_t tile[PK_DIMS],
+                           const int64_t grain[PK_DIMS]) {
+  int a = 0;
+  while (a < PK_AXES - 1 && !route->shape.axes[a].active) a++;
+  const pk_tile_axis *axis = &route->shape.axes[a];
+  double cells = 1;
+  for (int d = PK_DEPTH; d <= PK_WIDTH; d++) cells *= (double)pk_max(tile[d], route->reach[d]);
+  const double whole = (double)pk_max(axis->source, axis->target);
+  const double share = fmax(BAND_CELLS / cells, pk_least_band(axis) / whole);
+  if (share < 0.5)
+    tile[PK_DEPTH + a] = pk_max(grain[PK_DEPTH + a], (int64_t)(share * (double)axis->target));
+}
+
 void pk_shape_tiles(const pk_cpu_plan *plan, pk_route *route, bool recomputes) {
   const pk_problem *problem = plan->problem;
   const pk_kernel_style style = route->kernel->style;
-  const int64_t lanes = plan->isa->sets[route->type]->lanes;
+  const int64_t lanes = pk_route_lanes(route);
   const int64_t cell_bytes = (int64_t)poolkit_dtype_size(route->type);
   const bool buffered = route->stages || route->finishes;
   const bool streams = style != PK_GENERAL && !buffered;
@@ -105,11 +120,17 @@ void pk_shape_tiles(const pk_cpu_plan *plan, pk_route *route, bool recomputes) {
 
   // Every type's kernels must find a full vector of channels in every tile, if the tensor has one.
   route->least_channels = pk_max(lanes, plan->isa->sets[POOLKIT_FLOAT32]->lanes);
+  route->least_planes = style == PK_ACROSS_PLANES ? lanes : 1;
   grain[PK_PLANE] = least[PK_PLANE] = style == PK_ACROSS_PLANES ? 4 * lanes : 1;
   if (style == PK_PLANES_ABREAST && streams && whole[PK_PLANE] >= 4 * lanes)
     grain[PK_PLANE] = least[PK_PLANE] = lanes;
   grain[PK_CHANNEL] = least[PK_CHANNEL] = 4 * route->least_channels;
   if (style == PK_WHOLE_PIXELS && streams) least[PK_CHANNEL] = 2 * SHORTEST_RUN_BYTES / cell_bytes;
+  // A gradient that is mostly zeros is cleared fastest in long runs, if planes keep the threads
+  // busy.
+  if (route->transposed && streams && pk_tile_taps(&route->shape) == 1)
+    least[PK_CHANNEL] =
+        pk_max(least[PK_CHANNEL], pk_min(whole[PK_PLANE], 8) * SHORTEST_RUN_BYTES / 8 / cell_bytes);
   int folded = -1;
   for (int a = PK_AXES - 1; a >= 0; a--) {
     const int d = PK_DEPTH + a;
@@ -139,6 +160,8 @@ void pk_shape_tiles(const pk_cpu_plan *plan, pk_route *route, bool recomputes) {
   }
 
   if (style == PK_ACROSS_PLANES) {
+    for (int d = PK_DEPTH; d < PK_DIMS; d++) least[d] = tile[d] = whole[d];
+    cut_into_bands(route, tile, grain);
     for (int d = PK_DEPTH; d < PK_DIMS; d++) least[d] = tile[d];
   }
   const bool turns = whole[PK_CHANNEL] < lanes && !route->piece_taps[0] &&
@@ -179,11 +202,14 @@ pk_tiling pk_tile_box(const pk_route *route, const pk_box *box) {
   return tiling;
 }
 
-// Where tile `number` starts along a dimension. The last one borrows channels if it has too few.
+// Where tile `number` starts along a dimension. The last one borrows planes or channels if it has
+// too few.
 static int64_t tile_edge(const pk_tiling *tiling, int d, int64_t number) {
   const int64_t size = tiling->box.size[d], edge = number * tiling->route->tile[d];
   if (number == tiling->counts[d]) return size;
-  return d == PK_CHANNEL && number > 0 ? pk_min(edge, size - tiling->route->least_channels) : edge;
+  if (number == 0 || (d != PK_PLANE && d != PK_CHANNEL)) return edge;
+  return pk_min(
+      edge, size - (d == PK_PLANE ? tiling->route->least_planes : tiling->route->least_channels));
 }
 
 pk_box pk_tiling_at(const pk_tiling *tiling, int64_t number) {

@@ -123,7 +123,7 @@ def test_info_counts_the_gpus_or_says_why_there_is_none():
 
 def test_bench_and_info_name_the_same_instruction_set():
     isa = re.search(rb"instruction set +(\S+)", poolkit("info"))[1]
-    text = poolkit("bench", LAYER, "--input=2x16x8x8", "--channels-last")
+    text = poolkit("bench", LAYER, "--input=2x64x8x8", "--channels-last")
     assert re.search(rb"kernel +" + isa, text)
     assert b"channels last" in text and b"GB/s" in text and b"x the floor" in text
 

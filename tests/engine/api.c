@@ -126,11 +126,13 @@ TEST(bad_runs_name_their_fault) {
   poolkit_plan_free(plan);
 }
 
+static const poolkit_tensor WIDE = {.dtype = POOLKIT_FLOAT32, .rank = 2, .shape = {4, 256}};
+
 TEST(the_environment_caps_the_instruction_set) {
   for (size_t i = 0; poolkit_available_isa(i); i++) {
     setenv("POOLKIT_ISA", poolkit_available_isa(i), 1);
     assert_string_equal(poolkit_isa(), poolkit_available_isa(i));
-    poolkit_plan *plan = plan_pooling(&HALVE, &SQUARE);
+    poolkit_plan *plan = plan_pooling(&HALVE, &WIDE);
     assert_non_null(strstr(poolkit_plan_describe(plan)->kernel, poolkit_isa()));
     poolkit_plan_free(plan);
   }
@@ -140,7 +142,17 @@ TEST(the_environment_caps_the_instruction_set) {
   poolkit_error error;
   assert_refused(poolkit_plan_create(&HALVE, &SQUARE, NULL, &plan, &error), &error, "'mmx\\x0a'");
   unsetenv("POOLKIT_ISA");
-  assert_string_not_equal(poolkit_isa(), "avx512");
+}
+
+TEST(avx512_is_the_default_and_leaves_narrow_rows_to_avx2) {
+  int present = 0;
+  for (size_t i = 0; poolkit_available_isa(i); i++)
+    present += strncmp(poolkit_available_isa(i), "avx", 3) == 0;
+  if (present < 2) skip();
+  assert_string_equal(poolkit_isa(), "avx512");
+  poolkit_plan *plan = plan_pooling(&HALVE, &SQUARE);
+  assert_non_null(strstr(poolkit_plan_describe(plan)->kernel, "avx2"));
+  poolkit_plan_free(plan);
 }
 
 TEST(work_follows_the_input_not_the_window) {
@@ -230,6 +242,7 @@ int main(void) {
       cmocka_unit_test(bad_tensors_name_their_fault),
       cmocka_unit_test(bad_runs_name_their_fault),
       cmocka_unit_test(the_environment_caps_the_instruction_set),
+      cmocka_unit_test(avx512_is_the_default_and_leaves_narrow_rows_to_avx2),
       cmocka_unit_test(work_follows_the_input_not_the_window),
       cmocka_unit_test(distances_beyond_the_array_are_harmless),
       cmocka_unit_test(scratch_does_not_grow_with_the_tensor),

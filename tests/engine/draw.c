@@ -235,6 +235,25 @@ trial draw_long_trial(dice *d, int64_t work) {
   }
 }
 
+trial draw_planes_trial(dice *d, int64_t work) {
+  for (;;) {
+    trial t = draw_network_trial(d, work / 100);
+    poolkit_pooling *p = &t.pooling;
+    p->trailing_axes = 0;
+    t.input = (poolkit_tensor){.dtype = t.input.dtype, .rank = p->axis_count + 1};
+    t.input.shape[0] = roll(d, 8, one_in(d, 2) ? 36 : 150);
+    int64_t cells = one_in(d, 3) ? roll(d, 4000, 7000) : roll(d, 1, 600);
+    for (int a = p->axis_count; a > 1; a--)
+      cells /= t.input.shape[a] = roll(d, 2, one_in(d, 4) ? 70 : 18);
+    t.input.shape[1] = cells + 1;
+    draw_axes(d, p, t.input.shape + 1);
+    set_dense_strides(&t.input);
+    t.own_output_layout = one_in(d, 8);
+    if (one_in(d, 8)) draw_strides(d, &t.input);
+    if (work_of(&t) <= (double)work) return t;
+  }
+}
+
 real draw_value(dice *d, const trial *t) {
   const poolkit_dtype dtype = t->input.dtype;
   const bool is_float = is_float_type(dtype);

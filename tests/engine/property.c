@@ -13,7 +13,7 @@
 // One trial in this many is large enough to span several tiles and threads.
 enum { LARGE_ODDS = 25, SMALL_WORK = 200000, LARGE_WORK = 6000000, THOROUGH_TRIALS = 1000 };
 
-// And one in this many has long windows.
+// And one in this many has long windows, and another has many planes.
 enum { LONG_ODDS = 10, LONG_WORK = 2000000 };
 
 enum { MOST_KERNELS = 20 };
@@ -59,7 +59,9 @@ int main(int argc, char **argv) {
     dice d = {.state = (uint64_t)seed * 0x9e3779b97f4a7c15U};
     const int64_t work = seed % LARGE_ODDS == 0 ? LARGE_WORK : SMALL_WORK;
     // A GPU has kernels of its own for what networks hold.
-    current = seed % LONG_ODDS == 1                       ? draw_long_trial(&d, LONG_WORK)
+    current = seed % LONG_ODDS == 1 ? draw_long_trial(&d, LONG_WORK)
+              : RUNNER.device == POOLKIT_CPU && seed % LONG_ODDS == 2
+                  ? draw_planes_trial(&d, LONG_WORK)
               : RUNNER.device == POOLKIT_CUDA && seed % 2 ? draw_network_trial(&d, work)
                                                           : draw_trial(&d, work);
     current.input.device = RUNNER.device;

@@ -106,8 +106,9 @@ INLINE void block_stretch(block_form form, const block_line *given, int64_t wind
           for (int c = 0; c < BLOCK_CELLS; c++) {
             if (!block_holds(form, j, c / BLOCK_SIDE) || !block_holds(form, i, c % BLOCK_SIDE))
               continue;
-            const vec won = keep((ivec)(winner == wanted[n][c]), gradient);
-            totals[c] = form.deep || n < rows * columns - 1 ? totals[c] + won : won;
+            totals[c] = form.deep || n < rows * columns - 1
+                            ? add_where_equal(totals[c], gradient, winner, wanted[n][c])
+                            : keep((ivec)(winner == wanted[n][c]), gradient);
           }
         }
         source += line.slice_pitch, offset += line.slice_offset_pitch;
@@ -162,7 +163,7 @@ static bool blocks_run(const pk_tile *tile) {
     for (int64_t d = 0; d < depth->target; d++) {
       const pk_span slices = depth->spans[d];
       line.slices = slices.count;
-      line.slice_offsets[0] = NO_OFFSET;
+      line.slice_offsets[0] = (ilane)NO_OFFSET;
       for (int64_t i = 0; i < slices.count; i++)
         line.slice_offsets[i] =
             (ilane)(gather_tap(depth, slices.first + i * depth->step, d) * depth->weight);
@@ -196,4 +197,5 @@ static bool blocks_suit(const pk_tile *tile) {
          tile->axes[0].most_taps <= BLOCK_MOST_SLICES && block_function_for(tile);
 }
 
-static const pk_kernel BLOCKS_OF_CELLS = {"blocks", blocks_suit, NULL, blocks_run, PK_ROLLING};
+static const pk_kernel BLOCKS_OF_CELLS = {"blocks",   blocks_suit, NULL,
+                                          blocks_run, PK_ROLLING,  PK_ALONG_CHANNELS};

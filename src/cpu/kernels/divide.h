@@ -36,7 +36,7 @@ static void divide_planes(const pk_tile *tile, const lane *row, lane *table) {
   }
   const int64_t cells = divide_plane_cells(tile);
   for (int64_t plane = 0; plane < tile->planes; plane++)
-    divide_cells((const lane *)tile->source.data + plane * cells,
+    divide_cells(pk_view_at(&tile->source, LANE_BYTES, plane, 0, 0),
                  (lane *)tile->target.data + plane * cells, cells, table, 1);
 }
 
@@ -46,11 +46,11 @@ static size_t divide_row_bytes(const pk_tile *tile) {
 
 static bool divide_run(const pk_tile *tile) {
   const pk_tile_axis *width = &tile->axes[2];
-  const int64_t size[PK_DIMS] = {tile->planes, tile->axes[0].target, tile->axes[1].target,
-                                 width->target, tile->channels};
+  const int64_t plane_size[PK_DIMS] = {1, tile->axes[0].target, tile->axes[1].target, width->target,
+                                       tile->channels};
   const lane *row = tile->channels < LANES ? row_divisors(tile, (lane *)tile->scratch) : NULL;
   if (row && tile->planes > 2 && divide_plane_cells(tile) <= DIVIDE_MOST_TABLED &&
-      tile->target_dense && pk_view_is_dense(&tile->source, size)) {
+      tile->target_dense && pk_view_is_dense(&tile->source, plane_size)) {
     divide_planes(tile, row, (lane *)(tile->scratch + divide_row_bytes(tile)));
     return true;
   }
@@ -74,5 +74,5 @@ static size_t divide_scratch_bytes(const pk_tile *tile) {
          whole_vectors(pk_min(divide_plane_cells(tile), DIVIDE_MOST_TABLED) + LANES);
 }
 
-static const pk_kernel DIVIDE = {"divide", divide_suits, divide_scratch_bytes, divide_run,
-                                 PK_STREAMING};
+static const pk_kernel DIVIDE = {"divide",   divide_suits, divide_scratch_bytes,
+                                 divide_run, PK_STREAMING, PK_ALONG_ANYTHING};

@@ -6,30 +6,37 @@
 
 #include "cpu/kernel.h"
 #include "cpu/simd/bfloat16.h"
+#include "cpu/simd/fused.h"
 
 #if defined(PK_ELEMENT_bytes)
 typedef uint8_t element, lane;
 typedef int8_t ilane;
+typedef uint8_t ulane;
 #define LOWEST 0
 #elif defined(PK_ELEMENT_int64)
 typedef int64_t element, lane, ilane;
+typedef uint64_t ulane;
 #define LOWEST INT64_MIN
 #elif defined(PK_ELEMENT_float64)
 typedef double element, lane;
 typedef int64_t ilane;
+typedef uint64_t ulane;
 #define LOWEST (-INFINITY)
 #elif defined(PK_ELEMENT_float32)
 typedef float element, lane;
 typedef int32_t ilane;
+typedef uint32_t ulane;
 #define LOWEST (-INFINITY)
 #else
 typedef uint16_t element;
 typedef float lane;
 typedef int32_t ilane;
+typedef uint32_t ulane;
 #define LOWEST (-INFINITY)
 #endif
 
 typedef lane vec __attribute__((vector_size(VECTOR_BYTES)));
+typedef ulane uvec __attribute__((vector_size(VECTOR_BYTES)));
 typedef ilane ivec __attribute__((vector_size(VECTOR_BYTES)));
 
 enum {
@@ -45,6 +52,12 @@ enum {
   // Loops take this many vectors a step where they can: enough to hide latency and loop overhead.
   GROUP = 4
 };
+
+#if defined(HAS_RICH_VECTORS) && !defined(PK_ELEMENT_bytes)
+enum { IS_RICH = true };
+#else
+enum { IS_RICH = false };
+#endif
 
 INLINE vec splat(lane value) { return value - (vec){0}; }
 INLINE ivec isplat(int64_t value) { return (ilane)value + (ivec){0}; }
@@ -104,31 +117,57 @@ INLINE vec load_once(const element *from) {
   return values;
 }
 
-// The first `count` lanes, the rest being zero.
+#ifdef HAS_RICH_VECTORS
+
+// The first `count` lanes, which are fewer than all. The rest are zero.
+INLINE vec load_part(const element *from, int64_t count) {
+  const i32v bytes = load_first_bytes(from, count * ELEMENT_BYTES);
+  element part[LANES];
+  memcpy(part, &bytes, sizeof part);
+  return load(part);
+}
+
+INLINE void copy_part(void *to, const void *part, int size, int64_t count) {
+  store_first_bytes(to, part, LANES * size, count * size);
+}
+#else
+
 static __attribute__((noinline)) vec load_part(const element *from, int64_t count) {
   element part[LANES] = {0};
   memcpy(part, from, (size_t)count * sizeof(element));
   return load(part);
 }
 
-// For count < LANES.
-INLINE void store_part(element *to, vec values, int64_t count) {
-  element part[LANES];
-  store_any(part, values);
-  // Pieces of constant size: a masked store is several times slower on some processors.
+// Pieces of constant size: AVX2's masked store is several times slower on some processors.
+INLINE void copy_part(void *to, const void *part, int size, int64_t count) {
   int at = 0;
   UNROLLED
   for (int piece = LANES / 2; piece > 0; piece /= 2) {
     if (!(count & piece)) continue;
-    memcpy(to + at, part + at, (size_t)piece * sizeof(element));
-    at += piece;
+    memcpy((char *)to + at, (const char *)part + at, (size_t)piece * size);
+    at += piece * size;
   }
+}
+#endif
+
+// For 0 < count < LANES.
+INLINE void store_part(element *to, vec values, int64_t count) {
+  element part[LANES];
+  store_any(part, values);
+  copy_part(to, part, ELEMENT_BYTES, count);
 }
 
 // Fetches the next `count` elements of a stream into the cache. It may point anywhere.
 INLINE void prefetch_next(const char **stream, int count) {
   UNROLLED
   for (int b = 0; b < count * ELEMENT_BYTES; b += 64) __builtin_prefetch(*stream + b);
+  *stream += count * ELEMENT_BYTES;
+}
+
+// The same, as far as L2, which can wait for more lines from memory at once than L1 can.
+INLINE void prefetch_far(const char **stream, int count) {
+  UNROLLED
+  for (int b = 0; b < count * ELEMENT_BYTES; b += 64) __builtin_prefetch(*stream + b, 0, 2);
   *stream += count * ELEMENT_BYTES;
 }
 
@@ -150,6 +189,22 @@ INLINE vec vmax(vec a, vec b) {
 INLINE ivec unordered(vec a, vec b) {
   if (!IS_FLOAT) return isplat(0);
   return IS_SINGLE ? (ivec)unordered_f32((f32v)a, (f32v)b) : (ivec)unordered_f64((f64v)a, (f64v)b);
+}
+
+INLINE vec add_where_equal(vec total, vec values, ivec a, ivec b) {
+  return IS_SINGLE ? (vec)add_where_equal_f32((f32v)total, (f32v)values, (i32v)a, (i32v)b)
+                   : total + keep((ivec)(a == b), values);
+}
+
+// `raised` where a > b, and else `tags`, which are less and not negative.
+INLINE ivec raise_where_greater(ivec tags, ivec raised, vec a, vec b) {
+  return IS_SINGLE ? (ivec)raise_where_greater_f32((i32v)tags, (i32v)raised, (f32v)a, (f32v)b)
+                   : (ivec)max_i32((i32v)tags, (i32v)((ivec)(a > b) & raised));
+}
+
+INLINE ivec set_where_unordered(ivec flags, vec a, vec b) {
+  return IS_SINGLE ? (ivec)set_where_unordered_f32((i32v)flags, (f32v)a, (f32v)b)
+                   : flags | unordered(a, b);
 }
 
 INLINE ivec sign_bit(void) { return isplat(INT64_MIN >> (64 - 8 * LANE_BYTES)); }
@@ -183,6 +238,14 @@ INLINE vec shuffle(vec a, vec b, ivec picks) {
 #else
   return __builtin_shuffle(a, b, picks);
 #endif
+}
+
+// shuffle, by numbers that need not be constant. It is fast if IS_RICH && IS_SINGLE.
+INLINE vec permute(vec a, vec b, ivec picks) {
+#ifdef HAS_RICH_VECTORS
+  if (IS_SINGLE) return (vec)permute_f32((f32v)a, (f32v)b, (i32v)picks);
+#endif
+  return shuffle(a, b, picks);
 }
 
 // Given vectors loaded one block apart, the one that lies `shift` lanes after the lower. Loads are

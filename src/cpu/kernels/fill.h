@@ -25,8 +25,17 @@ static void fill_pixels(const pk_tile *tile, const element *from, element *to, l
     const int64_t at = pk_min(next, channels - LANES);
     store(to + at, load(from + at) / divisor);
   }
-  for (int64_t w = 1; w < tile->axes[2].target; w++) {
-    memcpy(to + w * pitch, to, (size_t)channels * ELEMENT_BYTES);
+  // Not memcpy, which is several times slower on some processors once pixels are a few KB.
+  element *copy = to;
+  for (int64_t left = tile->axes[2].target - 1; left > 0; left--) {
+    copy += pitch;
+    int64_t at = 0;
+    for (; at + GROUP * LANES < channels; at += GROUP * LANES) {
+      UNROLLED
+      for (int v = 0; v < GROUP; v++) store_exact(copy + at + v * LANES, load(to + at + v * LANES));
+    }
+    for (; at < channels - LANES; at += LANES) store_exact(copy + at, load_once(to + at));
+    store_exact(copy + channels - LANES, load(to + channels - LANES));
   }
 }
 
@@ -49,4 +58,4 @@ static bool fill_suits(const pk_tile *tile) {
          !tile->axes[1].active && (tile->channels == 1 || tile->channels >= LANES);
 }
 
-static const pk_kernel FILL = {"fill", fill_suits, NULL, fill_run, PK_SPANLESS};
+static const pk_kernel FILL = {"fill", fill_suits, NULL, fill_run, PK_SPANLESS, PK_ALONG_ANYTHING};

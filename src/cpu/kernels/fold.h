@@ -43,7 +43,7 @@ INLINE void fold_watch(fold_op op, fold_state *state, const vec *taps, int count
   vec rest = taps[0];
   UNROLLED
   for (int i = 1; i < count - 1; i++) rest += taps[i];
-  state->alarm |= unordered(rest, taps[count - 1]);
+  state->alarm = set_where_unordered(state->alarm, rest, taps[count - 1]);
 }
 
 // A cell of one tap.
@@ -57,11 +57,8 @@ INLINE cell fold_join(fold_op op, cell earlier, cell later, ivec offset) {
   if (op == FOLD_SUM) return (cell){earlier.value + later.value, earlier.tag};
   cell joined = {vmax(later.value, earlier.value), earlier.tag};
   if (op == FOLD_CAREFUL) joined.tag |= later.tag;
-  if (op == FOLD_WINNER) {
-    // Later tags are greater, so a max does the work of a blend, on more execution units.
-    const ivec beats = (ivec)(later.value > earlier.value) & (later.tag + offset);
-    joined.tag = (ivec)max_i32((i32v)earlier.tag, (i32v)beats);
-  }
+  if (op == FOLD_WINNER)
+    joined.tag = raise_where_greater(earlier.tag, later.tag + offset, later.value, earlier.value);
   return joined;
 }
 

@@ -68,11 +68,13 @@ INLINE void gather_group(int op, void *given_stretch, vector_group group) {
     UNROLLED
     for (int v = 0; v < GROUP; v++) {
       const int64_t key = group_place(group, v, s->key_pitch);
-      const ivec claims =
+      const vec source = load(term->source + group_place(group, v, s->source_pitch));
+      totals[v] =
           op == PK_MATCH
-              ? (ivec)(load((const element *)term->key + key) == keys[v])
-              : (ivec)(load_byte_offsets((const uint8_t *)term->key + key) == isplat(term->offset));
-      totals[v] += keep(claims, load(term->source + group_place(group, v, s->source_pitch)));
+              ? totals[v] + keep((ivec)(load((const element *)term->key + key) == keys[v]), source)
+              : add_where_equal(totals[v], source,
+                                load_byte_offsets((const uint8_t *)term->key + key),
+                                isplat(term->offset));
     }
   }
   UNROLLED
@@ -157,7 +159,10 @@ static bool gather_is_cheaper(const pk_tile *tile) {
   const double set_up = tile->axes[2].dilation > 1 && !is_long ? 10
                         : tile->channels < 2 * LANES           ? 5
                                                                : 2;
-  return targets * (set_up + 1.5 * taps) < 45 * sources;
+  // With few channels, scatter leaves no lanes idle.
+  const double vectors = (double)tile->channels / LANES;
+  return targets * (set_up + 1.5 * taps) <
+         (vectors < 3 ? 40 * vectors / ceil(vectors) : 45) * sources;
 }
 
 static bool gather_suits(const pk_tile *tile) {
@@ -171,5 +176,5 @@ static size_t gather_scratch_bytes(const pk_tile *tile) {
          (size_t)pk_tile_taps(tile) * sizeof(gather_term);
 }
 
-static const pk_kernel GATHER = {"gather", gather_suits, gather_scratch_bytes, gather_run,
-                                 PK_STREAMING};
+static const pk_kernel GATHER = {"gather",   gather_suits, gather_scratch_bytes,
+                                 gather_run, PK_STREAMING, PK_ALONG_CHANNELS};

@@ -113,7 +113,15 @@ static void number(int64_t *to, const uint8_t *offsets, int64_t count, int64_t f
 extern const pk_kernel_set NAME(float32), NAME(float64), NAME(float16),
     NAME(bfloat16), PK_BYTES_SET, NAME(int64);
 
+#ifdef PK_NARROWER
+extern const pk_isa PK_NARROWER;
+#define NARROWER (&PK_NARROWER)
+#else
+#define NARROWER NULL
+#endif
+
 const pk_isa NAME(isa) = {PK_ISA_TEXT,
+                          NARROWER,
                           convert,
                           number,
                           {[POOLKIT_FLOAT32] = &NAME(float32),

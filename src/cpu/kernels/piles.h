@@ -267,5 +267,5 @@ static bool piles_suit(const pk_tile *tile) {
          (tile->channels >= LANES || width->step == 1);
 }
 
-static const pk_kernel PILES = {"piles", piles_suit, piles_scratch_bytes, piles_run,
-                                PK_WHOLE_PIXELS};
+static const pk_kernel PILES = {"piles",   piles_suit,      piles_scratch_bytes,
+                                piles_run, PK_WHOLE_PIXELS, PK_ALONG_CHANNELS};

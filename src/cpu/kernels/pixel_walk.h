@@ -5,7 +5,7 @@
 #include "cpu/kernels/streaming.h"
 #include "cpu/kernels/stretches.h"
 
-enum { PIXEL_MOST_TAPS = 128 };
+enum { PIXEL_MOST_TAPS = 128, PIXEL_PREFETCH_BYTES = 4096 };
 
 typedef struct {
   int64_t counts[PK_AXES];
@@ -58,7 +58,7 @@ typedef struct {
   pixel_loop outer, inner;
   int64_t copies, *copy_places;  // each sum goes to this many places in the target
   lane divisor;
-  bool streams;
+  bool streams, fetches_source;
   const char *target_ahead;  // fetched meanwhile, unless it is NULL
 } pixel_block;
 
@@ -126,6 +126,11 @@ INLINE void pixel_group(int given_op, void *walker, vector_group group) {
   int64_t apart[GROUP];
   UNROLLED
   for (int v = 0; v < GROUP; v++) apart[v] = group_apart(group, v, w->step.source);
+  for (int64_t t = 0;
+       group.kind == GROUP_OF_CHANNELS && w->block->fetches_source && t < w->taps->count; t++) {
+    const char *ahead = (const char *)(from + w->taps->places[t]) + PIXEL_PREFETCH_BYTES;
+    prefetch_far(&ahead, GROUP * LANES);
+  }
   cell totals[GROUP];
   pixel_reduce(op, &w->state, w->taps, from, apart, totals);
   vec results[GROUP];

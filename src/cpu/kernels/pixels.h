@@ -8,6 +8,7 @@
 enum {
   PIXEL_MOST_SUMMED = 30,      // one after another in float32, within the error bound
   PIXEL_MOST_OVERLAPPED = 12,  // beyond this, sharing work between windows is faster
+  PIXEL_MOST_REREADS = 6,      // of each cell, on average; likewise
   PIXEL_LISTS = 4,             // are kept, for windows at borders and between them
   PIXEL_MOST_COPIED_ROWS = 4,
   PIXEL_BAND_BYTES = 16384,
@@ -209,6 +210,13 @@ static int64_t pixel_band_rows(const pk_tile *tile, const stretch *columns) {
   return pk_min(pk_round_up(pk_max(1, rows), height->cycle), PIXEL_MOST_BAND_ROWS);
 }
 
+// Groups go to and fro between the taps of wide pixels, which the hardware does not foresee.
+static bool pixels_fetch_source(const pk_tile *tile) {
+  const pk_tile_axis *width = &tile->axes[2];
+  return tile->strains_cache && !tile->backward && tile->channels * ELEMENT_BYTES >= 512 &&
+         width->most_taps > 1 && width->most_taps <= width->stride;
+}
+
 static bool pixels_attempt(fold_op op, const pk_tile *tile) {
   const bool has_whole_groups = tile->channels % (GROUP * LANES) == 0;
   pixel_cutter c = {.tile = tile,
@@ -218,7 +226,8 @@ static bool pixels_attempt(fold_op op, const pk_tile *tile) {
                     .state = fold_start(tile),
                     .block = {.copy_places = (int64_t *)(tile->scratch + stretch_list_bytes(tile) +
                                                          PIXEL_LISTS * sizeof(tap_list)),
-                              .streams = target_streams(tile) && has_whole_groups}};
+                              .streams = target_streams(tile) && has_whole_groups,
+                              .fetches_source = pixels_fetch_source(tile)}};
   for (int i = 0; i < PIXEL_LISTS; i++) list_taps(tile, &c.lists[i], 0, 0, 0);
   const int64_t rows = tile->axes[1].target, band = pixel_band_rows(tile, c.columns);
   bool silent = true;
@@ -250,14 +259,19 @@ static bool pixels_suit(const pk_tile *tile) {
       (is_regular &&
        (width->stride == 1 ? taps <= 6 && width->target >= 16 * LANES
                            : taps <= 9 && width->step == 1 && 2 * tile->channels > LANES));
-  const int64_t most = tile->op == PK_WINNER ? (overlaps ? PIXEL_MOST_SUMMED : PIXEL_MOST_TAPS)
-                       : overlaps            ? PIXEL_MOST_OVERLAPPED
-                                             : PIXEL_MOST_SUMMED;
+  double rereads = (double)taps;
+  for (int a = 0; a < PK_AXES; a++)
+    rereads *= (double)tile->axes[a].target / (double)pk_max(1, tile->axes[a].source);
+  const int64_t most =
+      tile->op == PK_WINNER
+          ? (overlaps || rereads > PIXEL_MOST_REREADS ? PIXEL_MOST_SUMMED : PIXEL_MOST_TAPS)
+      : overlaps ? PIXEL_MOST_OVERLAPPED
+                 : PIXEL_MOST_SUMMED;
   if (!fold_supports(tile) || !fills_lanes || taps > most) return false;
   const double vectors = (double)tile->channels / LANES;
   const double cost = (width->stride > 1 ? ceil(vectors) : vectors) * (double)(taps + 2);
   return !slides_suit(tile) || cost <= slides_cost(tile);
 }
 
-static const pk_kernel PIXELS = {"pixels", pixels_suit, pixels_scratch_bytes, pixels_run,
-                                 PK_STREAMING};
+static const pk_kernel PIXELS = {"pixels",   pixels_suit,  pixels_scratch_bytes,
+                                 pixels_run, PK_STREAMING, PK_ALONG_CHANNELS};

@@ -3,12 +3,14 @@
 #pragma once
 
 #include "cpu/array.h"
+#include "cpu/kernels/blocks.h"
 #include "cpu/kernels/pixels.h"
 #include "cpu/kernels/rolling_rows.h"
+#include "cpu/kernels/scatter.h"
 #include "cpu/kernels/separable.h"
 #include "cpu/kernels/slides.h"
 
-enum { PLANES_MOST_CELLS = 4096, PLANES_LEAST_INNER_BYTES = 80 << 10 };
+enum { PLANES_SCRATCH_BYTES = 160 << 10 };  // unless one vector of planes needs more
 
 static int64_t planes_cells(const pk_tile *tile, bool of_source) {
   int64_t cells = 1;
@@ -23,43 +25,67 @@ static int64_t planes_source_room(const pk_tile *tile) {
   return 2 * planes_cells(tile, true) + BLOCK_LANES;
 }
 
-// Four vectors of planes are the most efficient, while they stay in the cache.
-static int64_t planes_greatest_group(const pk_tile *tile) {
-  return planes_cells(tile, true) + planes_cells(tile, false) <= PLANES_MOST_CELLS / 2
-             ? GROUP * LANES
-             : LANES;
+// Takes any tile, turned or not.
+static const pk_kernel *planes_general_kernel(const pk_tile *tile) {
+  return IS_FLOAT && tile->op == PK_ROUTE ? &SCATTER : &SEPARABLE;
 }
 
-// The scratch of the kernel that takes the turned planes. It grows with the tile, and always
-// suffices for the general kernel.
-static size_t planes_inner_bytes(const pk_tile *tile) {
+static bool planes_have_offsets(const pk_tile *tile) {
+  return IS_FLOAT && (tile->op == PK_WINNER || tile->op == PK_ROUTE);
+}
+
+// Places in scratch for a turned group, whose source comes first.
+typedef struct {
+  size_t target, offsets, inner;
+} planes_layout;
+
+static planes_layout planes_lay_out(const pk_tile *tile, int64_t sources, int64_t group) {
+  planes_layout at = {.target = whole_vectors(group * sources)};
+  at.inner = at.offsets = at.target + whole_vectors(group * planes_cells(tile, false));
+  if (planes_have_offsets(tile))
+    at.inner += (size_t)pk_round_up(group * planes_cells(tile, tile->backward), PK_WIDEST_VECTOR);
+  return at;
+}
+
+static pk_tile planes_turned_shape(const pk_tile *tile, int64_t group) {
   pk_tile turned = *tile;
   turned.planes = 1;
-  turned.channels = GROUP * LANES;
-  const size_t general = SEPARABLE.scratch_bytes(&turned);
-  return general > PLANES_LEAST_INNER_BYTES ? general : PLANES_LEAST_INNER_BYTES;
+  turned.channels = group;
+  turned.repeats = turned.continues = turned.outgrows_cache = false;
+  turned.flat = true;
+  turned.readable_begin = turned.readable_end = NULL;
+  return turned;
 }
 
-static const pk_kernel *planes_inner_kernel(const pk_tile *turned) {
-  const pk_kernel *const kernels[] = {&ROLLING, &PIXELS, &SLIDES};
-  for (int i = 0; i < PK_COUNT(kernels); i++) {
-    if (kernels[i]->suits(turned) &&
-        kernels[i]->scratch_bytes(turned) <= planes_inner_bytes(turned))
-      return kernels[i];
-  }
-  return &SEPARABLE;
-}
-
-// Of both turned groups. It grows with the tile, so that scratch for the greatest serves all.
-static size_t planes_buffer_bytes(const pk_tile *tile) {
-  const int64_t cells = planes_source_room(tile) + planes_cells(tile, false) + BLOCK_LANES;
-  return whole_vectors(
-      pk_max(LANES * cells, GROUP * LANES * pk_min(cells, PLANES_MOST_CELLS + 2 * BLOCK_LANES)));
-}
-
+// It grows with the tile, so that scratch for the greatest serves all.
 static size_t planes_scratch_bytes(const pk_tile *tile) {
-  const size_t most = planes_buffer_bytes(tile) + planes_inner_bytes(tile);
-  return most > SEPARABLE.scratch_bytes(tile) ? most : SEPARABLE.scratch_bytes(tile);
+  const pk_kernel *general = planes_general_kernel(tile);
+  const pk_tile turned = planes_turned_shape(tile, LANES);
+  const size_t least =
+      planes_lay_out(tile, planes_source_room(tile), LANES).inner + general->scratch_bytes(&turned);
+  return (size_t)pk_max(pk_max((int64_t)least, PLANES_SCRATCH_BYTES),
+                        (int64_t)general->scratch_bytes(tile));
+}
+
+// The kernel for a turned group, and the greatest group for which both fit in scratch. Four
+// vectors of planes are the most efficient.
+static const pk_kernel *planes_inner_kernel(const pk_tile *tile, int64_t sources, int64_t *group) {
+  const pk_kernel *const kernels[] = {&ROLLING,
+                                      &PIXELS,
+                                      &SLIDES,
+                                      IS_FLOAT ? &BLOCKS_OF_CELLS : &SEPARABLE,
+                                      IS_FLOAT ? &GATHER : &SEPARABLE,
+                                      planes_general_kernel(tile)};
+  const size_t room = planes_scratch_bytes(tile);
+  for (*group = pk_min(GROUP, tile->planes / LANES) * LANES; *group > 0; *group -= LANES) {
+    const pk_tile turned = planes_turned_shape(tile, *group);
+    const pk_kernel *const *kernel = kernels;
+    while (!(*kernel)->suits(&turned)) kernel++;
+    const size_t bytes = (*kernel)->scratch_bytes ? (*kernel)->scratch_bytes(&turned) : 0;
+    if (planes_lay_out(tile, sources, *group).inner + bytes <= room) return *kernel;
+  }
+  *group = LANES;
+  return planes_general_kernel(tile);
 }
 
 // How far a plane of a view stretches, or -1 if its axes do not run forwards.
@@ -73,72 +99,102 @@ static int64_t planes_span(const pk_tile *tile, const pk_view *view, bool of_sou
   return span;
 }
 
-static pk_view planes_turned_view(const pk_view *view, lane *cells, int64_t group) {
+static pk_view planes_turned_view(const pk_view *view, void *cells, int64_t group) {
   const int64_t *pitch = view->pitch;
-  return (pk_view){(char *)cells, {0, pitch[PK_DEPTH] * group, pitch[PK_HEIGHT] * group, group, 1}};
+  return (pk_view){cells, {0, pitch[PK_DEPTH] * group, pitch[PK_HEIGHT] * group, group, 1}};
+}
+
+// Between a group of planes, from `first` on, and their `count` cells side by side.
+static void planes_turn(bool to_columns, const pk_view *view, int64_t first, int64_t group,
+                        lane *columns, int64_t count) {
+  const int64_t pitch = view->pitch[PK_PLANE];
+  lane *lines = (lane *)view->data + first * pitch;
+  if (count >= BLOCK_LANES) {
+    to_columns ? transpose(true, lines, pitch, group, columns, count)
+               : transpose(false, lines, pitch, group, columns, count);
+    return;
+  }
+  for (int64_t i = 0; i < count; i++) {
+    for (int64_t p = 0; p < group; p++) {
+      lane *in_line = lines + p * pitch + i, *in_column = columns + i * group + p;
+      *(to_columns ? in_column : in_line) = *(to_columns ? in_line : in_column);
+    }
+  }
+}
+
+static void planes_turn_offsets(bool to_columns, const pk_view *view, int64_t first, int64_t group,
+                                uint8_t *columns, int64_t count) {
+  const int64_t pitch = view->pitch[PK_PLANE];
+  uint8_t *lines = (uint8_t *)view->data + first * pitch;
+  if (count >= BLOCK_BYTES) {
+    to_columns ? transpose_offsets(true, lines, pitch, group, columns, count)
+               : transpose_offsets(false, lines, pitch, group, columns, count);
+    return;
+  }
+  for (int64_t i = 0; i < count; i++) {
+    for (int64_t p = 0; p < group; p++) {
+      uint8_t *in_line = lines + p * pitch + i, *in_column = columns + i * group + p;
+      *(to_columns ? in_column : in_line) = *(to_columns ? in_line : in_column);
+    }
+  }
+}
+
+// Whether a view's planes have no gaps, and so can be written as runs.
+static bool planes_are_solid(const pk_tile *tile, const pk_view *view, bool of_source) {
+  return planes_span(tile, view, of_source) == planes_cells(tile, of_source);
+}
+
+// When the backward pass finds the winners again, it has no use for their values.
+static bool planes_discard_target(const pk_tile *tile) {
+  return tile->op == PK_WINNER && tile->target.pitch[PK_PLANE] == 0;
+}
+
+static bool planes_can_turn(const pk_tile *tile) {
+  const int64_t sources = planes_span(tile, &tile->source, true);
+  return tile->planes >= LANES && sources > 0 && sources <= planes_source_room(tile) &&
+         (tile->readable_end || planes_are_solid(tile, &tile->source, true)) &&
+         (planes_discard_target(tile) || planes_are_solid(tile, &tile->target, false)) &&
+         (!planes_have_offsets(tile) ||
+          planes_are_solid(tile, &tile->offsets, tile->op == PK_ROUTE));
 }
 
 static bool planes_run(const pk_tile *tile) {
-  const int64_t sources = planes_span(tile, &tile->source, true),
-                targets = planes_span(tile, &tile->target, false);
-  const bool is_readable = tile->readable_end || sources == planes_cells(tile, true);
-  if (tile->planes < LANES || !is_readable || sources < BLOCK_LANES ||
-      sources > planes_source_room(tile) || targets != planes_cells(tile, false)) {
-    return SEPARABLE.run(tile);
+  if (!planes_can_turn(tile)) {
+    pk_tile unturned = *tile;
+    unturned.repeats = false;  // the last tile may have been turned
+    return planes_general_kernel(tile)->run(&unturned);
   }
-  pk_tile turned = *tile;
-  turned.planes = 1;
-  turned.repeats = turned.continues = turned.outgrows_cache = false;
-  turned.flat = true;
-
-  turned.readable_begin = turned.readable_end = NULL;
-  turned.scratch += planes_buffer_bytes(tile);
-  lane *from = (lane *)tile->scratch,
-       *to = from + planes_greatest_group(tile) * planes_source_room(tile);
-  const int64_t source_pitch = tile->source.pitch[PK_PLANE],
-                target_pitch = tile->target.pitch[PK_PLANE];
-  const pk_kernel *inner = NULL;
+  const int64_t sources = planes_span(tile, &tile->source, true),
+                targets = planes_cells(tile, false);
+  const bool finds = IS_FLOAT && tile->op == PK_WINNER, routes = IS_FLOAT && tile->op == PK_ROUTE;
+  int64_t most;
+  const pk_kernel *inner = planes_inner_kernel(tile, sources, &most);
+  const planes_layout at = planes_lay_out(tile, sources, most);
+  lane *from = (lane *)tile->scratch, *to = (lane *)(tile->scratch + at.target);
+  uint8_t *offsets = (uint8_t *)tile->scratch + at.offsets;
+  pk_tile turned = planes_turned_shape(tile, 0);
+  turned.scratch += at.inner;
   for (int64_t done = 0; done < tile->planes; done += turned.channels) {
     // The last group overlaps the one before.
-    const int64_t group = pk_min(pk_min(planes_greatest_group(tile), tile->planes / LANES * LANES),
-                                 pk_round_up(tile->planes - done, LANES));
+    const int64_t group = pk_min(most, pk_round_up(tile->planes - done, LANES));
     const int64_t first = pk_min(done, tile->planes - group);
     turned.repeats = turned.channels == group;
     turned.channels = group;
     turned.source = planes_turned_view(&tile->source, from, group);
-    turned.target = planes_turned_view(&tile->target, to, group);
+    turned.target =
+        planes_turned_view(planes_discard_target(tile) ? &tile->offsets : &tile->target, to, group);
+    turned.offsets = planes_turned_view(&tile->offsets, offsets, group);
     const int64_t size[PK_DIMS] = {1, tile->axes[0].target, tile->axes[1].target,
                                    tile->axes[2].target, group};
-    turned.target_dense = pk_view_is_dense(&turned.target, size);
-    if (!inner) inner = planes_inner_kernel(&turned);
-    transpose(true, (lane *)tile->source.data + first * source_pitch, source_pitch, group, from,
-              sources);
-    inner->run(&turned);
-    lane *target = (lane *)tile->target.data + first * target_pitch;
-    if (targets >= BLOCK_LANES) transpose(false, target, target_pitch, group, to, targets);
-    for (int64_t i = 0; targets < BLOCK_LANES && i < targets; i++) {
-      for (int64_t p = 0; p < group; p++) target[p * target_pitch + i] = to[i * group + p];
-    }
+    turned.target_dense = pk_view_is_dense(&turned.target, size) &&
+                          (!finds || pk_view_is_dense(&turned.offsets, size));
+
+    planes_turn(true, &tile->source, first, group, from, sources);
+    if (routes)
+      planes_turn_offsets(true, &tile->offsets, first, group, offsets, planes_cells(tile, true));
+    if (!inner->run(&turned)) return false;
+    if (!planes_discard_target(tile)) planes_turn(false, &tile->target, first, group, to, targets);
+    if (finds) planes_turn_offsets(false, &tile->offsets, first, group, offsets, targets);
   }
   return true;
 }
-
-static bool planes_suit(const pk_tile *tile) {
-  const pk_tile_axis *width = &tile->axes[2];
-  double cells = 1;
-  for (int a = 0; a < PK_AXES; a++)
-    cells *= (double)pk_max(tile->axes[a].source, tile->axes[a].target);
-  if (tile->op > PK_SUM || tile->op == PK_WINNER || tile->channels > 1 || tile->planes < LANES ||
-      cells > PLANES_MOST_CELLS)
-    return false;
-  const int64_t row = pk_max(width->source, width->target);
-  if (line_is_whole_plane(tile))
-    return row <= (width->stride > 1 || width->step > 1 ? 16 : 4) * LANES;
-  // Wider rows fill their own vectors well, if most of the work is to shrink the height.
-  const bool shrinks = tile->axes[1].source >= 4 * tile->axes[1].target;
-  const bool leaves_lanes_idle = 10 * tile->planes < 7 * pk_round_up(tile->planes, LANES);
-  return row <= (shrinks || leaves_lanes_idle ? 5 * LANES / 2 : 6 * LANES);
-}
-
-static const pk_kernel PLANES = {"planes", planes_suit, planes_scratch_bytes, planes_run,
-                                 PK_ACROSS_PLANES};

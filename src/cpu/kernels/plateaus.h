@@ -2,7 +2,7 @@
 // have the same windows, and so do runs of lines: each value is worked out once and then repeated.
 #pragma once
 
-#include "cpu/kernels/planes.h"
+#include "cpu/kernels/lines.h"
 
 enum { PLATEAU_MOST_READERS = 12, PLATEAU_PREFETCH_BYTES = 4096 };
 
@@ -135,12 +135,7 @@ static bool plateaus_suit(const pk_tile *tile) {
       tile->axes[0].most_taps * tile->axes[1].most_taps > PLATEAU_MOST_READERS) {
     return false;
   }
-  // Turning narrow planes is faster, unless their lines repeat many times.
-  if (width->target <= GROUP * LANES && tile->axes[1].target <= 6 * tile->axes[1].source &&
-      planes_suit(tile))
-    return false;
   if (tile->channels < LANES)
-
     return 2 * width->target >=
            (tile->channels > 1 && pk_tile_taps(tile) == 1 ? 4 : 5) * width->source;
   // The pixels kernel writes in place, which is better unless this one saves much and stays in L1.
@@ -148,5 +143,5 @@ static bool plateaus_suit(const pk_tile *tile) {
          (pk_tile_taps(tile) >= 9 || tile->axes[1].target >= 5 * tile->axes[1].source);
 }
 
-static const pk_kernel PLATEAUS = {"plateaus", plateaus_suit, plateaus_scratch_bytes, plateaus_run,
-                                   PK_STREAMING};
+static const pk_kernel PLATEAUS = {"plateaus",   plateaus_suit, plateaus_scratch_bytes,
+                                   plateaus_run, PK_STREAMING,  PK_ALONG_ANYTHING};

@@ -144,5 +144,5 @@ static bool rolling_suits(const pk_tile *tile) {
          (!spills || (tile->channels > 1 && height->stride == 2 && !depth->active));
 }
 
-static const pk_kernel ROLLING = {"rolling", rolling_suits, rolling_scratch_bytes, rolling_run,
-                                  PK_ROLLING};
+static const pk_kernel ROLLING = {"rolling",   rolling_suits, rolling_scratch_bytes,
+                                  rolling_run, PK_ROLLING,    PK_ALONG_CHANNELS};

@@ -136,14 +136,21 @@ INLINE cell runs_reduce_long(fold_op op, fold_state *state, const element *from,
 
 // The first place that holds `wanted`, or -1.
 static int64_t run_find(const element *from, int64_t count, vec wanted) {
-  for (int64_t at = 0; at < count; at += LANES) {
+  int64_t at = 0;
+  for (; at + GROUP * LANES <= count; at += GROUP * LANES) {
+    ivec found = isplat(0);
+    UNROLLED
+    for (int v = 0; v < GROUP; v++) found |= (ivec)(load(from + at + v * LANES) == wanted);
+    if (any(found)) break;
+  }
+  for (; at < count; at += LANES) {
     const int64_t left = count - at;
     const ivec found =
         (ivec)((left < LANES ? load_part(from + at, left) : load(from + at)) == wanted);
     if (!any(found)) continue;
-    for (int i = 0; i < LANES; i++) {
-      if (found[i]) return at + i;
-    }
+    // The first lane is the one furthest from the end.
+    const vec from_end = keep(found, __builtin_convertvector((ilane)LANES - lane_numbers(), vec));
+    return at + LANES - (int64_t)run_across_lanes(FOLD_MAX, fold_tap(FOLD_MAX, from_end)).value[0];
   }
   return -1;
 }
@@ -200,4 +207,5 @@ static bool runs_suit(const pk_tile *tile) {
          width->most_taps >= (width->target == 1 ? 1 : 3) * LANES && !pk_axis_sweeps(width);
 }
 
-static const pk_kernel RUNS = {"runs", runs_suit, NULL, runs_run, PK_PLANES_ABREAST};
+static const pk_kernel RUNS = {"runs",   runs_suit,         NULL,
+                               runs_run, PK_PLANES_ABREAST, PK_ALONG_WINDOW};

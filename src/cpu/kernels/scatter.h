@@ -9,7 +9,7 @@
 #include "cpu/array.h"
 #include "cpu/kernels/lines.h"
 
-enum { SCATTER_BATCH = 1024, SCATTER_PARTS = 8 };
+enum { SCATTER_BATCH = 1024, SCATTER_PARTS = 8, SCATTER_FEW_CHANNELS = 3 * LANES };
 
 typedef struct {
   lane gradients[SCATTER_BATCH + LANES];
@@ -97,7 +97,18 @@ static int64_t scatter_first_cell(const pk_tile_axis *axis, int64_t source) {
 
 // With few channels, a line is one run, and tables give each element's first column and channel.
 static int64_t scatter_table_lanes(const pk_tile *tile) {
-  return tile->axes[2].source * pk_min(tile->channels, LANES) + LANES;
+  return tile->axes[2].source * pk_min(tile->channels, SCATTER_FEW_CHANNELS) + LANES;
+}
+
+static void scatter_fill_tables(const pk_tile *tile, ilane *columns, ilane *lanes) {
+  for (int64_t w = 0; w < tile->axes[2].source; w++) {
+    for (int64_t c = 0; c < tile->channels; c++) {
+      *columns++ = (ilane)scatter_first_cell(&tile->axes[2], w);
+      *lanes++ = (ilane)c;
+    }
+  }
+  memset(columns, 0, VECTOR_BYTES);
+  memset(lanes, 0, VECTOR_BYTES);
 }
 
 INLINE void scatter_planes(bool deep, const pk_tile *tile) {
@@ -108,15 +119,14 @@ INLINE void scatter_planes(bool deep, const pk_tile *tile) {
   const int64_t channels = tile->channels,
                 size[PK_DIMS] = {tile->planes, axes[0].source, axes[1].source, axes[2].source,
                                  channels};
-  const bool by_line = channels < LANES && tile->offsets.pitch[PK_WIDTH] == channels;
+  const bool by_line = channels < SCATTER_FEW_CHANNELS && (channels < LANES || tile->flat) &&
+                       tile->offsets.pitch[PK_WIDTH] == channels;
   const int64_t run = by_line ? axes[2].source * channels : channels,
                 runs = by_line ? 1 : axes[2].source;
   scatter_batch *batch = (scatter_batch *)tile->scratch;
   ilane *columns = (ilane *)(batch + 1), *lanes = columns + scatter_table_lanes(tile);
-  for (int64_t i = 0; by_line && !tile->repeats && i < run + LANES; i++) {
-    columns[i] = (ilane)(i < run ? scatter_first_cell(&axes[2], i / channels) : 0);
-    lanes[i] = (ilane)(i % channels);
-  }
+  // Tiles may differ in their channels, unless there are too few to cut.
+  if (by_line && !(tile->repeats && channels < LANES)) scatter_fill_tables(tile, columns, lanes);
   // Vectors may run past a line's end only into later lines of the tile.
   const bool dense =
       pk_view_is_dense(&tile->source, size) && pk_view_is_dense(&tile->offsets, size);
@@ -176,5 +186,5 @@ static size_t scatter_scratch_bytes(const pk_tile *tile) {
   return sizeof(scatter_batch) + whole_vectors(2 * scatter_table_lanes(tile));
 }
 
-static const pk_kernel SCATTER = {"scatter", scatter_suits, scatter_scratch_bytes, scatter_run,
-                                  PK_SPANLESS};
+static const pk_kernel SCATTER = {"scatter",   scatter_suits, scatter_scratch_bytes,
+                                  scatter_run, PK_SPANLESS,   PK_ALONG_ROW};

@@ -162,5 +162,5 @@ static bool separable_run(const pk_tile *tile) {
 
 static bool separable_suits(const pk_tile *tile) { return tile->op <= PK_SUM; }
 
-static const pk_kernel SEPARABLE = {"separable", separable_suits, separable_scratch_bytes,
-                                    separable_run, PK_GENERAL};
+static const pk_kernel SEPARABLE = {"separable",   separable_suits, separable_scratch_bytes,
+                                    separable_run, PK_GENERAL,      PK_ALONG_ANYTHING};

@@ -13,10 +13,10 @@ const pk_kernel_set PK_SET_NAME = {LANES, {&SEPARABLE}};
 #include "cpu/kernels/strips.h"
 
 #if defined(PK_ELEMENT_bytes)
-#include "cpu/kernels/planes.h"
+#include "cpu/kernels/planes_suit.h"
 
 const pk_kernel_set PK_SET_NAME = {
-    LANES, {&STRIPS, &ROLLING, &PILES, &PIXELS, &RUNS, &PLANES, &SLIDES, &SEPARABLE}};
+    LANES, {&PLANES, &STRIPS, &ROLLING, &PILES, &PIXELS, &RUNS, &SLIDES, &SEPARABLE}};
 #elif defined(PK_ELEMENT_float16) || defined(PK_ELEMENT_bfloat16)
 #include "cpu/kernels/blocks.h"
 #include "cpu/kernels/fill.h"
@@ -30,7 +30,7 @@ const pk_kernel_set PK_SET_NAME = {LANES,
 #include "cpu/kernels/blocks.h"
 #include "cpu/kernels/divide.h"
 #include "cpu/kernels/fill.h"
-#include "cpu/kernels/planes.h"
+#include "cpu/kernels/planes_suit.h"
 #include "cpu/kernels/plateaus.h"
 #include "cpu/kernels/scatter.h"
 #include "cpu/kernels/stamps.h"
@@ -38,7 +38,7 @@ const pk_kernel_set PK_SET_NAME = {LANES,
 
 const pk_kernel_set PK_SET_NAME = {
     LANES,
-    {&FILL, &STRIPS, &ROLLING, &STAMPS, &SPREAD, &PLATEAUS, &PILES, &PIXELS, &STRIDES, &RUNS,
-     &BLOCKS_OF_CELLS, &GATHER, &SCATTER, &DIVIDE, &PLANES, &SLIDES, &SEPARABLE}};
+    {&FILL, &PLANES, &STRIPS, &ROLLING, &STAMPS, &SPREAD, &PLATEAUS, &PILES, &PIXELS, &STRIDES,
+     &RUNS, &BLOCKS_OF_CELLS, &GATHER, &SCATTER, &DIVIDE, &SLIDES, &SEPARABLE}};
 #endif
 #endif

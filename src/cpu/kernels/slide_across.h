@@ -2,24 +2,7 @@
 // whole line shifted.
 #pragma once
 
-#include "cpu/kernels/slide_stages.h"
-#include "cpu/kernels/untagged.h"
-
-// Joins taps along `runs` runs. The last stage gives elements, and the others lanes.
-typedef struct {
-  int64_t count;
-  const lane *taps[SLIDE_MOST_TAPS];
-  bool is_adjacent;
-  int64_t shared_taps;  // if not 0, the first tap stands for this many, each a vector further on
-  void *to;
-  int64_t runs, run, source_pitch, target_pitch;
-  // A cell's divisor is that of its run, times that of its place in the run or else of the sweep.
-  const lane *run_divisors, *cell_divisors;
-  lane divisor;
-  ivec flip;
-  const char *ahead;  // fetched meanwhile, with this many bytes from run to run
-  int64_t ahead_pitch;
-} slide_sweep;
+#include "cpu/kernels/slide_doubling.h"
 
 typedef struct {
   fold_op op;
@@ -72,13 +55,6 @@ INLINE vec slide_join_taps(slide_sweep_form form, const slide_sweep *s, int64_t 
   return values[0];
 }
 
-INLINE void slide_emit(fold_op op, const slide_sweep *s, int64_t target, int64_t at, vec value,
-                       vec divisor) {
-  if (op == FOLD_SUM && s->cell_divisors) divisor *= load_lanes(s->cell_divisors + at);
-  fold_store(op, (element *)s->to + target + at,
-             op == FOLD_SUM ? value / divisor : flipped(value, s->flip));
-}
-
 INLINE void slide_sweep_vector(slide_sweep_form form, const slide_sweep *s, int64_t source,
                                int64_t target, int64_t at, vec divisor) {
   const vec value = slide_join_taps(form, s, source + at);
@@ -100,7 +76,8 @@ INLINE void slide_sweep_runs(slide_sweep_form form, int taps, const slide_sweep 
         splat(form.is_last && form.op == FOLD_SUM ? s->run_divisors[r] * s->divisor : 1);
     int64_t at = 0;
     for (; IS_SINGLE && taps > 0 && at + 2 * LANES <= run; at += 2 * LANES) {
-      __builtin_prefetch(ahead + at, 0, 2);
+      const char *next = (const char *)(ahead + at);
+      prefetch_far(&next, 2 * LANES);
       slide_sweep_vector(form, s, source, target, at, divisor);
       slide_sweep_vector(form, s, source, target, at + LANES, divisor);
     }
@@ -171,6 +148,10 @@ INLINE void slide_sweep_adjacent(slide_sweep_form form, const slide_sweep *s) {
 
 INLINE void slide_sweep_unrolled(fold_op op, bool is_last, const slide_sweep *s) {
   const slide_sweep_form form = {op, is_last, 0, false};
+  if (IS_SINGLE && IS_RICH && s->doubled_pitch) {
+    slide_sweep_doubling(op, is_last, s);
+    return;
+  }
   if (IS_SINGLE && op != FOLD_CAREFUL && s->is_adjacent) {
     slide_sweep_adjacent(form, s);
     return;
@@ -215,7 +196,8 @@ static void slide_list_taps(slide_sweep *sweep, const slide_stages *stages, int 
   sweep->count = stages->copies[stage];
   sweep->shared_taps = 0;
   sweep->is_adjacent = stage == 0 && slide_is_adjacent(tap_pitch, window);
-  for (int64_t t = 0; t < sweep->count; t++)
+  sweep->doubled_pitch = stage == 0 && stages->doubles ? tap_pitch : 0;
+  for (int64_t t = 0; t < (sweep->doubled_pitch ? 1 : sweep->count); t++)
     sweep->taps[t] = (stage ? partial : line) + pk_min(t * copied, window - copied) * tap_pitch;
   if (is_sum && sweep->count * copied < window)
     sweep->taps[sweep->count++] = line + (window - 1) * tap_pitch;

@@ -61,7 +61,8 @@ static slide_layout slide_lay_out(const pk_tile *tile) {
   // An odd number of cache lines, so that the lines of a block do not share sets.
   const int64_t cache_line = PK_WIDEST_VECTOR / LANE_BYTES;
   const int64_t pitch =
-      (pk_ceil_div(cells * tile->channels + 3 * LANES, cache_line) | 1) * cache_line;
+      (pk_ceil_div(cells * tile->channels + (IS_RICH ? 2 + GROUP : 3) * LANES, cache_line) | 1) *
+      cache_line;
   const int64_t group = pk_max(pitch, SLIDE_GROUP_BYTES / LANE_BYTES);
   const bool has_blocks = !tile->axes[0].active && slide_has_blocks(height);
   slide_layout at = {.width_descends = descends,

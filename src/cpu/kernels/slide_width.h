@@ -38,14 +38,18 @@ static void slide_prepare_across(slider *s) {
   const pk_tile_axis *width = &tile->axes[2];
   s->by_pixel = tile->channels >= LANES && (width->stride > 1 || !tile->flat);
   const int64_t tap_pitch = width->step * tile->channels, taps = LANES / tap_pitch;
-  const bool shares = width->stride == 1 && !s->by_pixel && taps * tap_pitch == LANES && taps > 1 &&
+  // Doubling starts a few vectors before each line, which only a long one makes up for.
+  const bool may_double = IS_RICH && IS_SINGLE && width->source * tile->channels >= 7 * LANES;
+  const bool shares = !(may_double && width->window * tap_pitch <= 8 * LANES) &&
+                      width->stride == 1 && !s->by_pixel && taps * tap_pitch == LANES && taps > 1 &&
                       taps <= SLIDE_MOST_ADJACENT &&
                       width->target * tile->channels >= GROUP * LANES &&
                       width->window >= 5 * taps && width->window < SLIDE_MOST_TAPS * taps;
   s->vector_taps = shares ? taps : 0;
   s->stages = slide_factorise(shares ? 1 : width->window, s->op == FOLD_SUM, tap_pitch,
-                              2 * tile->channels >= LANES ? width->stride : 1);
-  const int64_t lead = pk_round_up(-width->start * tile->channels, LANES);
+                              2 * tile->channels >= LANES ? width->stride : 1, may_double);
+  const int64_t lead =
+      pk_round_up(-width->start * tile->channels, LANES) + (s->stages.doubles ? LANES : 0);
   s->lines += lead;
   for (int64_t i = 0; i < s->at.lines; i++)
     slide_fill(s->scratch + i * s->at.pitch, lead, fold_identity(s->op).value);
@@ -107,6 +111,7 @@ static void slide_close_up(slider *s, slide_sweep *sweep) {
   }
   sweep->count = 1;
   sweep->is_adjacent = false;
+  sweep->doubled_pitch = 0;
   sweep->taps[0] = picked;
 }
 
@@ -152,7 +157,8 @@ static void slide_reduce_stages(slider *s, slide_sweep *sweep, const slide_stage
 
 static void slide_reduce_short(slider *s, slide_sweep *sweep, int64_t window, const lane *lines,
                                int64_t beyond, lane *to) {
-  const slide_stages stages = {1, 0, {(uint8_t)window}, {(uint8_t)window}};
+  const slide_stages stages = {
+      .count = 1, .windows = {(uint8_t)window}, .copies = {(uint8_t)window}};
   sweep->to = to;
   slide_reduce_stages(s, sweep, &stages, lines, beyond);
   slide_across(s->op, false, sweep);

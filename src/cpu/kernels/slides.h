@@ -171,5 +171,5 @@ static double slides_cost(const pk_tile *tile) {
          (stride > 1 ? ceil(vectors) : vectors) * ((double)width->most_taps + 3);
 }
 
-static const pk_kernel SLIDES = {"slides", slides_suit, slides_scratch_bytes, slides_run,
-                                 PK_SLIDING};
+static const pk_kernel SLIDES = {"slides",   slides_suit, slides_scratch_bytes,
+                                 slides_run, PK_SLIDING,  PK_ALONG_ROW};

@@ -52,7 +52,9 @@ static spread spread_prepare(const pk_tile *tile) {
   const pk_tile_axis *axes = tile->axes, *width = &axes[2];
   const bool routes = tile->op == PK_ROUTE;
   spread s = {.tile = tile, .pitch = spread_pitch(tile), .copy = (lane *)tile->scratch};
-  s.lead = pk_max(0, pk_ceil_div(width->first_window + width->window - 1, width->stride));
+  // In whole vectors, so that most loads from the copy stay within a cache line.
+  s.lead = pk_round_up(
+      pk_max(0, pk_ceil_div(width->first_window + width->window - 1, width->stride)), LANES);
   s.twin = axes[0].source * axes[1].source * s.pitch;
   s.skipped_taps = s.copy + (routes ? 2 : 1) * s.twin;
   s.readers = (spread_readers *)(tile->scratch + whole_vectors(s.skipped_taps + s.pitch - s.copy));
@@ -156,10 +158,14 @@ INLINE void spread_row(spread_form form, bool starts, const lane *windows, int64
   for (int tap = 0; tap < form.taps; tap++) {
     const int phase = (tap - form.phase + form.stride) % form.stride;
     const lane *from = windows + (phase + form.phase - tap) / form.stride;
-    vec gradients = load_lanes(from);
-    if (form.routes)
-      gradients = keep((ivec)((ivec)load_lanes(from + twin) == row_offset + (ilane)tap), gradients);
-    sums[phase] = tap < form.stride ? gradients : sums[phase] + gradients;
+    const vec gradients = load_lanes(from);
+    if (!form.routes) {
+      sums[phase] = tap < form.stride ? gradients : sums[phase] + gradients;
+      continue;
+    }
+    const ivec winners = (ivec)load_lanes(from + twin), wanted = row_offset + (ilane)tap;
+    sums[phase] = tap < form.stride ? keep((ivec)(winners == wanted), gradients)
+                                    : add_where_equal(sums[phase], gradients, winners, wanted);
   }
   UNROLLED
   for (int f = 0; f < form.stride; f++) phases[f] = starts ? sums[f] : phases[f] + sums[f];
@@ -269,5 +275,5 @@ static bool spread_suits(const pk_tile *tile) {
          spread_function_for(width);
 }
 
-static const pk_kernel SPREAD = {"spread", spread_suits, spread_scratch_bytes, spread_run,
-                                 PK_STREAMING};
+static const pk_kernel SPREAD = {"spread",   spread_suits, spread_scratch_bytes,
+                                 spread_run, PK_STREAMING, PK_ALONG_ROW};

@@ -137,4 +137,5 @@ static bool stamps_suit(const pk_tile *tile) {
          width->window == width->stride && width->first_window == 0 && width->windows_fit;
 }
 
-static const pk_kernel STAMPS = {"stamps", stamps_suit, NULL, stamps_run, PK_SPANLESS_ROWS};
+static const pk_kernel STAMPS = {"stamps",   stamps_suit,      NULL,
+                                 stamps_run, PK_SPANLESS_ROWS, PK_ALONG_ROW};

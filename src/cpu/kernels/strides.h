@@ -116,4 +116,5 @@ static bool strides_suit(const pk_tile *tile) {
          width->target >= (width->stride > 1 || tile->op == PK_WINNER ? 8 : 16) * LANES;
 }
 
-static const pk_kernel STRIDES = {"strides", strides_suit, NULL, strides_run, PK_STREAMING};
+static const pk_kernel STRIDES = {"strides",   strides_suit, NULL,
+                                  strides_run, PK_STREAMING, PK_ALONG_ROW};

@@ -47,7 +47,8 @@ typedef struct {
 } strip_pair;
 
 typedef struct {
-  ivec masks[STRIP_MOST_TAPS];  // of the lanes whose tap lies inside the row; see strip_masked
+  ivec masks[STRIP_MOST_TAPS];    // of the lanes whose tap lies inside the row; see strip_masked
+  ivec patches[STRIP_MOST_TAPS];  // flips those lanes, and turns the others from 0 to the lowest
   ivec skipped_taps, outputs;
   vec divisors;
   int64_t source, target;  // from those of the first strip
@@ -79,11 +80,25 @@ INLINE bool strip_hides_as_nan(strip_form form) {
   return IS_FLOAT && strip_is_bare_max(form) && form.stride == 1;
 }
 
-INLINE vec strip_masked(strip_form form, const strip *s, int tap, vec values) {
-  if (!form.edge || (form.stride == 1 && tap == strip_middle(form))) return values;
+// Whether taps are flipped as they are masked, and not as they are loaded. That saves a step, and
+// takes a register for each tap.
+INLINE bool strip_flips_late(strip_form form) {
+  return IS_RICH && (form.stride == 2 || form.op == FOLD_WINNER);
+}
+
+INLINE vec strip_load(strip_form form, const strip_walker *w, const element *from) {
+  return strip_flips_late(form) ? load_once(from) : fold_load(form.op, &w->state, from);
+}
+
+INLINE vec strip_masked(strip_form form, const strip_walker *w, const strip *s, int tap,
+                        vec values) {
+  const bool flips = strip_flips_late(form) && form.op != FOLD_MAX && form.op != FOLD_SUM;
+  if (!form.edge || (form.stride == 1 && tap == strip_middle(form)))
+    return flips ? flipped(values, w->state.flip) : values;
   if (strip_hides_as_nan(form)) return (vec)((ivec)values | s->masks[tap]);
   if (form.op == FOLD_SUM || IS_BYTE) return keep(s->masks[tap], values);
-  return vselect(s->masks[tap], values, splat(LOWEST));
+  return strip_flips_late(form) ? flipped(keep(s->masks[tap], values), s->patches[tap])
+                                : vselect(s->masks[tap], values, splat(LOWEST));
 }
 
 // At stride 2, evens and odds are picked within blocks, which is cheap but leaves the outputs in
@@ -91,20 +106,21 @@ INLINE vec strip_masked(strip_form form, const strip *s, int tap, vec values) {
 INLINE ivec strip_lane_order(strip_form form) {
   const ivec lanes = lane_numbers();
   const ilane half = BLOCK_LANES / 2;
-  if (form.stride == 1) return lanes;
+  if (form.stride == 1 || IS_RICH) return lanes;
   return lanes % half + lanes / (ilane)BLOCK_LANES * half + lanes / half % 2 * (ilane)(LANES / 2);
 }
 
 INLINE vec strip_in_order(strip_form form, vec values) {
   const ivec lanes = lane_numbers();
   const ilane half = BLOCK_LANES / 2, middle = LANES / 2;
-  if (form.stride == 1) return values;
+  if (form.stride == 1 || IS_RICH) return values;
   return shuffle(values, values,
                  lanes % half + lanes % middle / half * (ilane)BLOCK_LANES + lanes / middle * half);
 }
 
 INLINE vec strip_deal(strip_form form, vec lower, vec upper, int odd) {
   const ivec evens = strip_lane_order(form) * 2;
+  if (IS_RICH) return shuffle(lower, upper, evens + (ilane)odd);
   const ivec block_start = lane_numbers() / (ilane)BLOCK_LANES * (ilane)BLOCK_LANES;
   return shuffle(
       lower, upper,
@@ -129,25 +145,28 @@ INLINE cell strip_across(strip_form form, strip_walker *w, const strip *s, const
       const element *from = row + t * w->tap_pitch;
       taps[t] = op == FOLD_SUM || (op == FOLD_MAX && t != strip_middle(form))
                     ? load(from)
-                    : fold_load(op, &w->state, from);
+                    : strip_load(form, w, from);
     }
     *middle = taps[strip_middle(form)];
   } else {
-    const vec lower = fold_load(op, &w->state, row), upper = fold_load(op, &w->state, row + LANES);
+    const vec lower = strip_load(form, w, row), upper = strip_load(form, w, row + LANES);
     taps[0] = strip_deal(form, lower, upper, 0);
     taps[1] = strip_deal(form, lower, upper, 1);
     // The odd lanes of one cell on, so that nothing past the last tap is read.
     middle[0] = lower + upper;
     if (form.taps > 2) {
-      middle[1] = fold_load(op, &w->state, row + 1 + LANES);
-      taps[2] = strip_deal(form, fold_load(op, &w->state, row + 1), middle[1], 1);
+      middle[1] = strip_load(form, w, row + 1 + LANES);
+      const ivec next = lane_numbers() + 1,
+                 last = (ivec)(next == (ilane)LANES) & (ilane)(LANES - 1);
+      taps[2] = IS_RICH ? shuffle(taps[0], middle[1], next + last)
+                        : strip_deal(form, strip_load(form, w, row + 1), middle[1], 1);
     }
   }
   const int first = form.stride == 1 && op != FOLD_WINNER ? strip_middle(form) : 0;
-  cell total = fold_tap(op, strip_masked(form, s, first, taps[first]));
+  cell total = fold_tap(op, strip_masked(form, w, s, first, taps[first]));
   UNROLLED
   for (int t = 0; t < form.taps; t++) {
-    if (t != first) total = fold_add(op, total, strip_masked(form, s, t, taps[t]), isplat(t));
+    if (t != first) total = fold_add(op, total, strip_masked(form, w, s, t, taps[t]), isplat(t));
   }
   return total;
 }
@@ -192,6 +211,7 @@ INLINE strip strip_prepare(strip_form form, const strip_band *band, const strip_
     if (!form.edge) break;
     const ivec real = pair->real_lanes[i][t];
     s.masks[t] = strip_hides_as_nan(form) ? ~real : real;
+    s.patches[t] = iselect(real, order_flip(&tile->contest), (ivec)splat(LOWEST));
     none_yet &= ~real;
     s.skipped_taps -= none_yet;
   }
@@ -223,7 +243,8 @@ INLINE bool strip_walk(strip_form form, strip_band *band, const strip_pair *pair
                         tile->axes[2].start * tile->channels + pair->columns[0] * form.stride;
   element *to = (element *)band->target.data + pair->columns[0];
   uint8_t *offsets = op == FOLD_WINNER ? (uint8_t *)band->offsets.data + pair->columns[0] : NULL;
-  const int64_t step = abreast * LANES;
+  const int64_t step = abreast * LANES,
+                outputs = pk_min(tile->axes[2].target * tile->channels, LANES);
   const int64_t source_skip =
       (pair->along_row ? step * form.stride : band->source.pitch[PK_PLANE]) -
       (end_row - first_row) * source_pitch;
@@ -248,8 +269,8 @@ INLINE bool strip_walk(strip_form form, strip_band *band, const strip_pair *pair
       for (int r = kept; r < form.taps; r++, row++, from += source_pitch) {
         strip_row(form, &w, from, (uint64_t)row < source_rows, rows[r]);
       }
-      prefetch_next(&source_ahead, form.stride * form.stride * abreast * LANES);
-      prefetch_next(&target_ahead, abreast * LANES);
+      prefetch_far(&source_ahead, form.stride * form.stride * abreast * LANES);
+      prefetch_far(&target_ahead, abreast * LANES);
       UNROLLED
       for (int i = 0; i < abreast; i++) {
         const strip *s = &w.strips[i];
@@ -266,9 +287,15 @@ INLINE bool strip_walk(strip_form form, strip_band *band, const strip_pair *pair
         }
         total =
             (cell){strip_in_order(form, total.value), (ivec)strip_in_order(form, (vec)total.tag)};
-        fold_store(op, to + s->target,
+        element part[LANES];
+        uint8_t offset_part[LANES];
+        const bool in_part = IS_RICH && form.edge;
+        fold_store(op, in_part ? part : to + s->target,
                    fold_result(op, &w.state, total, s->divisors * *row_divisor));
-        if (op == FOLD_WINNER) fold_store_winner(&w.state, offsets, total, s->outputs);
+        if (in_part) copy_part(to + s->target, part, ELEMENT_BYTES, outputs);
+        if (op != FOLD_WINNER) continue;
+        fold_store_winner(&w.state, in_part ? offset_part : offsets, total, s->outputs);
+        if (in_part) copy_part(offsets, offset_part, 1, outputs);
       }
       to += target_pitch;
       row_divisor++;

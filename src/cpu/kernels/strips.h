@@ -71,7 +71,8 @@ static size_t strips_source_bytes(const pk_tile *tile) {
   return whole_vectors(cells * axes[0].step + 2 * strip_margin(tile));
 }
 
-// Rows shorter than a vector are gathered in scratch, where a store may run into the next row.
+// Rows shorter than a vector are gathered in scratch, where a store may run into the next row,
+// unless part of a vector is cheap to store.
 static int64_t strips_short_lanes(const pk_tile *tile) {
   const int64_t row = pk_min(tile->axes[2].target * tile->channels, LANES);
   return pk_min((tile->planes + 1) * tile->axes[1].target, 2 * STRIP_MOST_ROWS) * row + 2 * LANES;
@@ -223,7 +224,7 @@ static bool strip_sweep(const strip_cutter *c, strip_band *band) {
     // A last odd strip pairs with itself in other planes.
     const bool is_odd = c->step > LANES && pair->columns[0] == pair->columns[1];
     pair->plane_step = is_odd ? band->planes / 2 : 0;
-    band->split = c->row < LANES ? pair->plane_step : 0;
+    band->split = c->row < LANES && !IS_RICH ? pair->plane_step : 0;
     pair->repeats = pair->along_row ? pair->count : band->planes - pair->plane_step;
     const int64_t walks = pair->along_row ? 1 : pair->count;
     for (int64_t i = 0; i < walks; i++, pair->columns[0] += c->step, pair->columns[1] += c->step)
@@ -240,7 +241,7 @@ static bool strip_run_band(const strip_cutter *c, strip_band *band) {
   char *scratch = c->short_rows;
   strip_secure_source(c, band);
   if (c->hides_ends && !strip_ends_are_clean(band)) return false;
-  if (row >= LANES) return strip_sweep(c, band);
+  if (row >= LANES || IS_RICH) return strip_sweep(c, band);
   const pk_view target = band->target, offsets = band->offsets;
   band->target = band->offsets = strip_dense_view(scratch, 1, band->target_rows, row);
   band->offsets.data += whole_vectors(strips_short_lanes(tile));
@@ -330,5 +331,5 @@ static bool strips_attempt(fold_op op, const pk_tile *tile) {
 
 static bool strips_run(const pk_tile *tile) { return fold_run(tile, strips_attempt); }
 
-static const pk_kernel STRIPS = {"strips", strips_suit, strips_scratch_bytes, strips_run,
-                                 PK_STREAMING};
+static const pk_kernel STRIPS = {"strips",   strips_suit,  strips_scratch_bytes,
+                                 strips_run, PK_STREAMING, PK_ALONG_ROW};

@@ -52,3 +52,42 @@ INLINE void transpose(bool to_columns, lane *lines, int64_t pitch, int64_t line_
     }
   }
 }
+
+// The same for one-byte offsets, whose lines are at least a block long. Several share a lane
+// while they are turned.
+INLINE void transpose_offsets(bool to_columns, uint8_t *lines, int64_t pitch, int64_t line_count,
+                              uint8_t *columns, int64_t column_count) {
+  for (int64_t line = 0; line < line_count; line += LANES) {
+    for (int64_t next = 0; next < column_count; next += BLOCK_BYTES) {
+      const int64_t column = pk_min(next, column_count - BLOCK_BYTES);
+      uint8_t *in_lines = lines + line * pitch + column,
+              *in_columns = columns + column * line_count + line;
+      vec square[BLOCK_LANES];
+      UNROLLED
+      for (int i = 0; i < BLOCK_LANES; i++) {
+        ivec packed = to_columns
+                          ? (ivec)load_blocks((char *)in_lines + i * pitch, BLOCK_LANES * pitch)
+                          : isplat(0);
+        UNROLLED
+        for (int j = 0; j < LANE_BYTES; j++) {
+          if (to_columns) break;
+          packed |= (ivec)((uvec)load_byte_offsets(in_columns) << 8 * j);
+          in_columns += line_count;
+        }
+        square[i] = (vec)packed;
+      }
+      transpose_squares(square);
+      UNROLLED
+      for (int i = 0; i < BLOCK_LANES; i++) {
+        if (!to_columns)
+          store_blocks((char *)in_lines + i * pitch, BLOCK_LANES * pitch, (i32v)square[i]);
+        UNROLLED
+        for (int j = 0; j < LANE_BYTES; j++) {
+          if (!to_columns) break;
+          store_offsets(in_columns, 1, (ivec)square[i] >> 8 * j, LANES);
+          in_columns += line_count;
+        }
+      }
+    }
+  }
+}

@@ -1,4 +1,4 @@
-// The operations of portable.h for AVX-512 F, BW, DQ and VL.
+// The operations of portable512.h for AVX-512 F, BW, DQ and VL.
 #pragma once
 
 #if !defined(__AVX512F__) || !defined(__AVX512BW__) || !defined(__AVX512DQ__)
@@ -10,8 +10,12 @@
 #define VECTOR_REGISTER "v"
 #include "cpu/simd/types.h"
 
-// The compiler makes one ternary logic instruction of this.
-INLINE i32v blend(i32v mask, i32v yes, i32v no) { return no ^ ((yes ^ no) & mask); }
+// Where the mask comes from a comparison, or is the same throughout a loop, it stays in a mask
+// register.
+INLINE i32v blend(i32v mask, i32v yes, i32v no) {
+  const i32v chosen = mask != 0;
+  return (chosen & yes) | (~chosen & no);
+}
 
 INLINE f32v max_f32(f32v a, f32v b) { return _mm512_max_ps(a, b); }
 INLINE f64v max_f64(f64v a, f64v b) { return _mm512_max_pd(a, b); }
@@ -24,6 +28,45 @@ INLINE i32v unordered_f32(f32v a, f32v b) {
 
 INLINE i64v unordered_f64(f64v a, f64v b) {
   return (i64v)_mm512_movm_epi64(_mm512_cmp_pd_mask(a, b, _CMP_UNORD_Q));
+}
+
+#define HAS_MASK_REGISTERS
+
+INLINE f32v add_where_equal_f32(f32v total, f32v values, i32v a, i32v b) {
+  return _mm512_mask_add_ps(total, _mm512_cmpeq_epi32_mask((__m512i)a, (__m512i)b), total, values);
+}
+
+INLINE i32v raise_where_greater_f32(i32v tags, i32v raised, f32v a, f32v b) {
+  return (i32v)_mm512_mask_mov_epi32((__m512i)tags, _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ),
+                                     (__m512i)raised);
+}
+
+INLINE i32v set_where_unordered_f32(i32v flags, f32v a, f32v b) {
+  return (i32v)_mm512_mask_mov_epi32((__m512i)flags, _mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q),
+                                     _mm512_set1_epi32(-1));
+}
+
+#define HAS_RICH_VECTORS
+
+INLINE f32v permute_f32(f32v a, f32v b, i32v picks) {
+  return _mm512_permutex2var_ps(a, (__m512i)picks, b);
+}
+
+// Lanes that are masked off are not touched, and cannot fault.
+INLINE i32v load_first_bytes(const void *from, int64_t count) {
+  return (i32v)_mm512_maskz_loadu_epi8(~(~UINT64_C(0) << count), from);
+}
+
+INLINE void store_first_bytes(void *to, const void *from, int size, int64_t count) {
+  const uint64_t mask = ~UINT64_C(0) >> (64 - count);
+  if (size == 64) {
+    _mm512_mask_storeu_epi8(to, mask, _mm512_loadu_si512(from));
+  } else if (size == 32) {
+    _mm256_mask_storeu_epi8(to, (__mmask32)mask, _mm256_loadu_si256(from));
+  } else {
+    _mm_mask_storeu_epi8(to, (__mmask16)mask,
+                         size == 16 ? _mm_loadu_si128(from) : _mm_loadl_epi64(from));
+  }
 }
 
 INLINE bool any_set(i32v mask) { return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask) != 0; }
@@ -42,6 +85,22 @@ INLINE void store_u8(uint8_t *to, i32v values) {
 
 INLINE void store_u16(uint16_t *to, i32v values) {
   _mm256_storeu_si256((void *)to, _mm512_cvtepi32_epi16((__m512i)values));
+}
+
+#define HAS_UPPER_HALVES
+
+INLINE f32v load_bf16(const uint16_t *from) {
+  const i32v to_upper_halves = (i32v){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} << 16;
+  return (f32v)_mm512_maskz_permutexvar_epi16(
+      0xaaaaaaaa, (__m512i)to_upper_halves,
+      _mm512_castsi256_si512(_mm256_loadu_si256((const void *)from)));
+}
+
+INLINE void store_exact_bf16(uint16_t *to, f32v values) {
+  const __m256i upper_halves =
+      _mm256_setr_epi16(1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31);
+  _mm256_storeu_si256((void *)to, _mm512_castsi512_si256(_mm512_permutexvar_epi16(
+                                      _mm512_zextsi256_si512(upper_halves), (__m512i)values)));
 }
 
 INLINE f32v load_f16(const uint16_t *from) {
