@@ -61,13 +61,15 @@ static double tensor_bytes(const poolkit_tensor *tensor) {
   return (double)poolkit_tensor_count(tensor) * (double)poolkit_dtype_size(tensor->dtype);
 }
 
-// A target in scratch always stays in the cache.
+// A target in scratch always stays in the cache. In training, x and y go through it as well as
+// their gradients, and so do other layers' tensors.
 static void weigh_against_cache(const pk_problem *problem, pk_route *route, bool target_in_place) {
   const double x = tensor_bytes(&problem->input), y = tensor_bytes(&problem->output);
   route->shape.strains_cache = x + y > 0.5 * LAST_CACHE_BYTES;
   route->shape.outgrows_cache =
       target_in_place &&
-      ((route->transposed ? x : y) > LAST_CACHE_BYTES || x + y > 1.5 * LAST_CACHE_BYTES);
+      (route->transposed ? 3 * (x + y) > LAST_CACHE_BYTES
+                         : y > LAST_CACHE_BYTES || x + y > 1.5 * LAST_CACHE_BYTES);
 }
 
 // Describes the route's whole job as one tile, for kernels to judge.
@@ -87,6 +89,13 @@ static void describe(const pk_cpu_plan *plan, pk_route *route, pk_op op, poolkit
     route->shape.axes[a] = pk_describe_axis(problem, a, route->transposed);
   pk_set_tile(problem, route, whole);
   route->isa = pk_fitting_isa(plan->isa, type, &route->shape);
+}
+
+// Kernels that keep nothing from tile to tile take turns in one scratch. That of the values stands
+// apart, because a forward run has no other.
+static bool shares_scratch(const pk_cpu_plan *plan, const pk_route *route) {
+  return route != &plan->routes[PK_VALUES] && route->kernel && !route->counter &&
+         (route->kernel->style == PK_GENERAL || route->kernel->style == PK_ACROSS_PLANES);
 }
 
 static void reserve_for_kernels(pk_cpu_plan *plan, pk_route *route) {
@@ -111,7 +120,11 @@ static void reserve_for_kernels(pk_cpu_plan *plan, pk_route *route) {
     if (i > 0) shape.op = PK_SUM;
     bytes = fmax(bytes, cells > 0x1p48 ? 0x1p53 : (double)kernels[i]->scratch_bytes(&shape));
   }
-  route->kernel_scratch = reserve(plan, bytes, 1);
+  if (shares_scratch(plan, route)) {
+    plan->shared_kernel_bytes = fmax(plan->shared_kernel_bytes, bytes);
+  } else {
+    route->kernel_scratch = reserve(plan, bytes, 1);
+  }
 }
 
 static poolkit_dtype forward_type(const pk_cpu_plan *plan, pk_op op) {
@@ -339,5 +352,9 @@ void pk_cpu_plan_init(pk_cpu_plan *plan, const pk_problem *problem, const pk_isa
     plan_forward(plan, PK_GENERAL_WINNERS, PK_WINNER);
   }
   if (is_float && poolkit_tensor_count(&problem->input) > 0) plan_backward(plan);
+  const size_t shared = reserve(plan, plan->shared_kernel_bytes, 1);
+  for (pk_route *route = plan->routes; route < plan->routes + PK_ROUTE_COUNT; route++) {
+    if (shares_scratch(plan, route)) route->kernel_scratch = shared;
+  }
   if (plan->scratch < plan->forward_scratch) plan->scratch = plan->forward_scratch;
 }

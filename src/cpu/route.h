@@ -57,6 +57,7 @@ typedef struct {
   bool in_limbs;       // integer sums too long for a double
   bool divides_first;  // backward: the windows' divisors differ, so dy is divided beforehand
   bool backward_reads_x;
+  double shared_kernel_bytes;
   size_t forward_scratch, scratch;  // for each thread; SIZE_MAX if absurdly large
 } pk_cpu_plan;
 

@@ -49,6 +49,7 @@ typedef struct {
   const element *sources[BLOCK_MOST_WINDOWS];
   const uint8_t *offsets[BLOCK_MOST_WINDOWS];
   ilane row_shifts[BLOCK_MOST_WINDOWS];
+  bool streams;
   element *targets[BLOCK_SIDE];  // NULL outside the tile
 } block_line;
 
@@ -117,7 +118,7 @@ INLINE void block_stretch(block_form form, const block_line *given, int64_t wind
       UNROLLED
       for (int c = 0; c < BLOCK_CELLS; c++) {
         keep_in_register(&totals[c]);
-        if (targets[c]) store(targets[c] + target, totals[c]);
+        if (targets[c]) store_or_stream(line.streams, targets[c] + target, totals[c]);
       }
       if (channel == last) break;
     }
@@ -157,6 +158,7 @@ static bool blocks_run(const pk_tile *tile) {
   const block_function function = block_function_for(tile);
   const int64_t stride = height->stride, lead = (height->window - 1) / stride;
   block_line line = {.tile = tile,
+                     .streams = vectors_stream(tile),
                      .slice_pitch = depth->step * tile->source.pitch[PK_DEPTH],
                      .slice_offset_pitch = depth->step * tile->offsets.pitch[PK_DEPTH]};
   for (int64_t plane = 0; plane < tile->planes; plane++) {
@@ -186,6 +188,7 @@ static bool blocks_run(const pk_tile *tile) {
       }
     }
   }
+  if (line.streams) finish_streaming();
   return true;
 }
 

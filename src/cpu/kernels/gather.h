@@ -3,6 +3,7 @@
 // written once, and in a fixed order of additions.
 #pragma once
 
+#include "cpu/kernels/streaming.h"
 #include "cpu/kernels/stretches.h"
 
 // Which tap of the window of `source` the target is, along one axis.
@@ -52,12 +53,13 @@ typedef struct {
   element *target;
   const element *target_keys;
   int64_t source_pitch, key_pitch, target_pitch;
+  bool streams;
   const char *target_ahead;  // the next line, fetched during this one
 } gather_stretch;
 
 INLINE void gather_group(int op, void *given_stretch, vector_group group) {
   gather_stretch *s = given_stretch;
-  prefetch_next(&s->target_ahead, GROUP * LANES);
+  if (!(VECTORS_FILL_LINES && s->streams)) prefetch_next(&s->target_ahead, GROUP * LANES);
   vec totals[GROUP], keys[GROUP];
   UNROLLED
   for (int v = 0; v < GROUP; v++) {
@@ -79,7 +81,7 @@ INLINE void gather_group(int op, void *given_stretch, vector_group group) {
   }
   UNROLLED
   for (int v = 0; v < GROUP; v++)
-    store(s->target + group_place(group, v, s->target_pitch), totals[v]);
+    store_or_stream(s->streams, s->target + group_place(group, v, s->target_pitch), totals[v]);
 }
 
 static bool gather_alike(const pk_tile *tile, int64_t a, int64_t b) {
@@ -118,7 +120,9 @@ INLINE void gather_lines(pk_op op, const pk_tile *tile) {
   const stretch *stretches = list_stretches(tile, false, gather_alike);
   gather_row *rows = (gather_row *)(tile->scratch + stretch_list_bytes(tile));
   gather_term *terms = (gather_term *)(rows + tile->axes[0].most_taps * tile->axes[1].most_taps);
-  gather_stretch s = {.terms = terms, .target_pitch = tile->axes[2].cycle * target_pitch};
+  gather_stretch s = {.terms = terms,
+                      .target_pitch = tile->axes[2].cycle * target_pitch,
+                      .streams = vectors_stream(tile)};
   for (line_place line = {0}; line.plane < tile->planes; line_advance(tile, &line)) {
     const int64_t row_count = gather_list_rows(tile, line, rows);
     element *target = line_in(&tile->target, ELEMENT_BYTES, line);
@@ -144,6 +148,7 @@ static bool gather_run(const pk_tile *tile) {
   } else {
     gather_lines(PK_ROUTE, tile);
   }
+  if (vectors_stream(tile)) finish_streaming();
   return true;
 }
 

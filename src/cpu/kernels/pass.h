@@ -155,7 +155,7 @@ INLINE void pass_load(pass_form form, pass_rules *rules, const pass *p, int64_t 
   }
   if (form.from_input && p->prefetch_bytes) {
     const char *ahead = (const char *)((const element *)p->source + at) + p->prefetch_bytes;
-    prefetch_next(&ahead, form.vectors * LANES);
+    prefetch_far(&ahead, form.vectors * LANES);
   }
 }
 
@@ -194,7 +194,7 @@ INLINE bool pass_find_plain_winners(pass_form form, const pass_rules *rules, con
     }
     fold_watch(FOLD_WINNER, &state, taps, form.vectors);
     const char *ahead = (const char *)tap + p->prefetch_bytes;
-    prefetch_next(&ahead, form.vectors * LANES);
+    prefetch_far(&ahead, form.vectors * LANES);
   }
   UNROLLED
   for (int v = 0; v < form.vectors; v++) {

@@ -63,8 +63,10 @@ static size_t planes_scratch_bytes(const pk_tile *tile) {
   const pk_tile turned = planes_turned_shape(tile, LANES);
   const size_t least =
       planes_lay_out(tile, planes_source_room(tile), LANES).inner + general->scratch_bytes(&turned);
+  pk_tile unturned = *tile;
+  unturned.planes = pk_min(tile->planes, LANES);
   return (size_t)pk_max(pk_max((int64_t)least, PLANES_SCRATCH_BYTES),
-                        (int64_t)general->scratch_bytes(tile));
+                        (int64_t)general->scratch_bytes(&unturned));
 }
 
 // The kernel for a turned group, and the greatest group for which both fit in scratch. Four
@@ -158,12 +160,22 @@ static bool planes_can_turn(const pk_tile *tile) {
           planes_are_solid(tile, &tile->offsets, tile->op == PK_ROUTE));
 }
 
-static bool planes_run(const pk_tile *tile) {
-  if (!planes_can_turn(tile)) {
-    pk_tile unturned = *tile;
-    unturned.repeats = false;  // the last tile may have been turned
-    return planes_general_kernel(tile)->run(&unturned);
+// A vector of planes at a time, which bounds the general kernel's scratch.
+static bool planes_run_unturned(const pk_tile *tile) {
+  pk_tile part = *tile;
+  part.repeats = false;
+  for (int64_t first = 0; first < tile->planes; first += LANES) {
+    part.planes = pk_min(LANES, tile->planes - first);
+    part.source.data = pk_view_at(&tile->source, LANE_BYTES, first, 0, 0);
+    part.target.data = pk_view_at(&tile->target, LANE_BYTES, first, 0, 0);
+    if (planes_have_offsets(tile)) part.offsets.data = pk_view_at(&tile->offsets, 1, first, 0, 0);
+    if (!planes_general_kernel(tile)->run(&part)) return false;
   }
+  return true;
+}
+
+static bool planes_run(const pk_tile *tile) {
+  if (!planes_can_turn(tile)) return planes_run_unturned(tile);
   const int64_t sources = planes_span(tile, &tile->source, true),
                 targets = planes_cells(tile, false);
   const bool finds = IS_FLOAT && tile->op == PK_WINNER, routes = IS_FLOAT && tile->op == PK_ROUTE;

@@ -84,7 +84,7 @@ static size_t plateaus_scratch_bytes(const pk_tile *tile) {
 INLINE void plateau_copy(const lane *cells, lane *to, int64_t length) {
   const int64_t last = pk_max(0, length - LANES);
   for (int64_t at = 0; at < last; at += LANES) {
-    __builtin_prefetch((const char *)(to + at) + PLATEAU_PREFETCH_BYTES);
+    __builtin_prefetch((const char *)(to + at) + PLATEAU_PREFETCH_BYTES, 0, 2);
     store(to + at, load(cells + at));
   }
   store(to + last, load(cells + last));

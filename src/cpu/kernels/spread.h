@@ -12,6 +12,7 @@ enum {
   SPREAD_MOST_STRIDE = 4,
   SPREAD_MOST_ROWS = 9,
   SPREAD_FEW_ROWS = 3,
+  SPREAD_PREFETCH_BYTES = 4096,
   SPREAD_MOST_ROUTED = 18  // windows to a cell; with more, scatter is faster
 };
 
@@ -173,8 +174,8 @@ INLINE void spread_row(spread_form form, bool starts, const lane *windows, int64
 
 // One line, from `rows` rows of windows. `room` cells may be written.
 INLINE void spread_line(spread_form form, bool few, int64_t rows, const spread_readers *given,
-                        const lane *windows, int64_t twin, element *to, int64_t width,
-                        int64_t room) {
+                        const lane *windows, int64_t twin, element *to, int64_t width, int64_t room,
+                        bool streams) {
   // If the rows are few, their count is constant and these stay in registers.
 
   const lane *starts[SPREAD_FEW_ROWS];
@@ -202,8 +203,13 @@ INLINE void spread_line(spread_form form, bool few, int64_t rows, const spread_r
       spread_store_end(to + at, cells, width - at);
       return;
     }
+    const char *ahead = (const char *)(to + at) + SPREAD_PREFETCH_BYTES;
+    if (!streams) prefetch_far(&ahead, form.stride * LANES);
     UNROLLED
-    for (int f = 0; f < form.stride; f++) store(to + at + f * LANES, phases[f]);
+    for (int f = 0; f < form.stride; f++) {
+      if (!streams || f == 0 || at + f * LANES < width)
+        store_or_stream(streams, to + at + f * LANES, phases[f]);
+    }
   }
 }
 
@@ -215,6 +221,7 @@ INLINE void spread_planes(spread_form form, const spread *s) {
   const lane *windows = s->copy + (-tile->axes[2].first_window - form.phase) / form.stride;
   // A store may spill into later lines, which are yet to be written.
   int64_t room = tile->target_dense ? line_count(tile) * width : width;
+  const bool streams = vectors_stream(tile);
   const int64_t used = tile->target_dense ? width : 0;
   for (int64_t plane = 0; plane < tile->planes; plane++) {
     spread_copy_plane(form.routes, s, plane);
@@ -223,11 +230,12 @@ INLINE void spread_planes(spread_form form, const spread *s) {
       element *to = pk_view_at(&tile->target, ELEMENT_BYTES, plane, d, 0);
       for (int64_t h = 0; h < rows; h++, readers++, to += line_pitch, room -= used) {
         if (readers->count == usual_rows) {
-          spread_line(form, true, usual_rows, readers, windows, twin, to, width, room);
+          spread_line(form, true, usual_rows, readers, windows, twin, to, width, room, streams);
         } else if (readers->count == 1) {
-          spread_line(form, true, 1, readers, windows, twin, to, width, room);
+          spread_line(form, true, 1, readers, windows, twin, to, width, room, streams);
         } else {
-          spread_line(form, false, readers->count, readers, windows, twin, to, width, room);
+          spread_line(form, false, readers->count, readers, windows, twin, to, width, room,
+                      streams);
         }
       }
     }
@@ -261,6 +269,7 @@ static spread_function spread_function_for(const pk_tile_axis *width) {
 static bool spread_run(const pk_tile *tile) {
   const spread s = spread_prepare(tile);
   spread_function_for (&tile->axes[2])(&s);
+  if (vectors_stream(tile)) finish_streaming();
   return true;
 }
 

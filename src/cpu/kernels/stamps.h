@@ -16,6 +16,7 @@ typedef struct {
   ivec wanted[STAMP_MOST_LINES];  // the offset of each line's first tap
   vec divisor;
   int64_t pitch;
+  bool streams;
 } stamper;
 
 INLINE void stamp_vector(stamp_form form, const stamper *s, const element *from,
@@ -31,9 +32,9 @@ INLINE void stamp_vector(stamp_form form, const stamper *s, const element *from,
           form.routes ? keep((ivec)(winners == s->wanted[line] + (ilane)t), gradients) : gradients;
     spread_interleave(form.stride, phases);
     const char *ahead = (const char *)to + STAMP_PREFETCH_BYTES;
-    prefetch_next(&ahead, form.stride * LANES);
+    if (!s->streams) prefetch_far(&ahead, form.stride * LANES);
     UNROLLED
-    for (int t = 0; t < form.stride; t++) store(to + t * LANES, phases[t]);
+    for (int t = 0; t < form.stride; t++) store_or_stream(s->streams, to + t * LANES, phases[t]);
   }
 }
 
@@ -66,7 +67,9 @@ INLINE void stamp_planes(int stride, bool routes, const pk_tile *given) {
   const int64_t count = width->source, cells = width->target, rows = height->target;
   const int64_t size[PK_DIMS] = {tile->planes, depth->source, height->source, count, 1};
   const lane divisor = routes ? 1 : line_divisor(tile, (line_place){0}) * divisors_of(width)[0];
-  stamper s = {.divisor = splat(divisor), .pitch = tile->target.pitch[PK_HEIGHT]};
+  stamper s = {.divisor = splat(divisor),
+               .pitch = tile->target.pitch[PK_HEIGHT],
+               .streams = vectors_stream(given) && count * stride % LANES == 0};
   // Short lines run on into later ones, which are yet to be written.
   const bool dense = tile->target_dense && pk_view_is_dense(&given->source, size) &&
                      (!routes || pk_view_is_dense(&given->offsets, size));
@@ -125,6 +128,7 @@ static bool stamps_run(const pk_tile *tile) {
   } else {
     routes ? stamp_planes(4, true, tile) : stamp_planes(4, false, tile);
   }
+  if (vectors_stream(tile)) finish_streaming();
   return true;
 }
 

@@ -74,8 +74,8 @@ static size_t strips_source_bytes(const pk_tile *tile) {
 // Rows shorter than a vector are gathered in scratch, where a store may run into the next row,
 // unless part of a vector is cheap to store.
 static int64_t strips_short_lanes(const pk_tile *tile) {
-  const int64_t row = pk_min(tile->axes[2].target * tile->channels, LANES);
-  return pk_min((tile->planes + 1) * tile->axes[1].target, 2 * STRIP_MOST_ROWS) * row + 2 * LANES;
+  const int64_t row = IS_RICH ? 0 : pk_min(tile->axes[2].target * tile->channels, LANES);
+  return pk_min((tile->planes + 1) * tile->axes[1].target, 3 * STRIP_MOST_ROWS) * row + 2 * LANES;
 }
 
 // Either end of a row has strips that overhang it.
@@ -295,7 +295,11 @@ static bool strips_attempt(fold_op op, const pk_tile *tile) {
              width->target * tile->channels < LANES ? STRIP_MOST_ROWS : INT64_MAX);
   const int64_t bands = pk_max(1, height->target / pk_max(fitting_rows, strip_least_rows(tile)));
   const int64_t band_rows = pk_ceil_div(height->target, bands);
-  const int64_t band_planes = depth->active ? 1 : pk_max(1, fitting_rows / height->target);
+  // A last odd strip needs a second plane to pair with.
+  const bool has_odd_strip = cutter.step > LANES && pk_ceil_div(cutter.row, LANES) % 2 == 1;
+  const int64_t fitting_planes = fitting_rows / height->target;
+  const int64_t band_planes =
+      depth->active ? 1 : pk_max(1, pk_round_up(fitting_planes, has_odd_strip ? 2 : 1));
 
   strip_band band = {.tile = tile};
   if (op == FOLD_SUM) band.column_divisors = row_divisors(tile, (lane *)tile->scratch);
