@@ -2,6 +2,8 @@
 
 // The kernels that take several vectors of a row a step need rows that many times as long.
 enum { GROUP_OF_VECTORS = 4 };
+// With more, sharing work between windows gains as much as filling the lanes does.
+enum { FEW_TAPS = 30 };
 
 const pk_kernel *pk_find_kernel(const pk_isa *isa, poolkit_dtype type, const pk_tile *shape,
                                 bool general_only) {
@@ -28,6 +30,7 @@ static int64_t run_of(const pk_kernel *kernel, int64_t lanes, const pk_tile *sha
       return kernel->style == PK_SLIDING ? pk_min(row, longer_row / GROUP_OF_VECTORS) : row;
     case PK_ALONG_CHANNELS: return shape->channels > 1 ? shape->channels : row;
     case PK_ALONG_PLANES: return shape->planes;
+    // Finding a winner again stops anywhere, and ends in a step across all the lanes.
     case PK_ALONG_WINDOW: return shape->op == PK_WINNER ? 1 : width->most_taps;
     default: return longer_row;
   }
@@ -38,7 +41,7 @@ static bool is_special(const pk_kernel *kernel, const pk_tile *shape) {
   if (kernel->style == PK_GENERAL || kernel->style == PK_SLIDING || kernel->style == PK_SPANLESS ||
       (kernel->direction == PK_ALONG_ANYTHING && shape->channels == 1))
     return false;
-  const bool is_small = kernel->style == PK_WHOLE_PIXELS || pk_tile_taps(shape) <= 30;
+  const bool is_small = kernel->style == PK_WHOLE_PIXELS || pk_tile_taps(shape) <= FEW_TAPS;
   return kernel->direction != PK_ALONG_CHANNELS || (shape->channels > 1 && is_small);
 }
 

@@ -34,7 +34,9 @@ void pk_plan_parts(const pk_cpu_plan *plan, pk_route *route) {
                             (double)(route->tile[PK_PLANE] * route->tile[PK_CHANNEL]);
   const double most = fmin(MOST_PARTIAL_CELLS / (double)poolkit_tensor_count(&problem->output),
                            (double)pk_most_taps(&problem->axes[route->parted_axis]));
-  const double parts = fmin(fmin(tile_bytes / PART_BYTES, ENOUGH_TILES / tiles), most);
+  // Each part costs a little, so they are larger where tiles already keep some threads busy.
+  const double parts =
+      fmin(fmin(tile_bytes / (PART_BYTES * fmin(tiles, 4)), ENOUGH_TILES / tiles), most);
   if (parts < 2) return;
   route->parts = (int64_t)parts / 2 * 2;  // an even number shares out best
   route->divides = false;

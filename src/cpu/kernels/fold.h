@@ -1,7 +1,7 @@
 // The reductions of the kernels that keep a whole window in registers.
 #pragma once
 
-#include "cpu/kernels/element.h"
+#include "cpu/kernels/partial.h"
 
 typedef enum {
   // The bare max instruction, which mishandles NaN. An alarm notes whether there was one, and the

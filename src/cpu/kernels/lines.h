@@ -1,7 +1,7 @@
 // Walks the lines of a tile's target: every plane, depth and row.
 #pragma once
 
-#include "cpu/kernels/element.h"
+#include "cpu/kernels/partial.h"
 
 typedef struct {
   int64_t plane, depth, row;

@@ -1,5 +1,6 @@
-// Many small planes whose rows would leave lanes idle. A group of planes is turned so that they lie
+// Many planes whose rows would leave lanes idle. A group of planes is turned so that they lie
 // side by side, as channels do, and a kernel with vectors along the channels takes it from there.
+// Large planes come in bands.
 #pragma once
 
 #include "cpu/array.h"

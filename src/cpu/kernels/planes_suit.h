@@ -56,6 +56,24 @@ static double planes_shrinkage(const pk_tile *tile, int a) {
          (double)pk_max(1, planes_outputs(tile, a));
 }
 
+static bool planes_gain_in_reducing(const pk_tile *tile) {
+  const pk_tile_axis *depth = &tile->axes[0], *height = &tile->axes[1], *width = &tile->axes[2];
+  // Where a tall plane shrinks much, turning all of it is most of the work.
+  if (planes_shrinkage(tile, 1) > 4 && height->source > 32 * BLOCK_LANES &&
+      width->source > 4 * BLOCK_LANES)
+    return false;
+  return planes_have_narrow_rows(tile) ||
+         (depth->active && depth->step == 1 && !planes_leave_lanes_idle(tile) &&
+          planes_shrinkage(tile, 2) <= 3.5);
+}
+
+// The separable kernel would turn each line, with its offsets, and turn it back.
+static bool planes_gain_in_finding(const pk_tile *tile) {
+  const double most_shrinkage = tile->axes[1].active && tile->planes < GROUP * LANES ? 8 : 16;
+  if (planes_shrinkage(tile, 2) > most_shrinkage) return false;
+  return !planes_leave_lanes_idle(tile) || pk_tile_taps(tile) <= 16 || tile->axes[2].source <= 16;
+}
+
 static bool planes_gain_in_routing(const pk_tile *tile) {
   const double shrinkage =
       planes_shrinkage(tile, 0) * planes_shrinkage(tile, 1) * planes_shrinkage(tile, 2);
@@ -74,11 +92,9 @@ static bool planes_gain_in_sharing_out(const pk_tile *tile) {
     return planes_have_narrow_rows(tile) || (pk_tile_taps(tile) <= 9 && !slides_suit(tile));
   // The plateaus kernel gains from lines that repeat many times.
   if (planes_leave_lanes_idle(tile) || pk_tile_taps(tile) > 27) return false;
-  return shrinkage <= (tile->axes[0].active   ? 4.5
-                       : tile->axes[1].active ? 3.5
-                                              : 12) ||
-         (!tile->axes[0].active && tile->axes[2].target <= 8 * BLOCK_LANES &&
-          planes_shrinkage(tile, 1) <= 6);
+  if (tile->axes[0].active) return shrinkage <= 4.5;
+  return shrinkage <= (tile->axes[1].active ? 3.5 : 12) ||
+         (tile->axes[2].target <= 8 * BLOCK_LANES && planes_shrinkage(tile, 1) <= 6);
 }
 
 static bool planes_gain(const pk_tile *tile) {
@@ -90,18 +106,7 @@ static bool planes_gain(const pk_tile *tile) {
   if (pixels_suit(tile) || strides_suit(tile)) return false;
   if (tile->op == PK_ROUTE) return planes_gain_in_routing(tile);
   if (tile->backward) return planes_gain_in_sharing_out(tile);
-  if (finds)
-    return planes_shrinkage(tile, 2) <=
-               (tile->axes[1].active && tile->planes < 4 * LANES ? 8 : 16) &&
-           (!planes_leave_lanes_idle(tile) || pk_tile_taps(tile) <= 16 ||
-            tile->axes[2].source <= 16);
-  // Where a tall plane shrinks much, turning all of it is most of the work.
-  if (planes_shrinkage(tile, 1) > 4 && tile->axes[1].source > 32 * BLOCK_LANES &&
-      tile->axes[2].source > 4 * BLOCK_LANES)
-    return false;
-  return planes_have_narrow_rows(tile) ||
-         (tile->axes[0].active && tile->axes[0].step == 1 && !planes_leave_lanes_idle(tile) &&
-          planes_shrinkage(tile, 2) <= 3.5);
+  return finds ? planes_gain_in_finding(tile) : planes_gain_in_reducing(tile);
 }
 #endif
 
