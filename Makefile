@@ -149,7 +149,7 @@ coverage:
 	gcovr --root . --filter src/ --fail-under-line 95 build/coverage/src
 
 lint: build-tests configure-emulated
-	$(require) clang-format clang-tidy libomp-dev git
+	$(require) clang-format clang-tidy libclang-rt-dev libomp-dev git
 	clang-format --dry-run -Werror $(C_FILES)
 	scripts/tidy $(RELEASE) $(if $(HAS_NVCC),build/emulated)
 	$(call environment,torch)/ruff check .

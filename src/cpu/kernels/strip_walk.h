@@ -51,6 +51,7 @@ typedef struct {
   ivec patches[STRIP_MOST_TAPS];  // flips those lanes, and turns the others from 0 to the lowest
   ivec skipped_taps, outputs;
   vec divisors;
+  int64_t output_count;
   int64_t source, target;  // from those of the first strip
 } strip;
 
@@ -118,6 +119,12 @@ INLINE vec strip_in_order(strip_form form, vec values) {
                  lanes % half + lanes % middle / half * (ilane)BLOCK_LANES + lanes / middle * half);
 }
 
+// The evens moved down a lane, with the last lane of `beyond` after them.
+INLINE vec strip_next_evens(vec evens, vec beyond) {
+  const ivec next = lane_numbers() + 1;
+  return shuffle(evens, beyond, next + ((ivec)(next == (ilane)LANES) & (ilane)(LANES - 1)));
+}
+
 INLINE vec strip_deal(strip_form form, vec lower, vec upper, int odd) {
   const ivec evens = strip_lane_order(form) * 2;
   if (IS_RICH) return shuffle(lower, upper, evens + (ilane)odd);
@@ -156,9 +163,7 @@ INLINE cell strip_across(strip_form form, strip_walker *w, const strip *s, const
     middle[0] = lower + upper;
     if (form.taps > 2) {
       middle[1] = strip_load(form, w, row + 1 + LANES);
-      const ivec next = lane_numbers() + 1,
-                 last = (ivec)(next == (ilane)LANES) & (ilane)(LANES - 1);
-      taps[2] = IS_RICH ? shuffle(taps[0], middle[1], next + last)
+      taps[2] = IS_RICH ? strip_next_evens(taps[0], middle[1])
                         : strip_deal(form, strip_load(form, w, row + 1), middle[1], 1);
     }
   }
@@ -215,7 +220,8 @@ INLINE strip strip_prepare(strip_form form, const strip_band *band, const strip_
     none_yet &= ~real;
     s.skipped_taps -= none_yet;
   }
-  s.outputs = (ivec)(lane_numbers() < isplat(pk_min(tile->axes[2].target * tile->channels, LANES)));
+  s.output_count = pk_min(tile->axes[2].target * tile->channels, LANES);
+  s.outputs = (ivec)(lane_numbers() < isplat(s.output_count));
   if (form.op == FOLD_SUM)
     s.divisors = load_lanes(band->column_divisors + pair->columns[i]) * band->depth_divisor;
   return s;
@@ -243,8 +249,7 @@ INLINE bool strip_walk(strip_form form, strip_band *band, const strip_pair *pair
                         tile->axes[2].start * tile->channels + pair->columns[0] * form.stride;
   element *to = (element *)band->target.data + pair->columns[0];
   uint8_t *offsets = op == FOLD_WINNER ? (uint8_t *)band->offsets.data + pair->columns[0] : NULL;
-  const int64_t step = abreast * LANES,
-                outputs = pk_min(tile->axes[2].target * tile->channels, LANES);
+  const int64_t step = abreast * LANES;
   const int64_t source_skip =
       (pair->along_row ? step * form.stride : band->source.pitch[PK_PLANE]) -
       (end_row - first_row) * source_pitch;
@@ -292,10 +297,10 @@ INLINE bool strip_walk(strip_form form, strip_band *band, const strip_pair *pair
         const bool in_part = IS_RICH && form.edge;
         fold_store(op, in_part ? part : to + s->target,
                    fold_result(op, &w.state, total, s->divisors * *row_divisor));
-        if (in_part) copy_part(to + s->target, part, ELEMENT_BYTES, outputs);
+        if (in_part) copy_part(to + s->target, part, ELEMENT_BYTES, s->output_count);
         if (op != FOLD_WINNER) continue;
         fold_store_winner(&w.state, in_part ? offset_part : offsets, total, s->outputs);
-        if (in_part) copy_part(offsets, offset_part, 1, outputs);
+        if (in_part) copy_part(offsets, offset_part, 1, s->output_count);
       }
       to += target_pitch;
       row_divisor++;
