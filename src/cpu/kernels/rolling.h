@@ -9,7 +9,7 @@
 #include "cpu/kernels/fold.h"
 #include "cpu/kernels/stretches.h"
 
-enum { ROLL_MOST_TAPS = 5, ROLL_MOST_ROWS = 2, ROLL_MOST_SLICES = 3 };
+enum { ROLL_MOST_TAPS = 5, ROLL_MOST_ROWS = 2, ROLL_MOST_SLICES = 3, ROLL_PREFETCH_BYTES = 2048 };
 
 typedef struct {
   int taps, stride;
@@ -156,6 +156,8 @@ INLINE void roll_walk(roll_form form, const roll_sweep *sweep, roll_walker *w, c
       }
       UNROLLED
       for (int r = outputs - 1; r >= 0; r--) {
+        // Intel's processors fetch ahead poorly for a stream that is only written.
+        __builtin_prefetch((const char *)(w->targets[r] + to) + ROLL_PREFETCH_BYTES, 0, 2);
         fold_store(form.op, w->targets[r] + to,
                    fold_result(form.op, &w->state, totals[r], w->divisors[r]));
         if (form.op != FOLD_WINNER) continue;
