@@ -9,9 +9,8 @@ typedef struct {
   int64_t count;
   const lane *taps[SLIDE_MOST_TAPS];
   bool is_adjacent;
-  int64_t
-      doubled_pitch;  // if not 0, the taps are this far apart from the first on, and are not listed
-  int64_t shared_taps;  // if not 0, the first tap stands for this many, each a vector further on
+  int64_t doubled_pitch;  // if not 0, the distance between the taps, which are then not listed
+  int64_t shared_taps;    // if not 0, the first tap stands for this many, each a vector further on
   void *to;
   int64_t runs, run, source_pitch, target_pitch;
   // A cell's divisor is that of its run, times that of its place in the run or else of the sweep.
