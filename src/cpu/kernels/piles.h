@@ -1,6 +1,6 @@
 // Long windows that barely overlap, with vectors along the channels, as in channels-last global
-// pooling. Each window is piled up in scratch, a few taps at a time. Those come from parts of it
-// that lie far apart, because memory delivers several streams faster than it does one.
+// pooling. Each window is piled up in scratch, a few taps at a time. In a large job those come from
+// parts of it that lie far apart, because memory delivers several streams faster than it does one.
 #pragma once
 
 #include "cpu/kernels/lines.h"
@@ -11,6 +11,7 @@ enum {
   PILE_LEAST_ROWS = 4,   // that serve as streams; fewer are each cut into parts
   PILE_MOST_FUSED = 8,   // pixels taken as one, to fill groups of vectors
   PILE_MOST_STEPS = 16,  // then a float32 pile moves into doubles, which bounds its error
+  PILE_PREFETCH_BYTES = 2048,
   PILE_GROUP_LANES = GROUP * LANES
 };
 
@@ -23,7 +24,7 @@ typedef struct {
   vec *totals;
   f64v *wide;
   int64_t steps;
-  bool has_wide;
+  bool has_wide, from_memory;
 } pile;
 
 // Each step takes one pixel from every stream.
@@ -42,8 +43,8 @@ static size_t pile_bytes(const pk_tile *tile) {
 
 static size_t piles_scratch_bytes(const pk_tile *tile) { return 3 * pile_bytes(tile); }
 
-INLINE void pile_group(fold_op op, fold_state *state, const element *from, const int64_t *apart,
-                       int64_t streams, int64_t stream_bytes, vec *totals) {
+INLINE void pile_group(fold_op op, bool prefetches, fold_state *state, const element *from,
+                       const int64_t *apart, int64_t streams, int64_t stream_bytes, vec *totals) {
   vec taps[GROUP], step[GROUP];
   UNROLLED
   for (int v = 0; v < GROUP; v++) step[v] = fold_identity(op).value;
@@ -54,6 +55,8 @@ INLINE void pile_group(fold_op op, fold_state *state, const element *from, const
                              op == FOLD_MAX ? load_once(from + apart[v]) : load(from + apart[v]));
       step[v] = untagged_join(op, step[v], taps[v]);
     }
+    const char *ahead = (const char *)from + PILE_PREFETCH_BYTES;
+    if (prefetches) prefetch_next(&ahead, PILE_GROUP_LANES);
     fold_watch(op, state, taps, GROUP);
     from = (const element *)stepped((const char *)from, stream_bytes);
   } while (--streams);
@@ -65,6 +68,7 @@ INLINE void pile_steps(fold_op op, pile *p, pile_taps taps) {
   fold_state state = p->state;
   const int64_t run = p->run, whole = run - run % PILE_GROUP_LANES;
   const int64_t stream_bytes = taps.stream_pitch * ELEMENT_BYTES, rest = pk_min(whole, run - LANES);
+  const int64_t prefetched = IS_HOT && p->from_memory ? whole : 0;
   int64_t in_order[GROUP], ragged[GROUP];
   UNROLLED
   for (int v = 0; v < GROUP; v++) {
@@ -74,10 +78,13 @@ INLINE void pile_steps(fold_op op, pile *p, pile_taps taps) {
   vec *const first_total = p->totals;
   for (; taps.steps > 0; taps.steps--, taps.first += taps.step_pitch) {
     vec *totals = first_total;
-    for (int64_t at = 0; at < whole; at += PILE_GROUP_LANES, totals += GROUP)
-      pile_group(op, &state, taps.first + at, in_order, taps.streams, stream_bytes, totals);
+    int64_t at = 0;
+    for (; at < prefetched; at += PILE_GROUP_LANES, totals += GROUP)
+      pile_group(op, true, &state, taps.first + at, in_order, taps.streams, stream_bytes, totals);
+    for (; at < whole; at += PILE_GROUP_LANES, totals += GROUP)
+      pile_group(op, false, &state, taps.first + at, in_order, taps.streams, stream_bytes, totals);
     if (whole < run)
-      pile_group(op, &state, taps.first + rest, ragged, taps.streams, stream_bytes, totals);
+      pile_group(op, false, &state, taps.first + rest, ragged, taps.streams, stream_bytes, totals);
   }
   p->state.alarm = state.alarm;
 }
@@ -156,7 +163,8 @@ static void pile_slice(pile *p, const element *first, int64_t rows, int64_t row_
   }
   const int64_t streams = PILE_STREAMS, part = count / streams, rest = count % streams;
   for (int64_t row = 0; row < rows; row++, first += row_pitch) {
-    pile_up(p, (pile_taps){first, streams, part * pitch, part, pitch});
+    pile_up(p, p->from_memory ? (pile_taps){first, streams, part * pitch, part, pitch}
+                              : (pile_taps){first, streams, pitch, part, streams * pitch});
     pile_up(p, (pile_taps){first + (count - rest) * pitch, rest, pitch, rest > 0, 0});
   }
 }
@@ -230,6 +238,7 @@ static bool piles_attempt(fold_op op, const pk_tile *tile) {
   const pk_tile_axis *width = &tile->axes[2];
   pile p = {.op = op,
             .state = fold_start(tile),
+            .from_memory = tile->strains_cache,
             .totals = (vec *)tile->scratch,
             .wide = (f64v *)(tile->scratch + pile_bytes(tile))};
   for (line_place line = {0}; line.plane < tile->planes; line_advance(tile, &line)) {

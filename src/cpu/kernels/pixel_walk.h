@@ -129,7 +129,7 @@ INLINE void pixel_group(int given_op, void *walker, vector_group group) {
   for (int64_t t = 0;
        group.kind == GROUP_OF_CHANNELS && w->block->fetches_source && t < w->taps->count; t++) {
     const char *ahead = (const char *)(from + w->taps->places[t]) + PIXEL_PREFETCH_BYTES;
-    prefetch_far(&ahead, GROUP * LANES);
+    prefetch_next(&ahead, GROUP * LANES);
   }
   cell totals[GROUP];
   pixel_reduce(op, &w->state, w->taps, from, apart, totals);

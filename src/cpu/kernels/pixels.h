@@ -213,7 +213,7 @@ static int64_t pixel_band_rows(const pk_tile *tile, const stretch *columns) {
 // Groups go to and fro between the taps of wide pixels, which the hardware does not foresee.
 static bool pixels_fetch_source(const pk_tile *tile) {
   const pk_tile_axis *width = &tile->axes[2];
-  return tile->strains_cache && !tile->backward && tile->channels * ELEMENT_BYTES >= 512 &&
+  return tile->strains_cache && !tile->backward && tile->channels * ELEMENT_BYTES >= 256 &&
          width->most_taps > 1 && width->most_taps <= width->stride;
 }
 

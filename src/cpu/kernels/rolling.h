@@ -126,10 +126,20 @@ INLINE void roll_vector(roll_form form, roll_walker *w, const element *const *so
   if (form.stride == 1) outputs[1] = roll_join(form, w, shared, rows[form.taps], form.taps - 1);
 }
 
+// At stride 2 a row is read two pixels at a time, to and fro, which the hardware does not foresee.
+INLINE void roll_prefetch(const roll_walker *w, const element *const *sources) {
+  UNROLLED
+  for (int r = 0; r < ROLL_MOST_ROWS; r++) {
+    __builtin_prefetch((const char *)sources[r] + ROLL_PREFETCH_BYTES);
+    __builtin_prefetch((const char *)(sources[r] + w->places[1]) + ROLL_PREFETCH_BYTES);
+  }
+}
+
 INLINE void roll_walk(roll_form form, const roll_sweep *sweep, roll_walker *w, const roll_leg *leg,
                       vec **next_kept) {
   const int64_t stride = form.primes ? sweep->tile->axes[1].stride : form.stride;
   const int outputs = form.primes ? 0 : ROLL_MOST_ROWS / (int)stride;
+  const bool from_memory = IS_HOT && sweep->tile->strains_cache;
   const vector_loop outer = leg->outer, inner = leg->inner;
   UNROLLED
   for (int t = 1; t < form.taps; t++) {
@@ -147,6 +157,7 @@ INLINE void roll_walk(roll_form form, const roll_sweep *sweep, roll_walker *w, c
             to_offset = leg->offset + repeat * outer.offset;
     int64_t left = inner.count;
     do {
+      if (form.stride == 2 && !form.deep && from_memory) roll_prefetch(w, sources);
       cell totals[ROLL_MOST_ROWS];
       if (form.primes) {
         roll_keep(form.op, kept, sweep->kept_row,

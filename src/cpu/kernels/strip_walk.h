@@ -274,8 +274,8 @@ INLINE bool strip_walk(strip_form form, strip_band *band, const strip_pair *pair
       for (int r = kept; r < form.taps; r++, row++, from += source_pitch) {
         strip_row(form, &w, from, (uint64_t)row < source_rows, rows[r]);
       }
-      prefetch_far(&source_ahead, form.stride * form.stride * abreast * LANES);
-      prefetch_far(&target_ahead, abreast * LANES);
+      prefetch_next(&source_ahead, form.stride * form.stride * abreast * LANES);
+      prefetch_next(&target_ahead, abreast * LANES);
       UNROLLED
       for (int i = 0; i < abreast; i++) {
         const strip *s = &w.strips[i];
