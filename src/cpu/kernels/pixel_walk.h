@@ -5,7 +5,7 @@
 #include "cpu/kernels/streaming.h"
 #include "cpu/kernels/stretches.h"
 
-enum { PIXEL_MOST_TAPS = 128, PIXEL_PREFETCH_BYTES = 4096 };
+enum { PIXEL_MOST_TAPS = 128 };
 
 typedef struct {
   int64_t counts[PK_AXES];
@@ -58,7 +58,8 @@ typedef struct {
   pixel_loop outer, inner;
   int64_t copies, *copy_places;  // each sum goes to this many places in the target
   lane divisor;
-  bool streams, fetches_source;
+  bool streams;
+  int64_t source_lead;       // how many bytes ahead to fetch the source, or 0
   const char *target_ahead;  // fetched meanwhile, unless it is NULL
 } pixel_block;
 
@@ -100,6 +101,7 @@ typedef struct {
   vec divisor;
   bool multiplies;  // `divisor` is the reciprocal of a power of two, which is exact and far cheaper
   bool streams;
+  int prefetching_kind;  // of the groups that come to each column first, or -1
   const char *target_ahead;
 } pixel_walker;
 
@@ -126,10 +128,15 @@ INLINE void pixel_group(int given_op, void *walker, vector_group group) {
   int64_t apart[GROUP];
   UNROLLED
   for (int v = 0; v < GROUP; v++) apart[v] = group_apart(group, v, w->step.source);
-  for (int64_t t = 0;
-       group.kind == GROUP_OF_CHANNELS && w->block->fetches_source && t < w->taps->count; t++) {
-    const char *ahead = (const char *)(from + w->taps->places[t]) + PIXEL_PREFETCH_BYTES;
-    prefetch_next(&ahead, GROUP * LANES);
+  const bool prefetches =
+      group.kind != GROUP_OF_LAST_CHANNELS && w->prefetching_kind == (int)group.kind;
+  for (int64_t t = 0; prefetches && t < w->taps->count; t++) {
+    const char *ahead = (const char *)(from + w->taps->places[t]) + w->block->source_lead;
+    UNROLLED
+    for (int v = 0; v < GROUP; v++) {
+      if (group.kind == GROUP_OF_COLUMNS || v * LANES * ELEMENT_BYTES % 64 == 0)
+        __builtin_prefetch(ahead + apart[v] * ELEMENT_BYTES);
+    }
   }
   cell totals[GROUP];
   pixel_reduce(op, &w->state, w->taps, from, apart, totals);
@@ -173,6 +180,9 @@ INLINE bool pixel_walk(int op, const fold_state *state, pixel_block *b, int64_t 
                     .divisor = splat(multiplies ? 1 / b->divisor : b->divisor),
                     .multiplies = multiplies,
                     .streams = b->streams,
+                    .prefetching_kind = !b->source_lead             ? -1
+                                        : channels >= GROUP * LANES ? GROUP_OF_CHANNELS
+                                                                    : GROUP_OF_COLUMNS,
                     .target_ahead = b->target_ahead};
   for (int64_t left = b->outer.count; left > 0; left--) {
     visit_groups(pixel_group, op, &w, pk_max(channels, LANES), b->inner.count);

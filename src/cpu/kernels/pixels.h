@@ -11,6 +11,7 @@ enum {
   PIXEL_MOST_REREADS = 6,      // of each cell, on average; likewise
   PIXEL_LISTS = 4,             // are kept, for windows at borders and between them
   PIXEL_MOST_COPIED_ROWS = 4,
+  PIXEL_LEAST_LEAD_BYTES = 2048,
   PIXEL_BAND_BYTES = 16384,
   PIXEL_MOST_BAND_ROWS = 63
 };
@@ -211,10 +212,14 @@ static int64_t pixel_band_rows(const pk_tile *tile, const stretch *columns) {
 }
 
 // Groups go to and fro between the taps of wide pixels, which the hardware does not foresee.
-static bool pixels_fetch_source(const pk_tile *tile) {
+static int64_t pixel_source_lead(const pk_tile *tile) {
   const pk_tile_axis *width = &tile->axes[2];
-  return tile->strains_cache && !tile->backward && tile->channels * ELEMENT_BYTES >= 256 &&
-         width->most_taps > 1 && width->most_taps <= width->stride;
+  const int64_t pixel_bytes = tile->channels * ELEMENT_BYTES;
+  const bool gains = tile->strains_cache && !tile->backward && pixel_bytes >= 128 &&
+                     width->most_taps > 1 && width->most_taps <= width->stride;
+  return gains ? pk_max(PIXEL_LEAST_LEAD_BYTES,
+                        2 * pk_min(width->stride, width->source) * pixel_bytes)
+               : 0;
 }
 
 static bool pixels_attempt(fold_op op, const pk_tile *tile) {
@@ -227,7 +232,7 @@ static bool pixels_attempt(fold_op op, const pk_tile *tile) {
                     .block = {.copy_places = (int64_t *)(tile->scratch + stretch_list_bytes(tile) +
                                                          PIXEL_LISTS * sizeof(tap_list)),
                               .streams = target_streams(tile) && has_whole_groups,
-                              .fetches_source = pixels_fetch_source(tile)}};
+                              .source_lead = pixel_source_lead(tile)}};
   for (int i = 0; i < PIXEL_LISTS; i++) list_taps(tile, &c.lists[i], 0, 0, 0);
   const int64_t rows = tile->axes[1].target, band = pixel_band_rows(tile, c.columns);
   bool silent = true;

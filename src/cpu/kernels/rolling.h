@@ -25,6 +25,7 @@ typedef struct {
   int64_t places[ROLL_MOST_TAPS];
   ilane tap_masks[ROLL_MOST_TAPS];
   lane divisor;
+  int64_t prefetch_bytes;  // of each source row, for each turn of the outer loop
 } roll_leg;
 
 // Each border column may be a stretch of its own, and a stretch has two walks.
@@ -127,11 +128,11 @@ INLINE void roll_vector(roll_form form, roll_walker *w, const element *const *so
 }
 
 // At stride 2 a row is read two pixels at a time, to and fro, which the hardware does not foresee.
-INLINE void roll_prefetch(const roll_walker *w, const element *const *sources) {
-  UNROLLED
-  for (int r = 0; r < ROLL_MOST_ROWS; r++) {
-    __builtin_prefetch((const char *)sources[r] + ROLL_PREFETCH_BYTES);
-    __builtin_prefetch((const char *)(sources[r] + w->places[1]) + ROLL_PREFETCH_BYTES);
+INLINE void roll_prefetch(const element *const *sources, int64_t bytes) {
+  for (int64_t at = 0; at < bytes; at += 64) {
+    UNROLLED
+    for (int r = 0; r < ROLL_MOST_ROWS; r++)
+      __builtin_prefetch((const char *)sources[r] + ROLL_PREFETCH_BYTES + at);
   }
 }
 
@@ -139,7 +140,6 @@ INLINE void roll_walk(roll_form form, const roll_sweep *sweep, roll_walker *w, c
                       vec **next_kept) {
   const int64_t stride = form.primes ? sweep->tile->axes[1].stride : form.stride;
   const int outputs = form.primes ? 0 : ROLL_MOST_ROWS / (int)stride;
-  const bool from_memory = IS_HOT && sweep->tile->strains_cache;
   const vector_loop outer = leg->outer, inner = leg->inner;
   UNROLLED
   for (int t = 1; t < form.taps; t++) {
@@ -155,9 +155,10 @@ INLINE void roll_walk(roll_form form, const roll_sweep *sweep, roll_walker *w, c
     const element *sources[ROLL_MOST_ROWS] = {sweep->sources[0] + first, sweep->sources[1] + first};
     int64_t to = leg->target + repeat * outer.target,
             to_offset = leg->offset + repeat * outer.offset;
+    if (form.stride == 2 && !form.deep && leg->prefetch_bytes)
+      roll_prefetch(sources, leg->prefetch_bytes);
     int64_t left = inner.count;
     do {
-      if (form.stride == 2 && !form.deep && from_memory) roll_prefetch(w, sources);
       cell totals[ROLL_MOST_ROWS];
       if (form.primes) {
         roll_keep(form.op, kept, sweep->kept_row,

@@ -84,6 +84,8 @@ static const roll_leg *roll_list_legs(const pk_tile *tile, roll_leg *leg) {
       leg->offset = s->column * tile->offsets.pitch[PK_WIDTH] + walk->channel;
       leg->outer = walk->outer;
       leg->inner = walk->inner;
+      leg->prefetch_bytes =
+          tile->strains_cache && tile->flat ? walk->outer.source * ELEMENT_BYTES : 0;
       leg->divisor = divisors_of(width)[s->column];
       for (int t = 0; t < ROLL_MOST_TAPS; t++) {
         leg->places[t] = pk_min(t, span.count - 1) * pixel;
