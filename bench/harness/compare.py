@@ -3,13 +3,17 @@
 from collections.abc import Iterator, Sequence
 from types import ModuleType
 
-from . import own
+from . import BenchError, own
 from .cases import Case
 from .peers import peer_op
 from .problem import Mode, Problem
 from .results import Row
 from .selection import Selection
 from .timing import Stopwatch, checked, first_call, race
+
+# A threaded floor this many microseconds behind twice the plain one was waiting for a core.
+STALL = 200
+ATTEMPTS = 4
 
 
 def measure(problem: Problem, threads: int, peers: Sequence[ModuleType], rounds: int) -> Row:
@@ -45,6 +49,24 @@ def measure(problem: Problem, threads: int, peers: Sequence[ModuleType], rounds:
     )
 
 
+def measure_undisturbed(
+    problem: Problem, threads: int, peers: Sequence[ModuleType], rounds: int
+) -> Row:
+    """Measures again if other work took a core, which stalls threaded contenders unequally."""
+    if threads == 1:
+        return measure(problem, threads, peers, rounds)
+    alone = Stopwatch(own.floor(problem, 1).run)
+    alone.sample()
+    for _ in range(ATTEMPTS):
+        row = measure(problem, threads, peers, rounds)
+        if row.floor < 2 * alone.microseconds + STALL:
+            return row
+    raise BenchError(
+        f"{threads} threads stall on {problem.case.name}: the floor takes {row.floor:.0f} us, "
+        f"and {alone.microseconds:.0f} us on one. Is the machine idle?"
+    )
+
+
 def compare(
     cases: Sequence[Case], selection: Selection, threads: Sequence[int], peers: Sequence[ModuleType]
 ) -> Iterator[Row]:
@@ -53,7 +75,7 @@ def compare(
             for mode in selection.modes(Mode.forward, Mode.train):
                 problem = Problem(case, layout, mode)
                 for count in threads:
-                    yield measure(problem, count, peers, selection.rounds)
+                    yield measure_undisturbed(problem, count, peers, selection.rounds)
 
 
 def tiny_call(peers: Sequence[ModuleType], rounds: int) -> dict[str, float]:

@@ -14,12 +14,14 @@ from .problem import Contender, Problem
 
 # All in seconds.
 BATCH = 0.001  # a sample is the mean of enough calls to take this long
-WARMED_BELOW = (
-    0.02  # a quicker call gets two batches, as the first finds caches cold and threads asleep
-)
+WARMED_BELOW = 0.02  # a quicker call is repeated, as the first finds caches cold and threads asleep
+WARMING = 0.01  # the most to spend on further calls that fill the last cache
 SPENT_PER_ROUND = 0.03  # what a contender may take on average; a slower one sits rounds out
 SLOW_CALL = 0.25
 LONGEST_SPIN = 5
+
+# The last cache takes several passes to fill, which the first contender of a round would pay for.
+WARMING_CALLS = 12
 
 STATE_FIELD, CORE_FIELD = 0, 36
 
@@ -92,11 +94,17 @@ class Stopwatch:
     def _batch(self) -> int:
         return math.ceil(BATCH / self.best)
 
+    def _batches(self) -> int:
+        if self.best >= WARMED_BELOW:
+            return 1
+        warming_calls = min(WARMING_CALLS, WARMING / self.best)
+        return 1 + max(1, int(warming_calls / self._batch()))
+
     def sample(self) -> None:
         _wait_for_idle_threads()
         start = time.perf_counter()
         with _own_core():
-            for _ in range(2 if self.best < WARMED_BELOW else 1):
+            for _ in range(self._batches()):
                 self.best = min(self.best, self._time(self._batch()))
         self.samples += 1
         self._spent += time.perf_counter() - start
