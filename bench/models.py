@@ -7,7 +7,6 @@ speed touches them alike, and a speed-up is the median ratio of two runs that we
 import argparse
 import copy
 import json
-import platform
 import statistics
 import sys
 import time
@@ -19,6 +18,7 @@ import poolkit
 import poolkit.torch
 import timm
 import torch
+from harness.processor import processor
 from torchvision import models
 
 MODELS: dict[str, tuple[Callable[[], torch.nn.Module], int]] = {
@@ -89,13 +89,6 @@ def measure(name: str, task: str, layout: str, batch: int, seconds: float) -> di
         "speedup": middle,
         "speedup_quartiles": [low, high],
     }
-
-
-def processor() -> str:
-    path = Path("/proc/cpuinfo")
-    lines = path.read_text().splitlines() if path.exists() else []
-    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    return names[0] if names else platform.machine()
 
 
 def markdown(report: dict[str, Any]) -> str:

@@ -2,7 +2,6 @@
 
 import datetime
 import os
-import platform
 import re
 import subprocess
 from collections.abc import Sequence
@@ -10,18 +9,11 @@ from pathlib import Path
 from types import ModuleType
 
 from . import BUILD, BenchError, own
+from .processor import processor
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0))
-
-
-def _processor() -> str:
-    cpuinfo = Path("/proc/cpuinfo").read_text()
-    facts = dict(re.findall(r"^(model name|cpu family|model)\s*: (.*)", cpuinfo, re.MULTILINE))
-    if "cpu family" not in facts:
-        return facts.get("model name", platform.machine())
-    return f"{facts['model name']} (family {facts['cpu family']}, model {facts['model']})"
 
 
 def _compiler() -> str:
@@ -41,7 +33,7 @@ def _openmp() -> str:
 def describe(peers: Sequence[ModuleType]) -> dict[str, str]:
     return {
         "Date": datetime.date.today().isoformat(),
-        "Processor": f"{_processor()}, {cores()} logical cores",
+        "Processor": f"{processor()}, {cores()} logical cores",
         "poolkit": f"{own.version()}, {own.isa()}",
         "Compiler": _compiler(),
         "OpenMP": _openmp(),
