@@ -21,7 +21,7 @@ extern "C" {
 #pragma GCC visibility push(default)
 #endif
 
-#define POOLKIT_VERSION "0.1.0"
+#define POOLKIT_VERSION "0.2.0"
 #define POOLKIT_MAX_RANK 8
 #define POOLKIT_MAX_AXES 3
 
@@ -138,7 +138,8 @@ typedef enum poolkit_index_scope {
   POOLKIT_INDEX_TENSOR
 } poolkit_index_scope;
 
-/* The result of a window that holds no real cell. */
+/* The result of a window that holds only padding. Where there are gaps, NATURAL and SIGNED give
+ * a gap. */
 typedef enum poolkit_empty {
   POOLKIT_EMPTY_NATURAL, /* max -inf, min +inf, or the integer limits; average 0 / divisor */
   POOLKIT_EMPTY_ZERO,
@@ -153,7 +154,8 @@ typedef enum poolkit_integer_average {
   POOLKIT_INTEGER_REFUSE,
   POOLKIT_INTEGER_TRUNCATE,
   POOLKIT_INTEGER_HALF_AWAY,
-  POOLKIT_INTEGER_HALF_EVEN
+  POOLKIT_INTEGER_HALF_EVEN,
+  POOLKIT_INTEGER_TO_FLOAT /* float64 for 32- and 64-bit integers, float32 for narrower ones */
 } poolkit_integer_average;
 
 typedef struct poolkit_pooling {
@@ -176,7 +178,7 @@ typedef struct poolkit_pooling {
 
   poolkit_nan nan;
   bool has_nodata; /* cells equal to `nodata` are gaps, and a window of only gaps gives it */
-  double nodata;
+  double nodata;   /* any other result that equals it moves to the type's nearest other value */
 
   poolkit_ties ties;
   bool infinity_never_wins; /* -inf (min: +inf) gets no index and no gradient */
@@ -186,13 +188,25 @@ typedef struct poolkit_pooling {
   bool clamp; /* limit the result to [clamp_min, clamp_max] */
   double clamp_min, clamp_max;
 
-  int64_t reserved[16];
+  /* A double cannot hold every 64-bit integer. Each of these is added, without rounding, to the
+   * field that it is named after, so set either one of a pair. */
+  int64_t nodata_int64, clamp_min_int64, clamp_max_int64;
+
+  bool keep_nodata_results; /* do not move them: for callers that track gaps in a mask */
+
+  int64_t reserved[12];
 } poolkit_pooling;
 
 /* The output's type and shape, on the input's device, with dense strides in its memory order.
  * Sums of integers are int64; Lp norms of integers are float32. */
 poolkit_status poolkit_pooling_output(const poolkit_pooling *pooling, const poolkit_tensor *input,
                                       poolkit_tensor *output, poolkit_error *error);
+
+/* Where the windows lie on this input, with every default and sizing rule applied. Each pooled
+ * axis is POOLKIT_SIZE_STATED with all its fields filled in, or POOLKIT_SIZE_ADAPTIVE if its bins
+ * differ in size. The rest of `axes` is zeroed. */
+poolkit_status poolkit_pooling_axes(const poolkit_pooling *pooling, const poolkit_tensor *input,
+                                    poolkit_axis axes[POOLKIT_MAX_AXES], poolkit_error *error);
 
 /* ---- Layers: a pooling as a framework spells it, such as "tfjs.avgPool(3, 2, 'same')" ---- */
 

@@ -11,7 +11,7 @@ static poolkit_status check_choices(const poolkit_pooling *rules, poolkit_error 
       {"reduction", rules->reduction, POOLKIT_LP},
       {"empty", rules->empty, POOLKIT_EMPTY_SIGNED},
       {"divisor", rules->divisor, POOLKIT_DIVISOR_FIXED},
-      {"integer_average", rules->integer_average, POOLKIT_INTEGER_HALF_EVEN},
+      {"integer_average", rules->integer_average, POOLKIT_INTEGER_TO_FLOAT},
       {"nan", rules->nan, POOLKIT_NAN_GAP},
       {"ties", rules->ties, POOLKIT_TIES_SHARED},
       {"index_scope", rules->index_scope, POOLKIT_INDEX_TENSOR},
@@ -66,6 +66,8 @@ static poolkit_status choose_output_type(const poolkit_pooling *rules, poolkit_d
   } else if (rules->integer_average == POOLKIT_INTEGER_TO_FLOAT32 ||
              rules->reduction == POOLKIT_LP) {
     *output = POOLKIT_FLOAT32;
+  } else if (rules->integer_average == POOLKIT_INTEGER_TO_FLOAT) {
+    *output = poolkit_dtype_size(input) >= 4 ? POOLKIT_FLOAT64 : POOLKIT_FLOAT32;
   } else if (input == POOLKIT_BOOL) {
     return PK_REFUSE(error, "the input is bool, which has no rounded average; use floats");
   } else if (rules->times_window || rules->fixed_divisor != trunc(rules->fixed_divisor)) {
@@ -205,5 +207,29 @@ poolkit_status poolkit_pooling_output(const poolkit_pooling *pooling, const pool
   pk_resolved resolved;
   PK_TRY(pk_resolve(pooling, input, &resolved, error));
   *output = resolved.output;
+  return POOLKIT_OK;
+}
+
+poolkit_status poolkit_pooling_axes(const poolkit_pooling *pooling, const poolkit_tensor *input,
+                                    poolkit_axis axes[POOLKIT_MAX_AXES], poolkit_error *error) {
+  if (!axes) return PK_REFUSE(error, "the place for the axes is NULL");
+  pk_resolved resolved;
+  PK_TRY(pk_resolve(pooling, input, &resolved, error));
+  for (int a = 0; a < POOLKIT_MAX_AXES; a++) {
+    const pk_axis *axis = &resolved.axes[a];
+    if (a >= resolved.rules.axis_count) {
+      axes[a] = (poolkit_axis){0};
+    } else if (axis->adaptive) {
+      axes[a] = (poolkit_axis){.output = axis->output, .sizing = POOLKIT_SIZE_ADAPTIVE};
+    } else {
+      axes[a] = (poolkit_axis){.window = axis->window,
+                               .stride = axis->stride,
+                               .dilation = axis->dilation,
+                               .pad_before = axis->pad_before,
+                               .pad_after = axis->pad_after,
+                               .output = axis->output,
+                               .sizing = POOLKIT_SIZE_STATED};
+    }
+  }
   return POOLKIT_OK;
 }
