@@ -33,6 +33,7 @@ PyObject *tuple_of_sizes(const int64_t *sizes, int count);
 bool read_pooling(PyObject *object, poolkit_pooling *pooling);
 PyObject *fields_of_pooling(const poolkit_pooling *pooling);
 int add_pooling_constants(PyObject *module);
+PyObject *pooling_axes(PyObject *module, PyObject *args);
 PyObject *pooling_output(PyObject *module, PyObject *args);
 
 // ---- plan.c ----

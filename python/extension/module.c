@@ -39,6 +39,7 @@ static PyMethodDef functions[] = {
     {"address", address, METH_O, "The address of an array's first element."},
     {"get_threads", get_threads, METH_NOARGS, "The most threads that a call uses."},
     {"set_threads", set_threads, METH_VARARGS, "Sets that limit; 0 restores the default."},
+    {"pooling_axes", pooling_axes, METH_VARARGS, "The fields of each settled axis."},
     {"pooling_output", pooling_output, METH_VARARGS, "The output's type name and shape."},
     {"relabel_bfloat16", relabel_bfloat16, METH_O, "Marks a bfloat16 DLPack capsule as uint16."},
     {"read_dlpack", read_dlpack, METH_O, "What a DLPack capsule holds."},

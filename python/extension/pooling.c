@@ -1,16 +1,23 @@
 // Copies a poolkit_pooling to and from Python, field by field. See _pooling.py.
 #include "extension.h"
 
-typedef enum { FIELD_INT, FIELD_INT64, FIELD_BOOL, FIELD_DOUBLE } field_type;
+// After Python.h, which must come first.
+#include <math.h>
+
+// An exact field is a double plus an int64 in C, and one float or int in Python.
+typedef enum { FIELD_INT, FIELD_INT64, FIELD_BOOL, FIELD_DOUBLE, FIELD_EXACT } field_type;
 
 typedef struct {
   const char *name;
   size_t offset;
   field_type type;
+  size_t remainder_offset;  // of an exact field's int64
 } field;
 
 #define FIELD(owner, name, type) \
-  { #name, offsetof(poolkit_##owner, name), FIELD_##type }
+  { #name, offsetof(poolkit_##owner, name), FIELD_##type, 0 }
+#define EXACT_FIELD(name) \
+  { #name, offsetof(poolkit_pooling, name), FIELD_EXACT, offsetof(poolkit_pooling, name##_int64) }
 
 _Static_assert(sizeof(poolkit_sizing) == sizeof(int), "enums are copied as ints");
 
@@ -22,18 +29,52 @@ static const field AXIS_FIELDS[] = {
 };
 
 static const field POOLING_FIELDS[] = {
-    FIELD(pooling, reduction, INT),     FIELD(pooling, trailing_axes, INT),
-    FIELD(pooling, zero_padding, BOOL), FIELD(pooling, empty, INT),
-    FIELD(pooling, divisor, INT),       FIELD(pooling, fixed_divisor, DOUBLE),
-    FIELD(pooling, times_window, BOOL), FIELD(pooling, integer_average, INT),
-    FIELD(pooling, lp_order, DOUBLE),   FIELD(pooling, lp_signed, BOOL),
-    FIELD(pooling, lp_mean, BOOL),      FIELD(pooling, nan, INT),
-    FIELD(pooling, has_nodata, BOOL),   FIELD(pooling, nodata, DOUBLE),
-    FIELD(pooling, ties, INT),          FIELD(pooling, infinity_never_wins, BOOL),
-    FIELD(pooling, index_scope, INT),   FIELD(pooling, index_column_major, BOOL),
-    FIELD(pooling, clamp, BOOL),        FIELD(pooling, clamp_min, DOUBLE),
-    FIELD(pooling, clamp_max, DOUBLE),  {0},
+    FIELD(pooling, reduction, INT),
+    FIELD(pooling, trailing_axes, INT),
+    FIELD(pooling, zero_padding, BOOL),
+    FIELD(pooling, empty, INT),
+    FIELD(pooling, divisor, INT),
+    FIELD(pooling, fixed_divisor, DOUBLE),
+    FIELD(pooling, times_window, BOOL),
+    FIELD(pooling, integer_average, INT),
+    FIELD(pooling, lp_order, DOUBLE),
+    FIELD(pooling, lp_signed, BOOL),
+    FIELD(pooling, lp_mean, BOOL),
+    FIELD(pooling, nan, INT),
+    FIELD(pooling, has_nodata, BOOL),
+    EXACT_FIELD(nodata),
+    FIELD(pooling, ties, INT),
+    FIELD(pooling, infinity_never_wins, BOOL),
+    FIELD(pooling, index_scope, INT),
+    FIELD(pooling, index_column_major, BOOL),
+    FIELD(pooling, clamp, BOOL),
+    EXACT_FIELD(clamp_min),
+    EXACT_FIELD(clamp_max),
+    FIELD(pooling, keep_nodata_results, BOOL),
+    {0},
 };
+
+static void read_exact(PyObject *value, double *rounded, int64_t *remainder) {
+  *rounded = PyFloat_AsDouble(value);
+  if (PyErr_Occurred() || !PyIndex_Check(value)) return;
+  int overflow;
+  const int64_t whole = PyLong_AsLongLongAndOverflow(value, &overflow);
+  if (overflow) return;
+  // The greatest integers round to 2^63, which no int64 holds.
+  *remainder = *rounded == 0x1p63 ? whole - INT64_MAX - 1 : whole - (int64_t)*rounded;
+}
+
+static PyObject *value_of_exact(double rounded, int64_t remainder) {
+  if (!remainder) return PyFloat_FromDouble(rounded);
+  if (!isfinite(rounded) || rounded != trunc(rounded)) {
+    return PyFloat_FromDouble(rounded + (double)remainder);
+  }
+  PyObject *whole = PyLong_FromDouble(rounded), *rest = PyLong_FromLongLong(remainder);
+  PyObject *sum = whole && rest ? PyNumber_Add(whole, rest) : NULL;
+  Py_XDECREF(whole);
+  Py_XDECREF(rest);
+  return sum;
+}
 
 static bool read_fields(PyObject *object, const field *fields, void *target) {
   for (const field *f = fields; f->name; f++) {
@@ -45,6 +86,9 @@ static bool read_fields(PyObject *object, const field *fields, void *target) {
       case FIELD_INT64: *(int64_t *)place = PyLong_AsLongLong(value); break;
       case FIELD_BOOL: *(bool *)place = PyObject_IsTrue(value) > 0; break;
       case FIELD_DOUBLE: *(double *)place = PyFloat_AsDouble(value); break;
+      case FIELD_EXACT:
+        read_exact(value, place, (void *)((char *)target + f->remainder_offset));
+        break;
     }
     Py_DECREF(value);
     if (PyErr_Occurred()) return false;
@@ -58,6 +102,10 @@ static PyObject *value_of_field(const field *f, const void *source) {
     case FIELD_INT: return PyLong_FromLong(*(const int *)place);
     case FIELD_INT64: return PyLong_FromLongLong(*(const int64_t *)place);
     case FIELD_BOOL: return PyBool_FromLong(*(const bool *)place);
+    case FIELD_EXACT: {
+      const void *remainder = (const char *)source + f->remainder_offset;
+      return value_of_exact(*(const double *)place, *(const int64_t *)remainder);
+    }
     default: return PyFloat_FromDouble(*(const double *)place);
   }
 }
@@ -85,17 +133,36 @@ bool read_pooling(PyObject *object, poolkit_pooling *pooling) {
   return ok;
 }
 
-// Gives (the fields but for the axes, a list of each axis's fields).
-PyObject *fields_of_pooling(const poolkit_pooling *pooling) {
-  PyObject *axes = PyList_New(0);
-  for (int a = 0; axes && a < POOLKIT_MAX_AXES; a++) {
-    const poolkit_axis *axis = &pooling->axes[a];
-    if (pooling->axis_count ? a >= pooling->axis_count : !axis->window && !axis->sizing) break;
-    PyObject *fields = dict_of_fields(AXIS_FIELDS, axis);
-    if (!fields || PyList_Append(axes, fields) < 0) Py_CLEAR(axes);
+// A count of 0 means as many as are filled.
+static PyObject *fields_of_axes(const poolkit_axis axes[POOLKIT_MAX_AXES], int count) {
+  PyObject *list = PyList_New(0);
+  for (int a = 0; list && a < POOLKIT_MAX_AXES; a++) {
+    if (count ? a >= count : !axes[a].window && !axes[a].sizing) break;
+    PyObject *fields = dict_of_fields(AXIS_FIELDS, &axes[a]);
+    if (!fields || PyList_Append(list, fields) < 0) Py_CLEAR(list);
     Py_XDECREF(fields);
   }
+  return list;
+}
+
+// Gives (the fields but for the axes, a list of each axis's fields).
+PyObject *fields_of_pooling(const poolkit_pooling *pooling) {
+  PyObject *axes = fields_of_axes(pooling->axes, pooling->axis_count);
   return axes ? Py_BuildValue("NN", dict_of_fields(POOLING_FIELDS, pooling), axes) : NULL;
+}
+
+PyObject *pooling_axes(PyObject *Py_UNUSED(module), PyObject *args) {
+  PyObject *object, *shape;
+  poolkit_pooling pooling;
+  poolkit_tensor input;
+  poolkit_axis axes[POOLKIT_MAX_AXES];
+  poolkit_error error;
+  if (!PyArg_ParseTuple(args, "OO", &object, &shape) || !read_pooling(object, &pooling) ||
+      !read_tensor("float64", shape, &input) ||
+      !succeeded(poolkit_pooling_axes(&pooling, &input, axes, &error), &error)) {
+    return NULL;
+  }
+  return fields_of_axes(axes, pooling.axis_count);
 }
 
 PyObject *pooling_output(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -126,6 +193,10 @@ int add_pooling_constants(PyObject *module) {
       CONSTANT(AVERAGE),
       CONSTANT(SUM),
       CONSTANT(LP),
+      CONSTANT(SIZE_FLOOR),
+      CONSTANT(SIZE_CEIL),
+      CONSTANT(SIZE_CEIL_INSIDE),
+      CONSTANT(SIZE_ROUND),
       CONSTANT(SIZE_SAME),
       CONSTANT(SIZE_SAME_LOWER),
       CONSTANT(SIZE_STATED),
@@ -133,15 +204,29 @@ int add_pooling_constants(PyObject *module) {
       CONSTANT(SIZE_WHOLE),
       CONSTANT(SIZE_WHOLE_DROPPED),
       CONSTANT(DIVISOR_REAL),
+      CONSTANT(DIVISOR_PADDED),
+      CONSTANT(DIVISOR_WINDOW),
       CONSTANT(DIVISOR_FIXED),
+      CONSTANT(NAN_PROPAGATE),
       CONSTANT(NAN_SKIP),
       CONSTANT(NAN_GAP),
-      CONSTANT(EMPTY_ZERO),
-      CONSTANT(INTEGER_HALF_AWAY),
-      CONSTANT(INTEGER_HALF_EVEN),
+      CONSTANT(TIES_FIRST),
+      CONSTANT(TIES_LAST),
+      CONSTANT(TIES_ALL),
+      CONSTANT(TIES_SHARED),
       CONSTANT(INDEX_PLANE),
       CONSTANT(INDEX_SAMPLE),
       CONSTANT(INDEX_TENSOR),
+      CONSTANT(EMPTY_NATURAL),
+      CONSTANT(EMPTY_ZERO),
+      CONSTANT(EMPTY_REFUSE),
+      CONSTANT(EMPTY_SIGNED),
+      CONSTANT(INTEGER_TO_FLOAT32),
+      CONSTANT(INTEGER_REFUSE),
+      CONSTANT(INTEGER_TRUNCATE),
+      CONSTANT(INTEGER_HALF_AWAY),
+      CONSTANT(INTEGER_HALF_EVEN),
+      CONSTANT(INTEGER_TO_FLOAT),
   };
   for (size_t i = 0; i < sizeof constants / sizeof *constants; i++) {
     if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value) < 0) return -1;

@@ -13,6 +13,10 @@ MIN: int
 AVERAGE: int
 SUM: int
 LP: int
+SIZE_FLOOR: int
+SIZE_CEIL: int
+SIZE_CEIL_INSIDE: int
+SIZE_ROUND: int
 SIZE_SAME: int
 SIZE_SAME_LOWER: int
 SIZE_STATED: int
@@ -20,15 +24,29 @@ SIZE_ADAPTIVE: int
 SIZE_WHOLE: int
 SIZE_WHOLE_DROPPED: int
 DIVISOR_REAL: int
+DIVISOR_PADDED: int
+DIVISOR_WINDOW: int
 DIVISOR_FIXED: int
+NAN_PROPAGATE: int
 NAN_SKIP: int
 NAN_GAP: int
-EMPTY_ZERO: int
-INTEGER_HALF_AWAY: int
-INTEGER_HALF_EVEN: int
+TIES_FIRST: int
+TIES_LAST: int
+TIES_ALL: int
+TIES_SHARED: int
 INDEX_PLANE: int
 INDEX_SAMPLE: int
 INDEX_TENSOR: int
+EMPTY_NATURAL: int
+EMPTY_ZERO: int
+EMPTY_REFUSE: int
+EMPTY_SIGNED: int
+INTEGER_TO_FLOAT32: int
+INTEGER_REFUSE: int
+INTEGER_TRUNCATE: int
+INTEGER_HALF_AWAY: int
+INTEGER_HALF_EVEN: int
+INTEGER_TO_FLOAT: int
 
 class Error(ValueError): ...
 
@@ -104,6 +122,7 @@ class Layer:
 def address(array: NDArray[Any], /) -> int: ...
 def get_threads() -> int: ...
 def set_threads(count: int, /) -> None: ...
+def pooling_axes(pooling: Pooling, shape: Sequence[int], /) -> list[dict[str, int]]: ...
 def pooling_output(
     pooling: Pooling, dtype: str, shape: Sequence[int], /
 ) -> tuple[str, tuple[int, ...]]: ...

@@ -1,6 +1,7 @@
 """The neutral description of a pooling, with the fields and defaults of the C structs."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from poolkit import _core
@@ -17,6 +18,8 @@ class Axis(NamedTuple):
 
 
 class Pooling(NamedTuple):
+    """`nodata` and the clamp's bounds are Python ints where a float would lose bits."""
+
     reduction: int
     axes: tuple[Axis, ...]
     trailing_axes: int = 0
@@ -31,14 +34,15 @@ class Pooling(NamedTuple):
     lp_mean: bool = False
     nan: int = 0
     has_nodata: bool = False
-    nodata: float = 0
+    nodata: float | int = 0
     ties: int = 0
     infinity_never_wins: bool = False
     index_scope: int = 0
     index_column_major: bool = False
     clamp: bool = False
-    clamp_min: float = 0
-    clamp_max: float = 0
+    clamp_min: float | int = 0
+    clamp_max: float | int = 0
+    keep_nodata_results: bool = False
 
     @property
     def is_extreme(self) -> bool:
@@ -56,6 +60,10 @@ class Pooling(NamedTuple):
     def pooled_axes(self, rank: int) -> range:
         end = rank - self.trailing_axes
         return range(end - len(self.axes), end)
+
+    def settled_axes(self, shape: Sequence[int]) -> tuple[Axis, ...]:
+        """Where the windows lie on this input: each axis is SIZE_STATED or SIZE_ADAPTIVE."""
+        return tuple([Axis(**fields) for fields in _core.pooling_axes(self, shape)])
 
     def indexed_axes(self, rank: int) -> list[int]:
         """The axes whose cells an index counts, slowest first."""

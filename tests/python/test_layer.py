@@ -10,7 +10,8 @@ import numpy as np
 import poolkit
 import pytest
 from numpy.testing import assert_array_equal
-from poolkit import Layer
+from poolkit import Layer, _core
+from poolkit._pooling import Axis
 
 STEM = "torch.MaxPool2d(3, 2, 1)"
 STORED_PICKLE = (
@@ -178,3 +179,16 @@ def test_pytorch_takes_the_mean_of_any_rank(shape):
     assert y.shape == (*shape[:-2], 1, 1) and (y == 2).all()
     with pytest.raises(poolkit.Error, match="rank"):
         poolkit.Layer("torch.AdaptiveAvgPool2d(2)")(np.ones(shape))
+
+
+@pytest.mark.parametrize(
+    ("text", "settled"),
+    [
+        ("poolkit.max([4], 3, 'same')", Axis(4, 3, 1, 1, 2, 4, _core.SIZE_STATED)),
+        ("poolkit.max([4], 3, 'same_lower')", Axis(4, 3, 1, 2, 1, 4, _core.SIZE_STATED)),
+        ("poolkit.max(output_size=[5])", Axis(2, 2, 1, 0, 0, 5, _core.SIZE_STATED)),
+        ("poolkit.max(output_size=[3])", Axis(output=3, sizing=_core.SIZE_ADAPTIVE)),
+    ],
+)
+def test_settled_axes(text, settled):
+    assert Layer(text)._pooling_of(np.empty((2, 10))).settled_axes((2, 10)) == (settled,)
