@@ -85,8 +85,21 @@ static void append_list(pk_text *text, const pk_notation *notation, const pk_val
 }
 
 // Python has no literal for NaN or the infinities.
-static void append_real(pk_text *text, double real) {
-  pk_append(text, isfinite(real) ? "%s" : "float('%s')", pk_number_text(real).text);
+pk_phrase pk_real_text(double real, int64_t remainder) {
+  pk_phrase phrase;
+  pk_text text = pk_text_over(phrase.text, sizeof phrase.text);
+  const bool whole = real == trunc(real) && fabs(real) <= 0x1p63;
+  const pk_int128 integer = whole ? (pk_int128)real + remainder : 0;
+  if (whole && integer >= INT64_MIN && integer <= INT64_MAX) {
+    pk_append(&text, "%" PRId64, (int64_t)integer);
+  } else {
+    pk_append(&text, isfinite(real) ? "%s" : "float('%s')", pk_number_text(real).text);
+  }
+  return phrase;
+}
+
+static void append_real(pk_text *text, const pk_value *value, int index) {
+  pk_append(text, "%s", pk_real_text(value->reals[index], value->remainders[index]).text);
 }
 
 void pk_append_argument(pk_text *text, const pk_layer *layer, int number) {
@@ -101,15 +114,15 @@ void pk_append_argument(pk_text *text, const pk_layer *layer, int number) {
     case PK_NONE: pk_append(text, "%s", notation->none); break;
     case PK_FLAG: pk_append(text, "%s", first ? notation->yes : notation->no); break;
     case PK_INTEGER: pk_append(text, "%" PRId64, first); break;
-    case PK_REAL: append_real(text, value->reals[0]); break;
+    case PK_REAL: append_real(text, value, 0); break;
     case PK_WORD: pk_append(text, "'%s'", parameter->words[first]); break;
     case PK_LIST:
     case PK_PAIRS: append_list(text, notation, value); break;
     case PK_RANGE:
       pk_append(text, "%c", notation->open);
-      append_real(text, value->reals[0]);
+      append_real(text, value, 0);
       pk_append(text, ", ");
-      append_real(text, value->reals[1]);
+      append_real(text, value, 1);
       pk_append(text, "%c", notation->close);
       break;
   }

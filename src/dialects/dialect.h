@@ -29,6 +29,7 @@ typedef struct {
   int count;                     // of list items, or of pairs
   int64_t items[PK_MOST_ITEMS];  // the first also holds a flag, an integer or a word's number
   double reals[2];
+  int64_t remainders[2];  // what each real lacks of the 64-bit integer that was written
 } pk_value;
 
 enum {
@@ -147,7 +148,8 @@ bool pk_is_word(const pk_layer *layer, const char *name, const char *word);
 pk_value pk_scalar(pk_form form, int64_t item);
 pk_value pk_repeated(int64_t item, int count);
 
-// Values as layer text.
+// Values as layer text. A number is the exact sum of `real` and `remainder`.
+pk_phrase pk_real_text(double real, int64_t remainder);
 void pk_append_argument(pk_text *text, const pk_layer *layer, int number);
 pk_phrase pk_argument_text(const pk_layer *layer, const char *name);
 

@@ -44,8 +44,8 @@ static const pk_parameter index_order = {"index_order", PK_WORD, "'row'",
 static const pk_parameter divisor = {"divisor", PK_WORD | PK_REAL, "'real'",
                                      .words = PK_WORDS("real", "padded", "window")};
 static const pk_parameter integer = {
-    "integer", PK_WORD, "'float32'",
-    .words = PK_WORDS("float32", "refuse", "truncate", "half_away", "half_even")};
+    "integer", PK_WORD, "'float'",
+    .words = PK_WORDS("float32", "refuse", "truncate", "half_away", "half_even", "float")};
 
 #define COMMON                                                                              \
   &window, &stride, &pad, &axes, &dilation, &rounding, &output_size, &keepdims, &pad_value, \
@@ -175,8 +175,11 @@ static poolkit_status check_numbers(const pk_layer *layer, poolkit_error *error)
   if (pk_argument(layer, "pad_value")->reals[0] != 0) {
     return PK_REFUSE_ARGUMENT(error, layer, "pad_value", "it must be None or 0");
   }
-  const double *range = pk_argument(layer, "clamp")->reals;
-  if (!(range[0] <= range[1])) {
+  const pk_value *range = pk_argument(layer, "clamp");
+  const bool ordered = range->reals[0] == range->reals[1]
+                           ? range->remainders[0] <= range->remainders[1]
+                           : range->reals[0] < range->reals[1];
+  if (!ordered) {
     return PK_REFUSE_ARGUMENT(error, layer, "clamp", "it must be two numbers, the lower first");
   }
   const pk_value *fixed = pk_argument(layer, "divisor");
@@ -209,6 +212,18 @@ static poolkit_status settle(pk_layer *layer, const pk_spelling *spelling, poolk
   return settle_axes(layer, error);
 }
 
+// The last two axes of height x width x RGB or RGBA are seldom the ones that the caller means.
+static poolkit_status check_not_picture(const poolkit_tensor *input, poolkit_error *error) {
+  if (input->rank < 3) return POOLKIT_OK;
+  const int64_t *sizes = input->shape + input->rank - 3;
+  if (sizes[0] <= 4 || sizes[1] <= 4 || sizes[2] < 3 || sizes[2] > 4) return POOLKIT_OK;
+  return PK_REFUSE(error,
+                   "the input of shape %s may be a picture with its %" PRId64
+                   " channels last; give axes=(-3, -2) to pool its height and width, or "
+                   "axes=(-2, -1) to pool the last two axes",
+                   pk_shape_text(input).text, sizes[2]);
+}
+
 // Says which axes are pooled, and where each of the lists' items belongs among them.
 static poolkit_status place_axes(const pk_layer *layer, const poolkit_tensor *input,
                                  poolkit_pooling *pooling, int64_t places[POOLKIT_MAX_AXES],
@@ -217,6 +232,7 @@ static poolkit_status place_axes(const pk_layer *layer, const poolkit_tensor *in
   if (given->form == PK_NONE) {
     if (pooling->axis_count < 0) pooling->axis_count = input->rank < 2 ? 1 : 2;
     pooling->trailing_axes = 0;
+    if (pooling->axis_count == 2) PK_TRY(check_not_picture(input, error));
     if (pooling->axis_count <= input->rank) return POOLKIT_OK;
     return PK_REFUSE(error, "the input has shape %s, of rank %d; the layer needs rank %d or more",
                      pk_shape_text(input).text, input->rank, pooling->axis_count);
@@ -275,6 +291,7 @@ static void describe_rules(const pk_layer *layer, poolkit_pooling *pooling) {
   pooling->nan = (poolkit_nan)pk_integer(layer, "nan");
   pooling->has_nodata = is_given(layer, "nodata");
   pooling->nodata = pk_argument(layer, "nodata")->reals[0];
+  pooling->nodata_int64 = pk_argument(layer, "nodata")->remainders[0];
   pooling->ties = (poolkit_ties)pk_integer(layer, "ties");
   pooling->infinity_never_wins = pk_is_extreme(pooling) && !pk_integer(layer, "infinity_wins");
   pooling->index_scope = (poolkit_index_scope)pk_integer(layer, "index_scope");
@@ -282,6 +299,8 @@ static void describe_rules(const pk_layer *layer, poolkit_pooling *pooling) {
   pooling->clamp = is_given(layer, "clamp");
   pooling->clamp_min = pk_argument(layer, "clamp")->reals[0];
   pooling->clamp_max = pk_argument(layer, "clamp")->reals[1];
+  pooling->clamp_min_int64 = pk_argument(layer, "clamp")->remainders[0];
+  pooling->clamp_max_int64 = pk_argument(layer, "clamp")->remainders[1];
 }
 
 static poolkit_status describe(const pk_layer *layer, const poolkit_tensor *input,

@@ -16,9 +16,12 @@ static bool read_integer(const pk_node *node, int64_t *integer) {
   return whole || node->kind == PK_NODE_INTEGER;
 }
 
-static bool read_real(const pk_node *node, double *real) {
-  if (node->kind == PK_NODE_STRING) return pk_read_special_number(node->word, real);
-  *real = node->real;
+static bool read_real(const pk_node *node, pk_value *value, int index) {
+  if (node->kind == PK_NODE_STRING) return pk_read_special_number(node->word, &value->reals[index]);
+  value->reals[index] = node->real;
+  if (node->kind == PK_NODE_INTEGER) {
+    value->remainders[index] = (int64_t)(node->integer - (pk_int128)node->real);
+  }
   return node->kind == PK_NODE_INTEGER || node->kind == PK_NODE_REAL;
 }
 
@@ -64,12 +67,12 @@ static bool read_pairs(const pk_node *node, const pk_parameter *parameter, int64
   return true;
 }
 
-static bool read_range(const pk_node *node, double range[2]) {
+static bool read_range(const pk_node *node, pk_value *range) {
   if (node->count != 2) return false;
   int side = 0;
   for (const pk_node *end = node->first; end; end = end->next, side++) {
-    range[side] = side == 0 ? -INFINITY : INFINITY;
-    if (end->kind != PK_NODE_NONE && !read_real(end, &range[side])) return false;
+    range->reals[side] = side == 0 ? -INFINITY : INFINITY;
+    if (end->kind != PK_NODE_NONE && !read_real(end, range, side)) return false;
   }
   return true;
 }
@@ -94,7 +97,7 @@ static bool read_as(pk_form form, const pk_node *node, const pk_parameter *param
       if (!read_size(node, parameter, value->items)) return false;
       if (length > 0 && (parameter->forms & PK_LIST)) *value = pk_repeated(value->items[0], length);
       return true;
-    case PK_REAL: return read_real(node, value->reals);
+    case PK_REAL: return read_real(node, value, 0);
     case PK_WORD: return read_word(node, parameter, value->items);
     case PK_LIST:
       value->count = node->count;
@@ -102,7 +105,7 @@ static bool read_as(pk_form form, const pk_node *node, const pk_parameter *param
     case PK_PAIRS:
       value->count = node->count;
       return fits && read_pairs(node, parameter, value->items);
-    default: return is_list && read_range(node, value->reals);
+    default: return is_list && read_range(node, value);
   }
 }
 

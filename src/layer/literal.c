@@ -65,7 +65,10 @@ static poolkit_status parse_number(pk_scanner *scanner, bool negative, pk_node *
     return PK_REFUSE_AT(scanner->error, scanner->text, start, "the number %s is too large",
                         pk_escaped_text(digits, length).text);
   }
-  scanner->at = end + (*end && strchr("LlUuFf", *end));  // as in Scala's 3L
+  const pk_slice suffix = {end, strspn(end, "LlUuFf")};  // as in Scala's 3L and C's 3ULL
+  const bool known =
+      pk_find_word(suffix, PK_WORDS("f", "l", "u", "ll", "ul", "ull"), PK_IN_ANY_CASE) >= 0;
+  scanner->at = end + (known ? suffix.length : 0);
   return POOLKIT_OK;
 }
 

@@ -1,7 +1,6 @@
 #include "porting/framework.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 extern const pk_framework pk_torch_framework, pk_keras_framework, pk_onnx_framework,
@@ -91,8 +90,4 @@ pk_phrase pk_field_text(const poolkit_pooling *pooling, pk_field field, const ch
   const int64_t first = field_of(&pooling->axes[0], field);
   if (pk_field_is(pooling, field, first)) return pk_format("%" PRId64, first);
   return pk_format("%c%s%c", brackets[0], pk_field_items(pooling, field).text, brackets[1]);
-}
-
-pk_phrase pk_python_number(double number) {
-  return pk_format(isfinite(number) ? "%s" : "float('%s')", pk_number_text(number).text);
 }

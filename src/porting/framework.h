@@ -96,5 +96,3 @@ pk_phrase pk_field_items(const poolkit_pooling *pooling, pk_field field);       
 
 // One number if the axes agree, and otherwise a list in these two brackets.
 pk_phrase pk_field_text(const poolkit_pooling *pooling, pk_field field, const char *brackets);
-
-pk_phrase pk_python_number(double number);  // an infinity is float('inf')

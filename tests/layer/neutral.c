@@ -11,6 +11,47 @@ TEST(axes_default_to_the_last_ones) {
   assert_input_refused("poolkit.max((2, 2))", "8", "needs rank 2");
 }
 
+TEST(a_picture_needs_its_axes_named) {
+  assert_input_refused("poolkit.max(2)", "48x64x3", "axes=(-3, -2)");
+  assert_input_refused("poolkit.avg((2, 2))", "2x9x5x5x4", "axes=(-2, -1)");
+  assert_input_refused("poolkit.avg()", "1x48x64x3", "picture");
+  assert_input_refused("poolkit.sum(output_size=2)", "48x64x3", "picture");
+  assert_output("poolkit.max(2, axes=(-3, -2))", "48x64x3", "24x32x3");
+  assert_output("poolkit.max(2, axes=(-2, -1))", "48x64x3", "48x32x1");
+  assert_output("poolkit.max([3])", "48x64x3", "48x64x1");
+  assert_output("poolkit.max((2, 2, 1))", "48x64x3", "24x32x3");
+  assert_output("poolkit.max(2)", "64x3", "32x1");
+  assert_output("poolkit.max(2)", "1x512x4x4", "1x512x2x2");
+  assert_output("poolkit.max(2)", "4x6x4", "4x3x2");
+  assert_output("poolkit.max(2)", "6x6x2", "6x3x1");
+  assert_output("poolkit.max(2)", "6x6x5", "6x3x2");
+}
+
+TEST(an_average_of_wide_integers_is_float64) {
+  assert_output("poolkit.avg(2)", "2x2 int64", "1x1 float64");
+  assert_output("poolkit.avg(2)", "2x2 int32", "1x1 float64");
+  assert_output("poolkit.avg(2)", "2x2 int16", "1x1 float32");
+  assert_output("poolkit.avg(2, integer='float32')", "2x2 int64", "1x1 float32");
+}
+
+TEST(nodata_and_clamp_keep_every_bit) {
+  const poolkit_pooling p = pooling_of(
+      "poolkit.max(2, nodata=-9223372036854775806LL, clamp=(9007199254740993, "
+      "9223372036854775807))",
+      "4x4 int64");
+  assert_true(p.nodata == -0x1p63 && p.nodata_int64 == 2);
+  assert_true(p.clamp_min == 0x1p53 && p.clamp_min_int64 == 1);
+  assert_true(p.clamp_max == 0x1p63 && p.clamp_max_int64 == -1);
+  assert_different_layers("poolkit.max(nodata=-9223372036854775807)",
+                          "poolkit.max(nodata=-9223372036854775808)");
+  assert_different_layers("poolkit.max(clamp=(0, 9223372036854775807))",
+                          "poolkit.max(clamp=(0, 9223372036854775806))");
+  assert_same_layer("poolkit.max(nodata=-9223372036854775808)",
+                    "poolkit.max(nodata=-9.223372036854776e+18)");
+  assert_true(pooling_of("poolkit.max(nodata=9.223372036854776e+18)", "4 int64").nodata == 0x1p63);
+  assert_text_refused("poolkit.max(clamp=(9007199254740993, 9007199254740992))", "the lower first");
+}
+
 TEST(axes_may_be_named_in_any_order) {
   assert_output("poolkit.max(2, axes=0)", "4x6x8", "2x6x8");
   assert_output("poolkit.max((2, 3), axes=(-3, -2))", "4x6x8", "2x2x8");
@@ -92,6 +133,9 @@ TEST(values_are_checked_when_parsing) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(axes_default_to_the_last_ones),
+      cmocka_unit_test(a_picture_needs_its_axes_named),
+      cmocka_unit_test(an_average_of_wide_integers_is_float64),
+      cmocka_unit_test(nodata_and_clamp_keep_every_bit),
       cmocka_unit_test(axes_may_be_named_in_any_order),
       cmocka_unit_test(each_way_to_size_the_output),
       cmocka_unit_test(rules_reach_the_pooling),

@@ -55,7 +55,7 @@ static void spell_windows(pk_text *call, const pk_layer_type *type,
 static void spell_rules(pk_text *call, const pk_layer_type *type, const poolkit_pooling *pooling) {
   const bool is_norm = pooling->reduction == POOLKIT_LP;
   if (is_norm) {
-    pk_append(call, ", p=%s%s%s", pk_python_number(pooling->lp_order ? pooling->lp_order : 2).text,
+    pk_append(call, ", p=%s%s%s", pk_real_text(pooling->lp_order ? pooling->lp_order : 2, 0).text,
               pooling->lp_signed ? ", signed=True" : "", pooling->lp_mean ? ", mean=True" : "");
   }
   if (pooling->divisor == POOLKIT_DIVISOR_FIXED) {
@@ -69,11 +69,12 @@ static void spell_rules(pk_text *call, const pk_layer_type *type, const poolkit_
   spell_word(call, type, "nan", pooling->nan);
   if (pooling->has_nodata) {
     pk_append(call, "%s, nodata=%s", pooling->nan ? "" : ", nan='propagate'",
-              pk_python_number(pooling->nodata).text);
+              pk_real_text(pooling->nodata, pooling->nodata_int64).text);
   }
   if (pooling->clamp) {
-    pk_append(call, ", clamp=(%s, %s)", pk_python_number(pooling->clamp_min).text,
-              pk_python_number(pooling->clamp_max).text);
+    pk_append(call, ", clamp=(%s, %s)",
+              pk_real_text(pooling->clamp_min, pooling->clamp_min_int64).text,
+              pk_real_text(pooling->clamp_max, pooling->clamp_max_int64).text);
   }
   spell_word(call, type, "ties", pooling->ties);
   spell_word(call, type, "index_scope", pooling->index_scope);

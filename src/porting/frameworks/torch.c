@@ -27,7 +27,7 @@ static void spell(pk_text *call, const pk_family *family, const poolkit_pooling 
     return;
   }
   if (family->reduction == POOLKIT_LP) {
-    pk_append(call, "norm_type=%s, ", pk_python_number(pooling->lp_order).text);
+    pk_append(call, "norm_type=%s, ", pk_real_text(pooling->lp_order, 0).text);
   }
   pk_append(call, "kernel_size=%s, stride=%s", pk_field_text(pooling, PK_WINDOWS, "()").text,
             pk_field_text(pooling, PK_STRIDES, "()").text);
