@@ -20,8 +20,8 @@ def any_rank_spellings(k, s, p, flag):
     yield f"torch.LPPool{n}d(2, {k}, {s}, {ceil})"
     yield f"onnx.LpPool({onnx}, p={1 + flag})"
     yield f"onnx.AveragePool({onnx}, pads={p + p}, ceil_mode={flag}, count_include_pad=1)"
-    yield f"poolkit.min({k}, {s}, {p}, {list(range(-n, 0))})"
-    yield f"poolkit.sum({k}, {s}, {p}, {list(range(-n, 0))}, dilation={1 + flag})"
+    yield f"poolkit.min({k}, {s}, {p})"
+    yield f"poolkit.sum({k}, {s}, {p}, dilation={1 + flag})"
     for kind, full in KINDS:
         yield f"torch.{kind}Pool{n}d({k}, {s}, {p}, ceil_mode={ceil})"
         yield f"torch.Adaptive{kind}Pool{n}d({k})"
@@ -132,7 +132,7 @@ def check_translation(found, source, layer, x, y, rivals):
 
 
 @pytest.mark.filterwarnings("ignore:invalid value")
-@pytest.mark.parametrize("sizes", [(6, 6), (7, 4), (3, 9), (8,), (5,), (4, 5, 6)])
+@pytest.mark.parametrize("sizes", [(6, 6), (4, 7), (3, 9), (8,), (5,), (4, 5, 6)])
 def test_every_pair_of_dialects(sizes):
     x = 8 * np.random.default_rng(1).normal(size=(1, 300, *sizes))
     known = results_by_dialect(x)
