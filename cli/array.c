@@ -160,6 +160,15 @@ void array_read(const array *source, int64_t first, int64_t stride, int64_t coun
 #undef READ
 }
 
+void array_set(array *target, int64_t index, double value) {
+  switch (target->tensor.dtype) {
+    case POOLKIT_UINT8: ((uint8_t *)target->data)[index] = (uint8_t)value; break;
+    case POOLKIT_UINT16: ((uint16_t *)target->data)[index] = (uint16_t)value; break;
+    case POOLKIT_FLOAT32: ((float *)target->data)[index] = (float)value; break;
+    default: ((double *)target->data)[index] = value; break;
+  }
+}
+
 bool array_convert(array *source, poolkit_dtype to, const char *what) {
   if (source->tensor.dtype == to) return true;
   poolkit_tensor tensor = source->tensor;

@@ -31,3 +31,5 @@ bool array_convert(array *, poolkit_dtype to, const char *what);
 
 // Reads `count` elements that lie `stride` apart, from the element `first` on.
 void array_read(const array *, int64_t first, int64_t stride, int64_t count, double *values);
+// Stores a value that the type can hold, which is uint8, uint16, float32 or float64.
+void array_set(array *, int64_t index, double value);

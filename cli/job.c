@@ -8,9 +8,8 @@
 #include "message.h"
 #include "shape.h"
 
-// What poolkit_layer_trailing_axes gives for a poolkit.* layer without `axes`, and with axes that
-// count from the front.
-enum { AXES_UNSTATED = -1, AXES_FROM_FRONT = -2 };
+// What poolkit_layer_trailing_axes gives for a poolkit.* layer whose axes count from the front.
+enum { AXES_FROM_FRONT = -2 };
 
 bool succeeded(poolkit_status status, const poolkit_error *error) {
   return status == POOLKIT_OK || FAIL("%s", error->message);
@@ -96,29 +95,50 @@ static bool resolve_image(job *work, poolkit_dtype dtype) {
               poolkit_layer_text(work->layer));
 }
 
-static bool prepare_image(job *work, bool needs_floats) {
-  // Enough digits that rounding the result to a pixel is the only rounding that shows.
-  const poolkit_dtype floats =
-      work->stored_dtype == POOLKIT_UINT8 ? POOLKIT_FLOAT32 : POOLKIT_FLOAT64;
-  if (!resolve_image(work, floats)) return false;
-  const poolkit_reduction reduction = work->pooling.reduction;
-  if (!needs_floats && (reduction == POOLKIT_MAX || reduction == POOLKIT_MIN)) {
-    return resolve_image(work, work->stored_dtype);
-  }
-  return array_convert(&work->x, floats, "the image");
+// Only a poolkit.* layer has an `integer` argument. Other dialects average pixels as floats.
+static poolkit_integer_average integer_argument(const job *work) {
+  const bool has_one = strcmp(poolkit_layer_name(work->layer), "poolkit.avg") == 0;
+  return has_one ? work->pooling.integer_average : POOLKIT_INTEGER_TO_FLOAT;
 }
 
-static bool prepare_array(job *work, const char *path) {
-  const poolkit_tensor *x = &work->x.tensor;
-  if (poolkit_layer_trailing_axes(work->layer) == AXES_UNSTATED &&
-      poolkit_layer_axis_count(work->layer) != 3 && x->rank == 3 &&
-      (x->shape[2] == 3 || x->shape[2] == 4)) {
-    return FAIL(
-        "'%s' is %s, so its last axis may hold colours; give the layer axes=(0, 1) if it "
-        "does, or else the axes to pool, such as axes=(1, 2)",
-        path, format_shape(x).text);
+// Has the library round the average of the stored integers, which is exact. Fails for a layer that
+// needs floats, and for one whose result may need clipping.
+static bool round_in_library(job *work) {
+  job rounded = *work;
+  rounded.pooling.integer_average = POOLKIT_INTEGER_HALF_AWAY;
+  rounded.x_view.dtype = rounded.y_view.dtype = rounded.y.dtype = work->stored_dtype;
+  poolkit_tensor output;
+  if (work->pooling.divisor == POOLKIT_DIVISOR_FIXED ||
+      poolkit_pooling_output(&rounded.pooling, &rounded.x_view, &output, NULL) != POOLKIT_OK) {
+    return false;
   }
-  work->x_view = *x;
+  *work = rounded;
+  return true;
+}
+
+static bool prepare_image(job *work, job_purpose purpose) {
+  if (!resolve_image(work, POOLKIT_FLOAT64)) return false;
+  const poolkit_reduction reduction = work->pooling.reduction;
+  const poolkit_integer_average integer = integer_argument(work);
+  if (integer != POOLKIT_INTEGER_TO_FLOAT && integer != POOLKIT_INTEGER_TO_FLOAT32) {
+    return resolve_image(work, work->stored_dtype) &&
+           (purpose != FOR_GRADIENT ||
+            FAIL("a rounded average has no gradient; leave out the layer's integer argument"));
+  }
+  if (purpose != FOR_GRADIENT && (reduction == POOLKIT_MAX || reduction == POOLKIT_MIN)) {
+    return resolve_image(work, work->stored_dtype);
+  }
+  // Enough digits that rounding the result to a pixel is the only rounding that shows.
+  const bool is_rounded = purpose == FOR_PNG && reduction == POOLKIT_AVERAGE;
+  if (is_rounded && round_in_library(work)) return true;
+  const bool is_narrow =
+      work->stored_dtype == POOLKIT_UINT8 || integer == POOLKIT_INTEGER_TO_FLOAT32;
+  const poolkit_dtype floats = is_narrow && !is_rounded ? POOLKIT_FLOAT32 : POOLKIT_FLOAT64;
+  return resolve_image(work, floats) && array_convert(&work->x, floats, "the image");
+}
+
+static bool prepare_array(job *work) {
+  work->x_view = work->x.tensor;
   poolkit_error error;
   if (!resolve(work, &error)) return FAIL("%s", error.message);
   set_row_major(&work->y_view);
@@ -126,11 +146,15 @@ static bool prepare_array(job *work, const char *path) {
   return true;
 }
 
-bool job_open(job *work, const char *layer_text, const char *path, bool needs_floats) {
+bool job_open(job *work, const char *layer_text, const char *path) {
   *work = (job){.layer = parse_layer(layer_text)};
-  if (!work->layer || !load_array(path, &work->x)) return false;
+  if (!work->layer || !load_array(path, &work->x, &work->colours)) return false;
   work->stored_dtype = work->x.tensor.dtype;
-  return work->x.is_image ? prepare_image(work, needs_floats) : prepare_array(work, path);
+  return true;
+}
+
+bool job_prepare(job *work, job_purpose purpose) {
+  return work->x.is_image ? prepare_image(work, purpose) : prepare_array(work);
 }
 
 bool job_plan(job *work) {
@@ -143,6 +167,7 @@ bool job_plan(job *work) {
 void job_close(job *work) {
   poolkit_plan_free(work->plan);
   array_free(&work->x);
+  colour_space_free(&work->colours);
   poolkit_layer_free(work->layer);
 }
 

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "array.h"
+#include "files/colour_space.h"
 
 typedef struct {
   poolkit_layer *layer;
   array x;
+  colour_space colours;
   poolkit_dtype stored_dtype;     // before an image became floats
   poolkit_tensor x_view, y_view;  // as the layer sees them
   poolkit_pooling pooling;
@@ -13,10 +15,13 @@ typedef struct {
   poolkit_plan *plan;
 } job;
 
-// Parses the layer and loads x. An image becomes floats if the layer does arithmetic on it, or
-// if `needs_floats`.
-bool job_open(job *, const char *layer_text, const char *path, bool needs_floats);
-// Apart from job_open, so that an output that cannot be stored is refused before any planning.
+typedef enum { FOR_NPY, FOR_PNG, FOR_GRADIENT } job_purpose;
+
+// Parses the layer and loads x.
+bool job_open(job *, const char *layer_text, const char *path);
+// Finds the pooling and y. An image becomes floats if the layer or the purpose needs them.
+bool job_prepare(job *, job_purpose);
+// Apart from job_prepare, so that an output that cannot be stored is refused before any planning.
 bool job_plan(job *);
 // Accepts a zeroed job.
 void job_close(job *);

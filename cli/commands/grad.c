@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "alpha.h"
 #include "bands.h"
 #include "command.h"
 #include "files/load.h"
@@ -15,7 +16,10 @@ static bool check_differentiable(const job *work, const char *path) {
 }
 
 static bool load_dy(const job *work, const char *path, array *dy) {
-  if (!load_array(path, dy)) return false;
+  colour_space unused;
+  const bool loaded = load_array(path, dy, &unused);
+  colour_space_free(&unused);
+  if (!loaded) return false;
   const poolkit_tensor *y = &work->y;
   if (dy->tensor.rank != y->rank ||
       memcmp(dy->tensor.shape, y->shape, (size_t)y->rank * sizeof *y->shape) != 0) {
@@ -37,7 +41,7 @@ static bool differentiate(const job *work, int threads, const array *dy, array *
   const poolkit_status status =
       poolkit_backward(work->plan, work->x.data, NULL, dy->data, dx->data, &context, &error);
   bands_end(&banded);
-  return succeeded(status, &error);
+  return succeeded(status, &error) && weight_gradient_by_alpha(work, threads, dy, dx);
 }
 
 static int grad(const arguments *given) {
@@ -51,8 +55,9 @@ static int grad(const arguments *given) {
   job work;
   array dy = {0};
   result dx = {0};
-  const bool ok = job_open(&work, given->operands[0], x_path, true) && job_plan(&work) &&
-                  check_differentiable(&work, x_path) && load_dy(&work, dy_path, &dy) &&
+  const bool ok = job_open(&work, given->operands[0], x_path) && job_prepare(&work, FOR_GRADIENT) &&
+                  job_plan(&work) && check_differentiable(&work, x_path) &&
+                  load_dy(&work, dy_path, &dy) &&
                   result_open_npy(&dx, given->operands[3], &work.x.tensor) &&
                   differentiate(&work, threads, &dy, &dx.array) && results_save(&dx, 1);
   result_close(&dx);

@@ -1,3 +1,6 @@
+#include <string.h>
+
+#include "alpha.h"
 #include "bands.h"
 #include "command.h"
 #include "files/result.h"
@@ -6,14 +9,27 @@
 
 enum { VALUES, INDICES };
 
-static bool open_values(const job *work, const char *path, result *values) {
+static bool open_values(job *work, const char *path, result *values) {
   file_format format;
-  if (!choose_format(path, work->x.is_image ? FORMAT_PNG : FORMAT_NPY, &format)) return false;
+  if (!choose_format(path, work->x.is_image ? FORMAT_PNG : FORMAT_NPY, &format) ||
+      !job_prepare(work, format == FORMAT_PNG ? FOR_PNG : FOR_NPY)) {
+    return false;
+  }
   if (format == FORMAT_NPY) return result_open_npy(values, path, &work->y);
-  poolkit_tensor picture;
-  return job_picture(work, &picture) &&
-         result_open_png(values, path, work->x.is_image, &picture,
-                         work->stored_dtype == POOLKIT_UINT16 ? 16 : 8);
+  png_format png = {
+      .samples = work->stored_dtype == POOLKIT_UINT16 ? POOLKIT_UINT16 : POOLKIT_UINT8,
+      .pooling = &work->pooling,
+      .colours = &work->colours};
+  return job_picture(work, &png.view) && result_open_png(values, path, work->x.is_image, &png);
+}
+
+// A layer does not remember whether an argument was written, so the user's own text is searched.
+static void warn_if_floats_were_rounded(const job *work, const char *text, const result *values) {
+  if (values->format == FORMAT_PNG && strstr(text, "integer") &&
+      strstr(poolkit_layer_text(work->layer), "integer='float")) {
+    say("warning: the layer asks for floats, and %s rounds them, halves up; a .npy keeps them",
+        values->file.label);
+  }
 }
 
 static bool open_indices(const job *work, const char *path, result outputs[]) {
@@ -40,7 +56,7 @@ static bool pool(const job *work, int threads, result outputs[]) {
       indices ? poolkit_forward_indices(work->plan, work->x.data, y, indices, &context, &error)
               : poolkit_forward(work->plan, work->x.data, y, &context, &error);
   bands_end(&banded);
-  return succeeded(status, &error);
+  return succeeded(status, &error) && weight_by_alpha(work, threads, &outputs[VALUES].array);
 }
 
 static int run(const arguments *given) {
@@ -49,11 +65,12 @@ static int run(const arguments *given) {
   const char *indices_path = option_value(given, "--indices");
   job work;
   result outputs[2] = {0};
-  const bool ok = job_open(&work, given->operands[0], given->operands[1], false) &&
+  const bool ok = job_open(&work, given->operands[0], given->operands[1]) &&
                   open_values(&work, given->operands[2], &outputs[VALUES]) &&
                   (!indices_path || open_indices(&work, indices_path, outputs)) &&
                   job_plan(&work) && pool(&work, threads, outputs) &&
                   results_save(outputs, indices_path ? 2 : 1);
+  if (ok) warn_if_floats_were_rounded(&work, given->operands[0], &outputs[VALUES]);
   result_close(&outputs[VALUES]);
   result_close(&outputs[INDICES]);
   job_close(&work);

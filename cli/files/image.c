@@ -1,6 +1,7 @@
 #include "files/image.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "message.h"
 
@@ -19,6 +20,12 @@ bool image_allocate(array *image, poolkit_dtype dtype, int64_t height, int64_t w
   const poolkit_tensor tensor = {
       .dtype = dtype, .rank = channels > 1 ? 3 : 2, .shape = {height, width, channels}};
   return image_check_size(height, width, label) && array_allocate(image, &tensor, true, label);
+}
+
+static const char EXIF_NAME[] = "Exif\0";
+
+bool exif_has_name(const unsigned char *exif, size_t size) {
+  return size >= sizeof EXIF_NAME && memcmp(exif, EXIF_NAME, sizeof EXIF_NAME) == 0;
 }
 
 // Exif is a TIFF file: a byte order, the offset of a directory, and there 12 bytes an entry.
@@ -49,7 +56,8 @@ bool image_orient(array *image, const unsigned char *exif, size_t size, const ch
   // Whether each orientation reverses the stored rows and columns. From 5 on they also swap.
   static const bool REVERSED[9][2] = {[2] = {false, true}, [3] = {true, true}, [4] = {true, false},
                                       [6] = {true, false}, [7] = {true, true}, [8] = {false, true}};
-  const size_t orientation = find_orientation(exif, size);
+  const size_t name = exif_has_name(exif, size) ? sizeof EXIF_NAME : 0;
+  const size_t orientation = find_orientation(exif + name, size - name);
   if (orientation < 2 || orientation > 8) return true;
   const poolkit_tensor *stored = &image->tensor;
   poolkit_tensor view = *stored;
@@ -78,13 +86,13 @@ const char *const PNG_LIBRARY = NULL;
 
 bool png_is_available(const char *label) { return lacks_library(label, "a PNG image", "libpng"); }
 
-bool decode_png(storage *file, const char *label, array *image) {
-  (void)file, (void)image;
+bool decode_png(storage *file, const char *label, array *image, colour_space *colours) {
+  (void)file, (void)image, (void)colours;
   return png_is_available(label);
 }
 
-bool encode_png(const array *values, const poolkit_tensor *view, int depth, output_file *file) {
-  (void)values, (void)view, (void)depth;
+bool encode_png(const array *values, const png_format *format, output_file *file) {
+  (void)values, (void)format;
   return png_is_available(file->label);
 }
 #endif
@@ -92,8 +100,8 @@ bool encode_png(const array *values, const poolkit_tensor *view, int depth, outp
 #ifndef POOLKIT_HAVE_JPEG
 const char *const JPEG_LIBRARY = NULL;
 
-bool decode_jpeg(storage *file, const char *label, array *image) {
-  (void)file, (void)image;
+bool decode_jpeg(storage *file, const char *label, array *image, colour_space *colours) {
+  (void)file, (void)image, (void)colours;
   return lacks_library(label, "a JPEG image", "libjpeg");
 }
 #endif

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "array.h"
+#include "files/colour_space.h"
 #include "files/output_file.h"
 
 enum { IMAGE_MOST_SIDE = 1000000, IMAGE_MOST_PIXELS = 1 << 30, IMAGE_MOST_CHANNELS = 4 };
@@ -13,14 +14,24 @@ extern const char *const PNG_LIBRARY, *const JPEG_LIBRARY;
 bool image_check_size(int64_t height, int64_t width, const char *label);
 bool image_allocate(array *, poolkit_dtype, int64_t height, int64_t width, int channels,
                     const char *label);
-// Turns an image the right way up, given the body of an Exif block. A damaged block turns nothing.
+
+// Whether an Exif block starts with its name, as it must in a JPEG and does in some PNGs.
+bool exif_has_name(const unsigned char *exif, size_t size);
+// Turns an image the right way up, given an Exif block. A damaged block turns nothing.
 bool image_orient(array *, const unsigned char *exif, size_t size, const char *label);
 
-// Both give uint8, or uint16 for a 16-bit PNG. The caller frees the array, also on failure.
-bool decode_png(storage *file, const char *label, array *);
-bool decode_jpeg(storage *file, const char *label, array *);
+// Both give uint8, or uint16 for a 16-bit PNG. The caller frees the results, also on failure.
+bool decode_png(storage *file, const char *label, array *, colour_space *);
+bool decode_jpeg(storage *file, const char *label, array *, colour_space *);
+
+// How an array becomes a PNG.
+typedef struct {
+  poolkit_tensor view;             // the array seen as height x width x channels
+  poolkit_dtype samples;           // what values are rounded to: uint8 or uint16
+  const poolkit_pooling *pooling;  // no value is rounded to its nodata
+  const colour_space *colours;
+} png_format;
 
 // Says why not, in a build that cannot.
 bool png_is_available(const char *label);
-// `view` sees the array as height x width x channels. Values are rounded to `depth` bits.
-bool encode_png(const array *, const poolkit_tensor *view, int depth, output_file *);
+bool encode_png(const array *, const png_format *, output_file *);

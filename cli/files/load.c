@@ -13,9 +13,10 @@
 #include "message.h"
 
 // A decoder may take the file's bytes over, and leave the storage zeroed.
-typedef bool (*decoder)(storage *file, const char *label, array *result);
+typedef bool (*decoder)(storage *file, const char *label, array *result, colour_space *);
 
-static bool decode_npy(storage *file, const char *label, array *result) {
+static bool decode_npy(storage *file, const char *label, array *result, colour_space *colours) {
+  (void)colours;
   npy_header header;
   poolkit_error error;
   if (!npy_parse_header(file->data, file->size, &header, &error)) {
@@ -114,27 +115,33 @@ static bool read_rest(int file, storage *bytes, const char *label) {
          (bytes->size < STORAGE_SMALL || spool(file, bytes, label));
 }
 
-static bool read_and_decode(int file, storage *bytes, const char *label, array *result) {
+static bool read_and_decode(int file, storage *bytes, const char *label, array *result,
+                            colour_space *colours) {
   if (isatty(file)) return FAIL("%s is a terminal; name a file, or pipe one in", label);
   if (!storage_in_memory(bytes, STORAGE_SMALL, label)) return false;
   bytes->size = 0;
   // The signature comes first, so that an endless stream of something else is refused at once.
   if (!fill(file, bytes, SIGNATURE_BYTES, label)) return false;
   const decoder decode = choose_decoder(bytes->data, bytes->size, label);
-  return decode && read_rest(file, bytes, label) && decode(bytes, label, result);
+  return decode && read_rest(file, bytes, label) && decode(bytes, label, result, colours);
 }
 
-bool load_array(const char *path, array *result) {
+bool load_array(const char *path, array *result, colour_space *colours) {
   *result = (array){0};
+  *colours = (colour_space){0};
   const bool is_stdin = strcmp(path, "-") == 0;
   char label[PATH_MAX] = "standard input";
   if (!is_stdin) snprintf(label, sizeof label, "'%s'", path);
   const int file = is_stdin ? STDIN_FILENO : open(path, O_RDONLY);
   if (file < 0) return cannot_read(label);
   storage bytes = {0};
-  const bool ok = read_and_decode(file, &bytes, label, result);
+  const bool ok = read_and_decode(file, &bytes, label, result, colours);
   storage_free(&bytes);
   if (!is_stdin) close(file);
-  if (!ok) array_free(result);
   return ok;
+}
+
+void colour_space_free(colour_space *colours) {
+  storage_free(&colours->chunks);
+  storage_free(&colours->profile);
 }

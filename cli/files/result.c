@@ -5,7 +5,6 @@
 #include <strings.h>
 #include <sys/mman.h>
 
-#include "files/image.h"
 #include "files/npy_header.h"
 #include "message.h"
 
@@ -53,11 +52,10 @@ bool result_open_npy(result *output, const char *path, const poolkit_tensor *ten
   return true;
 }
 
-bool result_open_png(result *output, const char *path, bool from_image,
-                     const poolkit_tensor *picture, int depth) {
+bool result_open_png(result *output, const char *path, bool from_image, const png_format *png) {
   output->format = FORMAT_PNG;
-  output->picture = *picture;
-  output->depth = depth;
+  output->png = *png;
+  const poolkit_tensor *picture = &png->view;
   const char *label = output->file.label;
   return output_open(&output->file, path) && png_is_available(label) &&
          image_check_size(picture->shape[0], picture->shape[1], label) &&
@@ -67,7 +65,7 @@ bool result_open_png(result *output, const char *path, bool from_image,
 static bool write_result(result *output) {
   const array *values = &output->array;
   if (output->format == FORMAT_PNG) {
-    return encode_png(values, &output->picture, output->depth, &output->file);
+    return encode_png(values, &output->png, &output->file);
   }
   if (is_mapped_file(output)) {
     return msync(values->storage.data, values->storage.size, MS_SYNC) == 0 ||

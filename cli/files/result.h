@@ -2,6 +2,7 @@
 #pragma once
 
 #include "array.h"
+#include "files/image.h"
 #include "files/output_file.h"
 
 typedef enum { FORMAT_NPY, FORMAT_PNG } file_format;
@@ -10,8 +11,7 @@ typedef struct {
   output_file file;
   array array;  // for the caller to fill
   file_format format;
-  poolkit_tensor picture;  // for PNG: the array seen as height x width x channels
-  int depth;               // for PNG: 8 or 16 bits
+  png_format png;
 } result;
 
 // The format that the name asks for, or `fallback` if it names none. Refuses one that is not
@@ -20,8 +20,7 @@ bool choose_format(const char *path, file_format fallback, file_format *);
 
 // For .npy. A large array is the mapped file itself.
 bool result_open_npy(result *, const char *path, const poolkit_tensor *);
-bool result_open_png(result *, const char *path, bool from_image, const poolkit_tensor *picture,
-                     int depth);
+bool result_open_png(result *, const char *path, bool from_image, const png_format *);
 // Writes the arrays, and then gives all the files their names.
 bool results_save(result results[], int count);
 // Accepts a zeroed result.

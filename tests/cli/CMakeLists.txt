@@ -4,7 +4,7 @@ endif()
 
 # The command as it is built where libpng and libjpeg are missing.
 get_target_property(sources poolkit_cli SOURCES)
-list(FILTER sources EXCLUDE REGEX "(png|jpeg)\\.c$")
+list(FILTER sources EXCLUDE REGEX "(png_read|png_write|jpeg)\\.c$")
 add_executable(poolkit_without_images ${sources})
 target_compile_definitions(poolkit_without_images PRIVATE _GNU_SOURCE _FILE_OFFSET_BITS=64)
 target_link_libraries(poolkit_without_images PRIVATE poolkit::static poolkit_floor m

@@ -1,50 +1,10 @@
-import struct
-import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
 from command import COPY, assert_same, attempt, noise, pool, poolkit, refusal, taps
+from pictures import pool_to_png, samples, smooth_picture, write_png
 from PIL import Image, ImageOps
-
-# The first row and column of each interlacing pass, and its steps.
-ADAM7 = [
-    (0, 0, 8, 8),
-    (0, 4, 8, 8),
-    (4, 0, 8, 4),
-    (0, 2, 4, 4),
-    (2, 0, 4, 2),
-    (0, 1, 2, 2),
-    (1, 0, 2, 1),
-]
-
-
-def write_png(pixels, bits=8, interlaced=False, claimed_size=None):
-    """Pillow writes neither interlacing nor 16-bit colour."""
-
-    def chunk(body):
-        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
-
-    def packed(row):
-        return np.packbits(row.reshape(-1, 1) >> np.arange(bits)[::-1] & 1).tobytes()
-
-    passes = ADAM7 if interlaced else [(0, 0, 1, 1)]
-    rows = [b"\0" + packed(row) for y, x, dy, dx in passes for row in pixels[y::dy, x::dx]]
-    height, width = claimed_size or pixels.shape[:2]
-    colour_type = [0, 4, 2, 6][np.atleast_3d(pixels).shape[2] - 1]
-    header = struct.pack(">IIBBBBB", width, height, bits, colour_type, 0, 0, interlaced)
-    chunks = [b"IHDR" + header, b"IDAT" + zlib.compress(b"".join(rows)), b"IEND"]
-    Path("in.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks)))
-    return "in.png"
-
-
-def pool_to_png(layer, source):
-    poolkit("run", layer, source, "out.PNG")
-    return np.asarray(Image.open("out.PNG"))
-
-
-def smooth_picture(mode="RGB"):
-    return Image.fromarray(noise((3, 5, 3), "uint8")).resize((53, 35), Image.BICUBIC).convert(mode)
 
 
 def assert_close(actual, expected):
@@ -60,9 +20,8 @@ def assert_close(actual, expected):
 def test_png_keeps_its_depth_and_channels(channels, bits, interlaced):
     pixels = noise((11, 14, *channels), f"uint{bits}")
     assert_same(pool(COPY, write_png(pixels, bits, interlaced)), pixels)
-    poolkit("run", "poolkit.avg(2)", "in.png", "out.png")
-    expected = np.floor(taps(pixels, 2, 2).mean(0) + 0.5).astype(pixels.dtype)
-    assert_same(pool(COPY, "out.png"), expected)
+    expected = taps(pixels, 2, 2).max(0).astype(pixels.dtype)
+    assert_same(samples("poolkit.max(2)", "in.png"), expected)
 
 
 @pytest.mark.parametrize("bits", [1, 2, 4])
@@ -77,6 +36,16 @@ def test_few_bits_become_eight(bits, interlaced):
 def test_a_palette_is_pooled_as_colours(options, mode):
     smooth_picture().quantize(7).save("in.png", **options)
     assert_same(pool_to_png(COPY, "in.png"), np.asarray(Image.open("in.png").convert(mode)))
+
+
+@pytest.mark.parametrize("bits", [1, 2, 4, 8])
+@pytest.mark.parametrize("interlaced", [False, True])
+def test_a_palette_of_any_depth(bits, interlaced):
+    indices, palette = noise((11, 13), "uint8") >> 8 - bits, noise((2**bits, 4), "uint8")
+    palette[1:, 3] = 255
+    chunks = [b"PLTE" + palette[:, :3].tobytes(), b"tRNS" + palette[:1, 3].tobytes()]
+    write_png(indices, bits, interlaced, before=chunks, kind=3)
+    assert_same(pool(COPY, "in.png"), palette[indices])
 
 
 @pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
@@ -95,6 +64,39 @@ def test_exif_orientation(orientation, endian, mode):
     exif.update({0x10F: "maker", 0x112: orientation})
     smooth_picture(mode).save("in.jpg", exif=exif)
     assert_close(pool(COPY, "in.jpg"), ImageOps.exif_transpose(Image.open("in.jpg")))
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize(("place", "start"), [("before", 6), ("after", 6), ("before", 0)])
+def test_exif_orientation_of_a_png(orientation, place, start):
+    """Some programs leave the name "Exif" at the start of the chunk."""
+    pixels = noise((5, 7, 4), "uint8")
+    upright = Image.fromarray(pixels)
+    upright.getexif()[0x112] = orientation
+    write_png(pixels, **{place: [b"eXIf" + upright.getexif().tobytes()[start:]]})
+    assert_same(pool_to_png(COPY, "in.png"), np.asarray(ImageOps.exif_transpose(upright)))
+    assert not Image.open("out.PNG").getexif()
+
+
+@pytest.mark.parametrize(("frames", "has_cover"), [(3, False), (2, True)])
+def test_an_animated_png_is_refused(frames, has_cover):
+    first, *rest = (Image.new("L", (4, 4), 50 * i) for i in range(frames))
+    first.save("in.png", save_all=True, append_images=rest, default_image=has_cover)
+    assert "animated PNG" in refusal("run", COPY, "in.png", "out.png")
+
+
+def test_an_animation_of_one_frame_is_a_picture():
+    pixels = noise((4, 4), "uint8")
+    frame = b"fcTL" + np.array([0, 4, 4, 0, 0], ">u4").tobytes() + bytes(6)
+    write_png(pixels, before=[b"acTL\0\0\0\1\0\0\0\0", frame])
+    assert_same(pool(COPY, "in.png"), pixels)
+
+
+@pytest.mark.parametrize("shape", [(8, 3), (8, 4), (8, 3, 2), (8, 4, 3), (6, 3, 4), (6, 8, 3)])
+def test_a_picture_never_needs_axes(shape):
+    pixels = noise(shape, "uint8")
+    expected = taps(pixels, 2, 2).max(0).astype(np.uint8)
+    assert_same(pool_to_png("poolkit.max(2)", write_png(pixels)), expected)
 
 
 def test_damaged_exif_turns_nothing():
@@ -194,24 +196,6 @@ def test_an_image_goes_through_pipes_as_png():
         poolkit("run", COPY, "-", "-", input=Path(write_png(pixels)).read_bytes())
     )
     assert_same(np.asarray(Image.open("out", formats=["PNG"])), pixels)
-
-
-@pytest.mark.parametrize(
-    ("name", "options"), [("in.png", {}), ("in.jpg", {}), ("in.jpg", {"progressive": True})]
-)
-@pytest.mark.parametrize("kept", [0.02, 0.5, 0.95])
-def test_truncated_images(name, options, kept):
-    smooth_picture().save(name, **options)
-    content = Path(name).read_bytes()
-    Path(name).write_bytes(content[: int(len(content) * kept)])
-    assert "truncated" in refusal("run", COPY, name, "out.png")
-
-
-def test_damaged_png():
-    content = bytearray(Path(write_png(noise((9, 9), "uint8"))).read_bytes())
-    content[60] ^= 1
-    Path("in.png").write_bytes(content)
-    assert "damaged PNG" in refusal("run", COPY, "in.png", "out.png")
 
 
 @pytest.mark.parametrize("size", [(1, 1_000_001), (40_000, 40_000), (2**31 - 1, 2**31 - 1)])

@@ -132,8 +132,9 @@ def test_standard_streams():
 def test_a_possible_picture_needs_axes(channels):
     x = noise((6, 8, channels))
     np.save("x.npy", x)
-    assert "axes=(0, 1)" in refusal("run", "poolkit.max(2)", "x.npy", "y.npy")
-    assert_same(pool("poolkit.max(2, axes=(0, 1))", x), taps(x, 2, 2).max(0).astype(x.dtype))
+    message = refusal("run", "poolkit.max(2)", "x.npy", "y.npy")
+    assert "axes=(-3, -2)" in message and "axes=(-2, -1)" in message
+    assert_same(pool("poolkit.max(2, axes=(-3, -2))", x), taps(x, 2, 2).max(0).astype(x.dtype))
     assert pool("torch.MaxPool2d(2)", x).shape == (6, 4, channels // 2)
 
 
