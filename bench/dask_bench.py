@@ -17,6 +17,7 @@ import dask.array as da
 import numpy as np
 import poolkit
 from distributed import Client, LocalCluster
+from harness.processor import processor
 
 CHUNK = 2048
 WORKER_LIMIT = 10**9
@@ -113,7 +114,9 @@ def main() -> None:
             flush=True,
         )
     if arguments.json:
-        arguments.json.write_text(json.dumps({"coarsen": speed, "workers": rows}, indent=2) + "\n")
+        report = {"processor": processor(), "coarsen": speed, "workers": rows}
+        arguments.json.parent.mkdir(parents=True, exist_ok=True)
+        arguments.json.write_text(json.dumps(report, indent=2) + "\n")
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ STEPS = """steps:
   targets      claims about poolkit alone; --only matches GROUP/CASE, and the groups are window,
                padding, float16, bfloat16, float64, uint8, nan, scaling, plan, scratch, python, isa
   FILE.tsv     your own rows, with the columns of bench/workloads.tsv
-  report       writes the last complete results into docs/performance.md and its chart
+  report       writes the last complete results into docs/performance.md, .tsv and .svg
   all          the four suites, then the report"""
 
 T = TypeVar("T", Row, Reading)
@@ -124,7 +124,7 @@ def _sections(results: Results) -> Iterator[str]:
     rows = results.rows
     if results.readings:
         yield tables.readings_table(results.readings).text()
-        yield tables.claims_table(results.readings).text()
+        yield tables.claims_table(results.readings, targets=True).text()
         return
     if results.suite == "sweep":
         worst = tables.worst_first(rows)[:SWEEP_ROWS_SHOWN]

@@ -1,61 +1,101 @@
-"""Fills the marked regions of docs/performance.md, and draws its chart, from saved results."""
+"""Writes saved results into docs/performance.md's marked regions, its chart and its data file."""
 
+import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from . import BenchError, tables
+from . import BenchError, data_file, tables
 from .results import Results, default_path, load
+from .tables import Table, number
 
-SWEEP_ROWS_SHOWN = 10
-
-
-def _folded(title: str, body: str) -> str:
-    return f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"
+SWEEP_ROWS_SHOWN = 5
 
 
-def _notes(results: Results) -> list[str]:
-    return [f"{note}." for note in tables.wrong_outputs(results.rows)]
+def _machine(results: Results) -> str:
+    return "; ".join(f"{item}: {value}" for item, value in results.machine.items()) + "."
 
 
-def _machine(results: Results) -> list[str]:
-    facts = [list(fact) for fact in results.machine.items()]
-    return [tables.Table(["Item", "Measured with"], "<<", facts).markdown()]
+def _tiny_call(results: Results) -> str:
+    return ", ".join(f"{name} {number(time)}" for name, time in results.tiny_call.items()) + "."
 
 
-def _tiny_call(results: Results) -> list[str]:
-    times = [tables.number(time) for time in results.tiny_call.values()]
-    return [tables.Table(list(results.tiny_call), ">" * len(times), [times]).markdown()]
+def _means(results: Results) -> str:
+    notes = [f"{note}." for note in tables.wrong_outputs(results.rows)]
+    return "\n\n".join([tables.headline_table(results.rows).markdown(), *notes])
 
 
-def _workloads(results: Results) -> list[str]:
-    parts = [tables.means_table(results.rows, targets=True).markdown()]
-    for title, rows in tables.by_setting(results.rows).items():
-        parts.append(_folded(title, tables.times_table(rows, kernels=False).markdown()))
-    return parts + _notes(results)
+def _losses(results: Results) -> str:
+    lines = []
+    for row in tables.worst_first(results.rows)[:SWEEP_ROWS_SHOWN]:
+        mode, peer = tables.MODE_TITLES[row.mode], min(row.peers, key=row.peers.__getitem__)
+        speedup = number(row.speedup, "x")
+        lines.append([f"`{row.layer}`", row.shape, row.layout, mode, peer, speedup])
+    header = ["Layer", "Input", "Channels", "Mode", "Fastest peer", "Speed-up"]
+    return Table(header, "<<<<<>", lines).markdown()
 
 
-def _sweep(results: Results) -> list[str]:
-    worst = tables.worst_first(results.rows)[:SWEEP_ROWS_SHOWN]
-    table = tables.times_table(worst, layers=True, kernels=False).markdown()
-    means = tables.means_table(results.rows, targets=False).markdown()
-    return [means, _folded(f"The {len(worst)} worst rows", table), *_notes(results)]
+def _readings(results: Results) -> str:
+    return tables.claims_table(results.readings, targets=False).markdown()
 
 
-# Each region's suite, and what renders it.
-REGIONS: dict[str, tuple[str, Callable[[Results], list[str]]]] = {
-    "machine": ("workloads", _machine),
-    "tiny-call": ("workloads", _tiny_call),
-    "workloads": ("workloads", _workloads),
-    "more-models": ("more-models", _workloads),
-    "sweep": ("sweep", _sweep),
-    "targets": ("targets", lambda results: [tables.claims_table(results.readings).markdown()]),
+def _models(report: dict[str, Any]) -> str:
+    speedups = {
+        (row["model"], f"{row['task'].capitalize()}, {row['layout']}"): row["speedup"]
+        for row in report["results"]
+    }
+    models, settings = (list(dict.fromkeys(names)) for names in zip(*speedups, strict=True))
+    lines = [[m, *(number(speedups.get((m, s)), "x") for s in settings)] for m in models]
+    table = Table(["Model", *settings], "<" + ">" * len(settings), lines).markdown()
+    machine = "{processor}, {threads} threads, batch {batch}, PyTorch {torch}, poolkit {poolkit}."
+    return f"{table}\n\n{machine.format(**report)}"
+
+
+def _dask(report: dict[str, Any]) -> str:
+    speed, rows = report["coarsen"], report["workers"]
+    lines = [
+        [f"`{row['layer']}`", f"{row['seconds']:.1f}", f"{row['peak_bytes'] / 1e6:.0f}"]
+        for row in rows
+    ]
+    table = Table(["Layer", "Seconds", "Largest worker's peak, MB"], "<>>", lines).markdown()
+    return (
+        f"On {report['processor']}, a 2x2 NaN-skipping mean of {speed['bytes'] / 1e9:.1f} GB in "
+        f"memory is {speed['speedup']:.1f}x faster than\n`dask.array.coarsen(np.nanmean, ...)`: "
+        f"{speed['poolkit_s']:.2f} s against {speed['coarsen_s']:.2f} s. This is "
+        f"{rows[0]['bytes'] / 1e9:.0f} GB, made chunk by chunk,\n"
+        f"on two workers limited to 1 GB each:\n\n{table}"
+    )
+
+
+def _load_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_text())
+    except ValueError as error:
+        raise BenchError(f"{path} is not the results of a run: {error}") from None
+
+
+class Suite(NamedTuple):
+    source: str  # the name of its results' file
+    load: Callable[[Path], Any]
+    lines: Callable[[Any], Iterable[data_file.Line]]
+    regions: dict[str, Callable[[Any], str]]
+
+
+_WORKLOAD_REGIONS = {"machine": _machine, "tiny-call": _tiny_call, "workloads": _means}
+SUITES = {
+    "workloads": Suite("workloads", load, data_file.timed_lines, _WORKLOAD_REGIONS),
+    "more-models": Suite("more-models", load, data_file.timed_lines, {"more-models": _means}),
+    "sweep": Suite("sweep", load, data_file.timed_lines, {"sweep": _means, "losses": _losses}),
+    "costs": Suite("targets", load, data_file.reading_lines, {"costs": _readings}),
+    "models": Suite("models", _load_json, data_file.model_lines, {"models": _models}),
+    "dask": Suite("dask", _load_json, data_file.dask_lines, {"dask": _dask}),
 }
 
 
-def _filled(page: str, region: str, parts: list[str]) -> str:
+def _filled(page: str, region: str, body: str) -> str:
     begin, end = f"<!-- begin {region} -->", f"<!-- end {region} -->"
-    text = "\n\n".join([begin, *parts, end])
+    text = f"{begin}\n{body}\n{end}"
     page, count = re.subn(f"{begin}.*?{end}", lambda _: text, page, flags=re.DOTALL)
     if count != 1:
         raise BenchError(f"the page needs one region between {begin} and {end}")
@@ -63,20 +103,22 @@ def _filled(page: str, region: str, parts: list[str]) -> str:
 
 
 def write(page_path: Path) -> None:
-    """A suite with no complete results keeps the figures that the page has."""
-    from . import chart  # Matplotlib is slow to import
-
-    paths = {suite: default_path(suite) for suite, _ in REGIONS.values()}
-    saved = {suite: load(path) for suite, path in paths.items() if path.exists()}
+    """A suite with no complete results keeps the figures that the page and the data file have."""
+    paths = {name: default_path(suite.source) for name, suite in SUITES.items()}
+    saved = {name: SUITES[name].load(path) for name, path in paths.items() if path.exists()}
     if not saved:
         raise BenchError("there are no results to report: first run a suite without filters")
     page = page_path.read_text()
-    for region, (suite, render) in REGIONS.items():
-        if suite in saved:
-            page = _filled(page, region, render(saved[suite]))
+    for name, results in saved.items():
+        for region, render in SUITES[name].regions.items():
+            page = _filled(page, region, render(results))
+    lines = {name: list(SUITES[name].lines(results)) for name, results in saved.items()}
     page_path.write_text(page)
+    data_file.update(page_path.with_suffix(".tsv"), lines)
     if "workloads" in saved:
+        from . import chart  # Matplotlib is slow to import
+
         chart.draw(saved["workloads"], page_path.with_suffix(".svg"))
-    print(f"Wrote {', '.join(saved)} to {page_path}")
-    if missing := [suite for suite in paths if suite not in saved]:
-        print(f"Left as they were, for want of a complete run: {', '.join(missing)}")
+    print(f"Wrote {', '.join(saved)} to {page_path} and its data file")
+    if missing := [path.name for name, path in paths.items() if name not in saved]:
+        print(f"Left the other figures as they were, for want of {', '.join(missing)}")

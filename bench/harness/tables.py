@@ -1,4 +1,4 @@
-"""Results as tables of text, for the terminal and for Markdown alike."""
+"""Results as tables. Targets are for the terminal, and stay out of the manual."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -64,7 +64,7 @@ def _verdict(met: bool) -> str:
     return "met" if met else "MISSED"
 
 
-def times_table(rows: Sequence[Row], *, layers: bool = False, kernels: bool = True) -> Table:
+def times_table(rows: Sequence[Row], *, layers: bool = False) -> Table:
     columns: list[tuple[str, str, Callable[[Row], str]]] = [("Workload", "<", lambda r: r.name)]
     if layers:
         columns += [("Layer", "<", lambda r: r.layer), ("Input", "<", lambda r: r.shape)]
@@ -84,8 +84,7 @@ def times_table(rows: Sequence[Row], *, layers: bool = False, kernels: bool = Tr
             (f"Speed-up{mark}", ">", lambda r: "lost " * is_lost(r) + number(r.speedup, "x"))
         )
     columns.append(("Over floor", ">", lambda r: number(r.over_floor, "x")))
-    if kernels:
-        columns.append(("Kernel", "<", lambda r: r.kernel))
+    columns.append(("Kernel", "<", lambda r: r.kernel))
     titles, sides, cells = zip(*columns, strict=True)
     return Table(list(titles), "".join(sides), [[cell(row) for cell in cells] for row in rows])
 
@@ -111,6 +110,25 @@ def means_table(rows: Sequence[Row], *, targets: bool) -> Table:
     return Table(header, "<<>>>><<<"[: len(header)], lines)
 
 
+def headline_table(rows: Sequence[Row]) -> Table:
+    """For the manual: one thread in full, then the speed-up on more. Every row has a peer."""
+    counts = sorted({row.threads for row in rows} - {1})
+    header = ["Mode", "Channels", "Speed-up", "Over floor", "Rows lost", "Worst row"]
+    header += [f"Speed-up, {threads_title(count)}" for count in counts]
+    lines = []
+    for (mode, layout), group in sorted(grouped(rows, lambda r: (r.mode, r.layout)).items()):
+        by_threads = grouped(group, lambda row: row.threads)
+        single = by_threads[1]
+        first, *others = (
+            number(geometric_mean(row.speedup for row in by_threads[n]), "x") for n in (1, *counts)
+        )
+        over_floor = number(geometric_mean(row.over_floor for row in single), "x")
+        lost, worst = f"{sum(map(is_lost, single))} of {len(single)}", worst_first(single)[0]
+        worst_row = f"{number(worst.speedup, 'x')} {worst.name}"
+        lines.append([MODE_TITLES[mode], layout, first, over_floor, lost, worst_row, *others])
+    return Table(header, "<<>>><" + ">" * len(counts), lines)
+
+
 def readings_table(readings: Sequence[Reading]) -> Table:
     lines = [
         [r.claim, r.subject, number(r.value, r.unit), _verdict(r.met), r.detail] for r in readings
@@ -118,7 +136,7 @@ def readings_table(readings: Sequence[Reading]) -> Table:
     return Table(["Claim", "Case", "Measured", "Target", "Detail"], "<<><<", lines)
 
 
-def claims_table(readings: Sequence[Reading]) -> Table:
+def claims_table(readings: Sequence[Reading], *, targets: bool) -> Table:
     lines = []
     for claim, group in grouped(readings, lambda reading: reading.claim).items():
         ordered = sorted(group, key=lambda reading: reading.value)
@@ -126,8 +144,10 @@ def claims_table(readings: Sequence[Reading]) -> Table:
         missed = sum(not reading.met for reading in group)
         verdict = _verdict(not missed) + f" on {missed} of {len(group)}" * bool(missed)
         values = [number(value, worst.unit) for value in (median.value, worst.value)]
-        lines.append([claim, f"{worst.limit:g}{worst.unit}", *values, worst.subject, verdict])
-    return Table(["Claim", "At most", "Median", "Worst", "Worst case", "Target"], "<>>><<", lines)
+        target = [f"{worst.limit:g}{worst.unit}", verdict] * targets
+        lines.append([claim, *values, worst.subject, *target])
+    header = ["Measure", "Median", "Worst", "Worst case", *["At most", "Target"] * targets]
+    return Table(header, "<>><><"[: len(header)], lines)
 
 
 def wrong_outputs(rows: Sequence[Row]) -> list[str]:

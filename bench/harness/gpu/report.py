@@ -117,11 +117,12 @@ def _targets(rows: list[Row], mode: str) -> list[str]:
 
 
 def text(results: Results, markdown: bool = False) -> str:
+    """Markdown is for the manual, which gives figures and no targets."""
     lines = []
     if rows := results.rows:
         copy = statistics.median(row.copy_gb_per_s for row in rows)
         machine = f"{results.gpu}, PyTorch {results.pytorch}, {results.dtype}"
         lines += [f"{machine}. A copy moves {copy:.0f} GB/s.", "", *_table(rows, markdown), ""]
-    verdicts = _targets(rows, "forward") + _targets(rows, "train")
+    verdicts = [] if markdown else _targets(rows, "forward") + _targets(rows, "train")
     verdicts += [f"FAULT: {fault}" for fault in results.faults]
     return "\n".join(lines + [f"- {line}" if markdown else line for line in verdicts])
