@@ -15,7 +15,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.utils._pytree import tree_map
 
-from poolkit.torch import _gpus, _portable, _second_order
+from poolkit.torch import _decompose, _gpus, _second_order
 from poolkit.torch._calls import TorchError
 from poolkit.torch._geometry import DTYPE_NAMES, Geometry, output_order
 from poolkit.torch._kernel import Kernel, is_plain, kernel_for
@@ -59,7 +59,7 @@ def can_run(x: Tensor) -> bool:
 def _pool(x: Tensor, layer: str) -> Any:
     geometry = Geometry.of(layer, x)
     if not (can_run(x) and geometry.has_kernel()):
-        return _portable.pool(x, geometry)
+        return _decompose.pool(x, geometry)
     order = geometry.memory_order(x)
     if x.requires_grad and torch.is_grad_enabled():
         return _ops._forward_saving(x, layer, order, geometry.offset_bytes())[0]
@@ -71,7 +71,7 @@ def _pool_with_indices(x: Tensor, layer: str) -> Any:
     if geometry.rules.reduction not in ("max", "min"):
         raise TorchError(f"{layer} has no indices; only max and min do")
     if not (can_run(x) and geometry.has_kernel()):
-        return _portable.pool(x, geometry), _portable.indices(x, geometry)
+        return _decompose.pool(x, geometry), _decompose.indices(x, geometry)
     y, indices = _ops._forward_indices(x.detach(), layer, geometry.memory_order(x))
     return (_pool(x, layer) if x.requires_grad and torch.is_grad_enabled() else y), indices
 

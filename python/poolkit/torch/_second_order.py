@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from poolkit.torch import _portable
+from poolkit.torch import _decompose
 from poolkit.torch._geometry import Geometry
 
 
@@ -16,7 +16,7 @@ def from_input(ddx: Tensor, dy: Tensor, x: Tensor, layer: str) -> tuple[Tensor |
     with torch.enable_grad():
         # dy often depends on x. Fresh views keep each derivative a partial one.
         dy, x = (t.view_as(t) if t.requires_grad else t.detach().requires_grad_() for t in (dy, x))
-        y = _portable.pool(x, Geometry.of(layer, x))
+        y = _decompose.pool(x, Geometry.of(layer, x))
         (dx,) = torch.autograd.grad(y, x, dy, create_graph=True)
         return torch.autograd.grad(dx, (dy, x), ddx, create_graph=higher_order, allow_unused=True)
 
@@ -26,7 +26,7 @@ def from_offsets(ddx: Tensor, saved: Tensor, layer: str, order: Sequence[int]) -
     geometry = Geometry.of(layer, ddx)
     if geometry.rules.reduction not in ("max", "min"):
         pooled: Tensor = torch.ops.poolkit.pool(ddx, layer)
-        return torch.where(_portable.is_empty(geometry, ddx.device), 0, pooled)
+        return torch.where(_decompose.is_empty(geometry, ddx.device), 0, pooled)
     winners = _winners(geometry, ddx.dtype, saved, layer, order)
     cells = torch.nn.functional.pad(ddx.reshape(-1), (1, 0))
     return cells[winners]

@@ -9,12 +9,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from poolkit.torch import _calls, _ops, _route
+from poolkit.torch import _calls, _dispatch, _ops
 from poolkit.torch._calls import TorchError
 from poolkit.torch._geometry import channels_last_order
 from poolkit.torch._kernel import kernel_for
 
-_WIDENS = _route.autocast_widens("max_unpool2d")
+_WIDENS = _dispatch.autocast_widens("max_unpool2d")
 
 
 def run(
@@ -27,11 +27,11 @@ def run(
     output_size: Sequence[int] | None,
 ) -> Any:
     axes = operator.index(axes)  # torch.compile may have made a symbol of it
-    if _calls.is_even(padding, axes) and (_route.prefers_pytorch(y) or y.is_cuda):
+    if _calls.is_even(padding, axes) and (_dispatch.prefers_pytorch(y) or y.is_cuda):
         function = getattr(F, f"max_unpool{axes}d")
         return function(y, indices, kernel_size, stride, padding, output_size)
     size = _output_size(y, axes, kernel_size, stride, padding, output_size)
-    y = _route.widen_under_autocast(y, _WIDENS)
+    y = _dispatch.widen_under_autocast(y, _WIDENS)
     return torch.ops.poolkit.unpool(y, indices, size)
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from poolkit import Layer
 from poolkit.torch import _unpool
-from poolkit.torch._route import run
+from poolkit.torch._dispatch import run
 
 _Size = int | Sequence[int]
 _Padding = int | str | Sequence[int | Sequence[int]]

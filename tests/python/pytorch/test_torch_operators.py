@@ -9,7 +9,7 @@ import poolkit
 import pytest
 import torch
 import torch.nn.functional as F
-from poolkit.torch import _geometry, _kernel, _portable
+from poolkit.torch import _decompose, _geometry, _kernel
 from poolkit.torch import functional as P
 from torch.autograd import gradcheck, gradgradcheck
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -318,17 +318,17 @@ def test_pytorchs_operators_give_what_the_kernels_give(problems):
         if geometry.rules.reduction == "lp":
             x = x.abs() + 1
         x.requires_grad_(is_float)
-        ours, portable = P.pool(x, layer), _portable.pool(x, geometry)
+        ours, composed = P.pool(x, layer), _decompose.pool(x, geometry)
         same = functools.partial(
             assert_close, equal_nan=True, msg=f"{layer} {dtype} {shape}\n{{}}".format
         )
-        same(portable, ours)
+        same(composed, ours)
         if is_float:
             dy = torch.rand_like(ours)
             loose = {"atol": 0.02, "rtol": 0.02} if x.element_size() == 2 else {}
-            same(*(torch.autograd.grad(y, x, dy) for y in (portable, ours)), **loose)
+            same(*(torch.autograd.grad(y, x, dy) for y in (composed, ours)), **loose)
         if geometry.rules.reduction in ("max", "min"):
-            same(_portable.indices(x, geometry), torch.ops.poolkit.pool_with_indices(x, layer)[1])
+            same(_decompose.indices(x, geometry), torch.ops.poolkit.pool_with_indices(x, layer)[1])
 
 
 def test_it_runs_on_pytorchs_threads():
