@@ -16,8 +16,8 @@ if _torch.__version__ < "2.10":  # a TorchVersion, which compares as a version
     )
 
 from poolkit.torch import functional, nn
-from poolkit.torch._accelerate import accelerate
+from poolkit.torch._accelerate import accelerate, restore
 from poolkit.torch._gpus import cuda_enabled, enable_cuda
 from poolkit.torch.nn import Pool
 
-__all__ = ["Pool", "accelerate", "cuda_enabled", "enable_cuda", "functional", "nn"]
+__all__ = ["Pool", "accelerate", "cuda_enabled", "enable_cuda", "functional", "nn", "restore"]

@@ -1,18 +1,13 @@
-"""`accelerate`: gives each module that pools a subclass that pools with poolkit.
+"""`accelerate` and `restore`. Each object stays, with its parameters, hooks and place."""
 
-Only the class changes. The object stays, and with it its parameters, hooks and place in the model.
-"""
-
-import copyreg
-import functools
-import types
 from typing import Any, TypeVar
 
 import torch
 from torch import nn
 
+from poolkit.torch import _redirect
 from poolkit.torch import nn as poolkit_nn
-from poolkit.torch._redirect import REPLACEMENTS, code_pools, leads_to_pooling, names_in, redirected
+from poolkit.torch._detect import calls_pooling
 
 _Model = TypeVar("_Model", bound=nn.Module)
 
@@ -21,7 +16,7 @@ _COUNTERPARTS = {
     for name in poolkit_nn.__all__
     if "Pool" in name and hasattr(nn, name)
 }
-_BOOKKEEPING = frozenset(vars(nn.Module()))
+_ORIGINALS = {ours: theirs for theirs, ours in _redirect.REPLACEMENTS.items()}
 
 
 def accelerate(model: _Model) -> _Model:
@@ -31,106 +26,60 @@ def accelerate(model: _Model) -> _Model:
     Other models, even of the same class, are not affected.
     CUDA tensors are left to PyTorch unless `enable_cuda` is in force.
     """
-    if not isinstance(model, nn.Module):
-        raise TypeError(f"accelerate takes a torch.nn.Module, not a {type(model).__name__}")
-    for module in model.modules():
-        cls: Any = type(module)
-        if cls in _COUNTERPARTS:
-            module.__class__ = _COUNTERPARTS[cls]
-        elif isinstance(module, torch.fx.GraphModule):
-            _retarget(module)
-        elif not _is_off_limits(module):
-            module.__class__ = _accelerated_class(cls, _holds_pooling(module))
+    for module in _modules("accelerate", model):
+        if type(module) in _COUNTERPARTS:
+            poolkit_nn._recast(module, _COUNTERPARTS[type(module)])
+        elif isinstance(module, torch.fx.GraphModule):  # its copies do not keep hooks
+            _retarget(module, _redirect.REPLACEMENTS)
+        elif _takes_mode(module) and calls_pooling(module):
+            _redirect.install(module)
     return model
 
 
-def _is_off_limits(module: nn.Module) -> bool:
-    return (
-        hasattr(type(module), "_poolkit_original")
-        or isinstance(module, torch.jit.ScriptModule)
-        or nn.utils.parametrize.is_parametrized(module)  # it relies on a subclass of its own
-    )
+def restore(model: _Model) -> _Model:
+    """Undoes `accelerate`, in place, and returns the model.
+
+    Every module of `poolkit.torch.nn` becomes PyTorch's, unless it does what PyTorch's cannot.
+    """
+    for module in _modules("restore", model):
+        _redirect.remove(module)
+        if isinstance(module, poolkit_nn._Pooling) and (namesake := module._namesake()):
+            poolkit_nn._recast(module, namesake)
+        elif isinstance(module, torch.fx.GraphModule):
+            _retarget(module, _ORIGINALS)
+    return model
 
 
-def _retarget(module: torch.fx.GraphModule) -> None:
-    calls = [n for n in module.graph.nodes if n.op == "call_function" and n.target in REPLACEMENTS]
+def _modules(caller: str, model: nn.Module) -> list[nn.Module]:
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"{caller} takes a torch.nn.Module, not a {type(model).__name__}")
+    return [each for each in model.modules() if not isinstance(each, torch.jit.ScriptModule)]
+
+
+def _retarget(module: torch.fx.GraphModule, targets: dict[Any, Any]) -> None:
+    calls = [n for n in module.graph.nodes if n.op == "call_function" and n.target in targets]
     for node in calls:
-        node.target = REPLACEMENTS[node.target]
+        node.target = targets[node.target]
+        # Unpickling traces the code again, and would go through a function that is not marked.
+        node.meta["is_wrapped"] = node.target in _ORIGINALS
     if calls:
         module.recompile()
 
 
-def _holds_pooling(module: nn.Module) -> bool:
-    """Whether an attribute holds a pooling function, as after `self.pool = F.max_pool2d`."""
-    held = [value for name, value in vars(module).items() if name not in _BOOKKEEPING]
-    return any(leads_to_pooling(value, set(), set()) for value in held)
-
-
-def _definitions(cls: type) -> dict[str, list[Any]]:
-    """Each method's definitions, the one in force first."""
-    found: dict[str, list[Any]] = {}
-    for ancestor in cls.__mro__:
-        if ancestor not in nn.Module.__mro__:
-            for name, value in vars(ancestor).items():
-                if name == "__call__" or not name.startswith("__"):
-                    found.setdefault(name, []).append(value)
-    return found
-
-
-def _function_of(method: Any) -> types.FunctionType | None:
-    function = method.__func__ if isinstance(method, (staticmethod, classmethod)) else method
-    return function if isinstance(function, types.FunctionType) else None
-
-
-def _redirected_methods(cls: type, holds_pooling: bool) -> dict[str, Any]:
-    methods = {}
-    for name, (method, *overridden) in _definitions(cls).items():
-        function = _function_of(method)
-        if function is None:
-            continue
-        # What super() finds is out of a subclass's reach, except through the mode.
-        needs_mode = (holds_pooling and name == "forward") or (
-            name in names_in(function)
-            and any(code_pools(older) for older in map(_function_of, overridden) if older)
-        )
-        if needs_mode or code_pools(function):
-            stand_in = redirected(function, needs_mode or holds_pooling)
-            methods[name] = stand_in if function is method else type(method)(stand_in)
-    return methods
-
-
-@functools.lru_cache(maxsize=1024)
-def _accelerated_class(cls: Any, holds_pooling: bool) -> Any:
-    """A subclass of the same name whose methods pool with poolkit; `cls` if none of them pools."""
-    methods = _redirected_methods(cls, holds_pooling)
-    if not methods:
-        return cls
-
-    def reduce(self: nn.Module, protocol: int) -> Any:
-        """Pickles name classes, and this one cannot be found by name: say how to make it."""
-        maker, arguments, *state = cls.__reduce_ex__(self, max(protocol, 2))
-        maker, *arguments = (cls if item is subclass else item for item in (maker, *arguments))
-        if maker is copyreg.__newobj__ and arguments == [cls]:  # type: ignore[attr-defined]
-            return new_accelerated, (cls, holds_pooling), *state
-        return maker, tuple(arguments), *state
-
-    def prepare_scriptable(self: nn.Module) -> Any:
-        twin = poolkit_nn._recast(self, cls)
-        return twin.__prepare_scriptable__() if hasattr(cls, "__prepare_scriptable__") else twin
-
-    members = {
-        **methods,
-        "__module__": cls.__module__,
-        "__qualname__": cls.__qualname__,
-        "__doc__": cls.__doc__,
-        "__reduce_ex__": reduce,
-        "__prepare_scriptable__": prepare_scriptable,
-        "_poolkit_original": cls,
-    }
-    subclass = types.new_class(cls.__name__, (cls,), exec_body=lambda body: body.update(members))
-    return subclass
+def _takes_mode(module: nn.Module) -> bool:
+    """A mode turns off the fused path of attention, which gives other values at padded places."""
+    return not any(isinstance(inner, nn.MultiheadAttention) for inner in module.modules())
 
 
 def new_accelerated(cls: Any, holds_pooling: bool) -> Any:
-    """An empty instance for pickle to fill. Stored pickles call this, by this name and path."""
-    return cls.__new__(_accelerated_class(cls, holds_pooling))
+    """An empty module that is accelerated once pickle has filled it. Pickles of 0.1.0 call this."""
+    module = cls.__new__(cls)
+
+    def fill(state: Any) -> None:
+        del vars(module)["__setstate__"]
+        module.__setstate__(state)
+        if _takes_mode(module):
+            _redirect.install(module)
+
+    vars(module)["__setstate__"] = fill
+    return module

@@ -25,9 +25,11 @@ class TorchError(Error, RuntimeError):
     """A refusal. It is also a RuntimeError, which is what code written for PyTorch catches."""
 
 
-def is_exporting() -> bool:
+def is_recording() -> bool:
+    """Whether a graph is being exported or traced, to run where poolkit may not be installed."""
     # In PyTorch 2.11 the function alone is also true under torch.compile.
-    return torch.compiler.is_exporting() and getattr(torch.compiler, "_is_exporting_flag", True)
+    exports = torch.compiler.is_exporting() and getattr(torch.compiler, "_is_exporting_flag", True)
+    return bool(exports or torch.jit.is_tracing())  # type: ignore[attr-defined, no-untyped-call]
 
 
 def is_sequence(value: object) -> bool:
@@ -131,7 +133,7 @@ def _neutral_text(kind: str, axes: int, arguments: Arguments) -> str:
         count_include_pad, divisor = arguments[5:]
         counted = "padded" if count_include_pad else "real"
         fields["divisor"] = counted if divisor is None else divisor
-    return _text(f"poolkit.{kind}", **fields)
+    return _text(f"poolkit.{kind}", axes=list(range(-axes, 0)), **fields)
 
 
 def layer_text(kind: str, axes: int, arguments: Arguments) -> str:

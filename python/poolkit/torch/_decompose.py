@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from poolkit import _core
 from poolkit.torch._geometry import Axis, Geometry
 
 
@@ -17,14 +18,14 @@ def pool(x: Tensor, geometry: Geometry) -> Tensor:
         y = pool(x.dequantize(), geometry)
         return torch.quantize_per_tensor(y, x.q_scale(), x.q_zero_point(), x.dtype)
     rules, planes = geometry.rules, _to_planes(x, geometry)
-    if rules.reduction == "lp" and math.isinf(rules.lp_order):
+    if rules.reduction == _core.LP and math.isinf(rules.lp_order):
         extreme = copy.copy(geometry)
-        extreme.rules = rules._replace(reduction="max" if rules.lp_order > 0 else "min")
+        extreme.rules = rules._replace(reduction=_core.MAX if rules.lp_order > 0 else _core.MIN)
         y = _choose(planes.to(geometry.output_dtype).abs(), extreme)[0]
-    elif rules.reduction not in ("max", "min"):
+    elif not rules.is_extreme:
         y = _accumulate(planes, geometry)
     elif _is_ordinary_extreme(planes, geometry):
-        sign = 1 if rules.reduction == "max" else -1
+        sign = 1 if rules.reduction == _core.MAX else -1
         y = sign * _pad_and_pool("max", sign * planes, -math.inf, geometry.axes)
     else:
         y = _choose(planes, geometry)[0]
@@ -63,17 +64,11 @@ def _from_planes(y: Tensor, x: Tensor, geometry: Geometry) -> Tensor:
 
 
 def _numbering(x: Tensor, geometry: Geometry) -> Tensor:
-    rules, pooled = geometry.rules, geometry.pooled
-    axes = list(range(x.dim()))
-    if rules.index_column_major:
-        axes[pooled.start : pooled.stop] = reversed(pooled)
-    first_counted = {"plane": x.dim(), "sample": 1, "tensor": 0}[rules.index_scope]
     numbers, pitch = torch.zeros((), dtype=torch.int64, device=x.device), 1
-    for axis in reversed(axes):
-        if axis in pooled or axis >= first_counted:
-            steps = pitch * torch.arange(x.shape[axis], device=x.device)
-            numbers = numbers + steps.view(-1, *[1] * (x.dim() - 1 - axis))
-            pitch *= x.shape[axis]
+    for axis in reversed(geometry.rules.indexed_axes(x.dim())):
+        steps = pitch * torch.arange(x.shape[axis], device=x.device)
+        numbers = numbers + steps.view(-1, *[1] * (x.dim() - 1 - axis))
+        pitch *= x.shape[axis]
     return numbers.expand(x.shape)
 
 
@@ -170,7 +165,7 @@ def _pads_cheaply(planes: Tensor, axes: tuple[Axis, ...]) -> bool:
 
 def _gaps(cells: Tensor, geometry: Geometry) -> Tensor | None:
     rules = geometry.rules
-    nans = cells.isnan() if rules.nan == "gap" and cells.is_floating_point() else None
+    nans = cells.isnan() if rules.nan == _core.NAN_GAP and cells.is_floating_point() else None
     if not rules.has_nodata:
         return nans
     marked = cells.eq(rules.nodata)
@@ -185,7 +180,10 @@ def _put_gaps(y: Tensor, only_gaps: Tensor, geometry: Geometry) -> Tensor:
 def _is_ordinary_extreme(planes: Tensor, geometry: Geometry) -> bool:
     rules = geometry.rules
     special = rules.has_nodata or rules.zero_padding or rules.infinity_never_wins
-    ordinary = (rules.nan, rules.ties) == ("propagate", "first") and rules.empty != "zero"
+    ordinary = (rules.nan, rules.ties) == (
+        _core.NAN_PROPAGATE,
+        _core.TIES_FIRST,
+    ) and rules.empty != _core.EMPTY_ZERO
     return ordinary and not special and _pads_cheaply(planes, geometry.axes)
 
 
@@ -205,14 +203,14 @@ def _with_padding_cells(
 
 def _choose(planes: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor, Tensor]:
     """Each window's extreme, the tap that holds it, and whether any does."""
-    rules, largest = geometry.rules, geometry.rules.reduction == "max"
+    rules, largest = geometry.rules, geometry.rules.reduction == _core.MAX
     gaps = _gaps(planes, geometry)
     planes, axes = _with_padding_cells(planes, geometry, 0)
     cells = _windows(planes, axes)
     values = cells.detach()
     real = _real_taps(axes, planes.device)
     known = real if gaps is None else real & ~_windows(*_with_padding_cells(gaps, geometry, 0))
-    live = known & ~values.isnan() if rules.nan == "skip" else known
+    live = known & ~values.isnan() if rules.nan == _core.NAN_SKIP else known
 
     worst: float = not largest
     if planes.is_floating_point():
@@ -226,16 +224,18 @@ def _choose(planes: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor, Tensor]
     if rules.infinity_never_wins:
         tied = tied & (values != worst)
     rank = torch.arange(1, cells.shape[-1] + 1, device=planes.device)
-    last = best.isnan() | (rules.ties == "last")
+    last = best.isnan() | (rules.ties == _core.TIES_LAST)
     tap = (tied * torch.where(last, rank, rank.flip(0))).argmax(-1, keepdim=True)
     won = tied.any(-1)
-    if rules.ties in ("all", "shared") and planes.is_floating_point():
+    if rules.ties in (_core.TIES_ALL, _core.TIES_SHARED) and planes.is_floating_point():
         # These are zeros whose only job is to carry the gradient.
         carried = torch.where(tied & values.isfinite(), cells - values, 0).sum(-1)
-        y = best[..., 0] + carried / (tied.sum(-1).clamp(min=1) if rules.ties == "shared" else 1)
+        y = best[..., 0] + carried / (
+            tied.sum(-1).clamp(min=1) if rules.ties == _core.TIES_SHARED else 1
+        )
     else:
         y = torch.where(won, cells.gather(-1, tap)[..., 0], best[..., 0])
-    if rules.empty == "zero":
+    if rules.empty == _core.EMPTY_ZERO:
         y = y.masked_fill(~real.any(-1), 0)
     if gaps is not None:
         y = _put_gaps(y, real.any(-1) & ~known.any(-1), geometry)
@@ -255,12 +255,12 @@ def _scalar(value: float, device: torch.device) -> Tensor:
 
 def _divisor(geometry: Geometry, device: torch.device) -> Tensor:
     rules, axes = geometry.rules, geometry.axes
-    if rules.divisor == "fixed":
+    if rules.divisor == _core.DIVISOR_FIXED:
         return _scalar(rules.fixed_divisor, device)
-    if rules.divisor == "window" and not any(axis.adaptive for axis in axes):
+    if rules.divisor == _core.DIVISOR_WINDOW and not any(axis.adaptive for axis in axes):
         return _scalar(math.prod(axis.window for axis in axes), device)
-    padded = rules.divisor == "padded" or rules.zero_padding
-    if rules.empty != "signed" or not _slides(axes):
+    padded = rules.divisor == _core.DIVISOR_PADDED or rules.zero_padding
+    if rules.empty != _core.EMPTY_SIGNED or not _slides(axes):
         return _count_taps(axes, device, padded)
     lengths = []
     for axis in axes:
@@ -272,7 +272,7 @@ def _divisor(geometry: Geometry, device: torch.device) -> Tensor:
 
 def _accumulate(planes: Tensor, geometry: Geometry) -> Tensor:
     rules, axes, device = geometry.rules, geometry.axes, planes.device
-    is_norm, gaps = rules.reduction == "lp", _gaps(planes, geometry)
+    is_norm, gaps = rules.reduction == _core.LP, _gaps(planes, geometry)
     if planes.is_floating_point() or is_norm:
         terms = planes.to(torch.promote_types(planes.dtype, torch.float32))
     else:
@@ -285,9 +285,9 @@ def _accumulate(planes: Tensor, geometry: Geometry) -> Tensor:
 
     real = _count_taps(axes, device, padded=False)
     missing = None if gaps is None else _sum_windows(gaps.long(), axes)
-    if rules.reduction == "average" or (is_norm and rules.lp_mean):
+    if rules.reduction == _core.AVERAGE or (is_norm and rules.lp_mean):
         divisor = _divisor(geometry, device)
-        if missing is not None and rules.divisor != "fixed":
+        if missing is not None and rules.divisor != _core.DIVISOR_FIXED:
             divisor = divisor - missing
         y = _divide(y, divisor, geometry)
         if rules.times_window:
@@ -295,7 +295,7 @@ def _accumulate(planes: Tensor, geometry: Geometry) -> Tensor:
     if is_norm:
         vanishes = (y == 0) & (rules.lp_order > 0)  # the root has no derivative there
         y = (y.masked_fill(vanishes, 1) ** (1 / rules.lp_order)).masked_fill(vanishes, 0)
-    if rules.empty == "zero":
+    if rules.empty == _core.EMPTY_ZERO:
         y = y.masked_fill(real == 0, 0)
     y = y.to(geometry.output_dtype)
     if missing is None:
@@ -312,8 +312,8 @@ def _divide(total: Tensor, divisor: Tensor, geometry: Geometry) -> Tensor:
         return (total / divisor.to(total.dtype)).masked_fill(nothing, math.nan)
     sign, total, divisor = total.sign() * divisor.long().sign(), total.abs(), divisor.long().abs()
     quotient, twice_rest = total // divisor, 2 * (total % divisor)
-    if geometry.rules.integer_average == "half_away":
+    if geometry.rules.integer_average == _core.INTEGER_HALF_AWAY:
         quotient = quotient + (twice_rest >= divisor)
-    elif geometry.rules.integer_average == "half_even":
+    elif geometry.rules.integer_average == _core.INTEGER_HALF_EVEN:
         quotient = quotient + (twice_rest + quotient % 2 > divisor)
     return sign * quotient

@@ -1,4 +1,4 @@
-"""Sends each call down the shortest road that gives the right answer.
+"""Chooses who runs each call.
 
 A plain tensor goes straight to its kernel. Whatever watches or transforms tensors gets the
 registered operator. What poolkit cannot take, or what has to run without it, goes to PyTorch.
@@ -11,23 +11,13 @@ import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import has_static_value
 
-from poolkit.torch import _calls, _gpus, _ops
+from poolkit.torch import _calls, _gpus, _ops, _private
 from poolkit.torch._calls import Arguments, TorchError
 from poolkit.torch._geometry import DTYPE_NAMES, Geometry
-from poolkit.torch._kernel import Kernel, is_plain, kernel_for
+from poolkit.torch._kernel import Kernel, kernel_for
 
 _MOST_KERNELS = 4096
 _kernels: dict[tuple[Any, ...], Kernel] = {}
-
-
-def autocast_widens(*operators: str) -> tuple[str, ...]:
-    """The devices on which autocast runs any of these in float32."""
-    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
-    return tuple(
-        device
-        for device in ("cpu", "cuda")
-        if any(has_kernel(f"aten::{name}", f"Autocast{device.upper()}") for name in operators)
-    )
 
 
 # The calls that autocast runs in float32, by kind, axes and whether they return indices.
@@ -46,7 +36,7 @@ _WIDENED = {
         ("adaptive_max", 3, True): ["adaptive_max_pool3d"],
         ("adaptive_avg", 3, False): ["adaptive_avg_pool3d"],
     }.items()
-    if (devices := autocast_widens(*operators))
+    if (devices := _private.autocast_widens(*operators))
 }
 
 
@@ -61,8 +51,9 @@ def run(x: Tensor, kind: str, axes: int, arguments: Arguments, with_indices: boo
     axes = operator.index(axes)  # torch.compile may have made a symbol of it
     if (kind, axes, with_indices) in _WIDENED:
         x = widen_under_autocast(x, _WIDENED[kind, axes, with_indices])
-    if torch.compiler.is_compiling() or not is_plain(x) or x.dtype not in DTYPE_NAMES:
+    if torch.compiler.is_compiling() or not _ops.is_plain(x) or x.dtype not in DTYPE_NAMES:
         return _run_watched(x, kind, axes, arguments, with_indices)
+    kernel: Kernel | None
     try:
         kernel = _kernels[kind, axes, arguments, x.dtype, x.shape, x.stride(), x.get_device()]
     except (KeyError, TypeError):  # new, or spelled with lists
@@ -70,19 +61,23 @@ def run(x: Tensor, kind: str, axes: int, arguments: Arguments, with_indices: boo
             kernel = _find_kernel(x, kind, axes, arguments)
         except TorchError as refusal:
             return _run_refused(refusal, x, kind, axes, arguments, with_indices)
+    if kernel is None:
+        return _calls.run_in_pytorch(x, kind, axes, arguments, with_indices)
     if x.requires_grad and torch.is_grad_enabled():
         y = _ops.Training.apply(x, kernel)  # type: ignore[no-untyped-call]
         return (y, kernel.forward_indices(x.detach())[1]) if with_indices else y
     return kernel.forward_indices(x) if with_indices else kernel.forward(x)
 
 
-def _find_kernel(x: Tensor, kind: str, axes: int, arguments: Arguments) -> Kernel:
+def _find_kernel(x: Tensor, kind: str, axes: int, arguments: Arguments) -> Kernel | None:
     arguments = _calls.freeze(arguments)
     key = (kind, axes, arguments, x.dtype, x.shape, x.stride(), x.get_device())
     kernel = _kernels.get(key)
     if kernel is None:
         layer = _calls.layer_text(kind, axes, arguments)
         kernel = kernel_for(layer, x, x.shape, Geometry.of(layer, x).memory_order(x))
+        if 0 in (*x.shape, *kernel.y_shape) and _calls.pytorch_has(kind, axes, arguments):
+            return None  # there is no work, and PyTorch's strides for it follow no one rule
         if len(_kernels) >= _MOST_KERNELS:
             _kernels.clear()
         _kernels[key] = kernel
@@ -106,18 +101,21 @@ def _run_refused(
 def _is_static(value: Any) -> bool:
     if _calls.is_sequence(value):
         return all(_is_static(item) for item in value)
-    return not isinstance(value, (int, torch.SymInt)) or has_static_value(value)
+    if isinstance(value, (int, torch.SymInt)):
+        return has_static_value(value)
+    return not hasattr(value, "__torch_function__")  # a tensor or FX's proxy
 
 
 def prefers_pytorch(x: Any) -> bool:
     """Whether x should go to PyTorch's function, where there is one."""
-    is_tracing = torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
-    if not isinstance(x, Tensor) or _calls.is_exporting() or is_tracing:
-        return True  # an exported or traced graph should load where poolkit is not installed
+    if not isinstance(x, Tensor) or _calls.is_recording():
+        return True
+    is_ordinary = type(x) in (Tensor, torch.nn.Parameter)  # a subclass may know only PyTorch's
     if torch.compiler.is_dynamo_compiling():
         # The operator sorts out the rest, beyond the reach of the bytecode tracer.
-        return type(x) not in (Tensor, torch.nn.Parameter) or not _ops.is_readable(x)
-    return not _ops.can_run(x)
+        return not (is_ordinary and _ops.is_readable(x))
+    is_named = any(getattr(x, "names", ()))
+    return is_named or not ((is_ordinary or _private.is_tracing_tensor(x)) and _ops.can_run(x))
 
 
 def _run_watched(x: Any, kind: str, axes: int, arguments: Arguments, with_indices: bool) -> Any:

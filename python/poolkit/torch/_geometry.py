@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch._prims_common import suggest_memory_format
 from torch.fx.experimental.symbolic_shapes import has_static_value
 
 from poolkit import Error, Layer, _core
 from poolkit._layer import _pooling
+from poolkit._pooling import Pooling
 from poolkit._run import cached_plan
 from poolkit.torch._calls import TorchError
 
@@ -24,20 +24,11 @@ DTYPE_NAMES = {
     )
 }
 
-# The enums of poolkit.h, in its order.
-_SIZINGS = (
-    *("floor", "ceil", "ceil_inside", "round", "same", "same_lower"),
-    *("stated", "adaptive", "whole", "dropped"),
+_BINS = (_core.SIZE_ADAPTIVE, _core.SIZE_WHOLE, _core.SIZE_WHOLE_DROPPED)
+# PyTorch has no channels-last kernels for these, so their outputs and gradients are contiguous.
+_ALWAYS_CONTIGUOUS = tuple(
+    f"torch.{kind}Pool3d" for kind in ("Avg", "LP", "AdaptiveAvg", "AdaptiveMax")
 )
-_CHOICES = {
-    "reduction": ("max", "min", "average", "sum", "lp"),
-    "divisor": ("real", "padded", "window", "fixed"),
-    "nan": ("propagate", "skip", "gap"),
-    "ties": ("first", "last", "all", "shared"),
-    "index_scope": ("plane", "sample", "tensor"),
-    "empty": ("natural", "zero", "refuse", "signed"),
-    "integer_average": ("float32", "refuse", "truncate", "half_away", "half_even"),
-}
 # Other dialects may work out a window or a padding from the input's size.
 _SIZE_BLIND_DIALECTS = ("torch.", "poolkit.")
 
@@ -63,26 +54,37 @@ class Axis(NamedTuple):
         return min(self.output, -(-self.extent // self.stride))
 
 
-def _resolve_axis(given: Any, size: int, output: int) -> Axis:
-    """`output` is the library's answer for one size; the rules here hold for a symbol too."""
-    sizing = _SIZINGS[given.sizing]
-    if sizing in ("adaptive", "whole", "dropped"):
-        return Axis(size, output, size // max(output, 1) + 2, adaptive=True)
+def _bins(size: int, output: int) -> Axis:
+    return Axis(size, output, size // max(output, 1) + 2, adaptive=True)
+
+
+def _concrete_axis(settled: Any, size: int) -> Axis:
+    if settled.sizing == _core.SIZE_ADAPTIVE:
+        return _bins(size, settled.output)
+    window = settled.window, settled.stride, settled.dilation
+    return Axis(size, settled.output, *window, settled.pad_before, settled.pad_after)
+
+
+def _symbolic_axis(given: Any, size: int, output: int) -> Axis:
+    """The library settles an axis only for a number. These are its rules for a symbol."""
+    sizing = given.sizing
+    if sizing in _BINS:
+        return _bins(size, output)
     stride, before, after = given.stride or given.window, given.pad_before, given.pad_after
     axis = Axis(size, output, given.window, stride, given.dilation or 1, before, after)
-    if sizing in ("same", "same_lower"):
+    if sizing == _core.SIZE_STATED:
+        return axis
+    if sizing in (_core.SIZE_SAME, _core.SIZE_SAME_LOWER):
         output = (size + stride - 1) // stride
         total = torch.sym_max(0, (output - 1) * stride + axis.extent - size)  # type: ignore[no-untyped-call]
-        before = total // 2 if sizing == "same" else total - total // 2
+        before = total // 2 if sizing == _core.SIZE_SAME else total - total // 2
         return axis._replace(output=output, before=before, after=total - before)
-    if has_static_value(size) or sizing == "stated":
-        return axis
     # Each rule adds a constant before it divides, so a symbolic size needs no guard.
     extra = {
-        "floor": 0,
-        "round": stride // 2,
-        "ceil": stride - 1,
-        "ceil_inside": max(-1, min(stride - 1, axis.extent - after - 1)),
+        _core.SIZE_FLOOR: 0,
+        _core.SIZE_ROUND: stride // 2,
+        _core.SIZE_CEIL: stride - 1,
+        _core.SIZE_CEIL_INSIDE: max(-1, min(stride - 1, axis.extent - after - 1)),
     }[sizing]
     return axis._replace(output=(size + before + after - axis.extent + extra) // stride + 1)
 
@@ -95,18 +97,18 @@ def _example(size: Any) -> int:
 
 
 @functools.lru_cache(maxsize=1024)
-def _describe(layer: str, dtype: str, shape: tuple[int, ...]) -> tuple[Any, str, tuple[int, ...]]:
-    """The layer's rules, with names for its choices, and its output's type and shape."""
+def _describe(layer: str, dtype: str, shape: tuple[int, ...]) -> tuple[Pooling, Any, str]:
+    """The layer's rules, its settled axes and its output's type."""
     try:
-        pooling: Any = _pooling(Layer(layer), dtype, shape)
-        output = _core.pooling_output(pooling, dtype, shape)
+        rules = _pooling(Layer(layer), dtype, shape)
+        output_dtype = _core.pooling_output(rules, dtype, shape)[0]
+        settled = rules.settled_axes(shape)
     except Error as refusal:
         raise TorchError(*refusal.args) from None
-    settled = {name: names[getattr(pooling, name)] for name, names in _CHOICES.items()}
-    rules = pooling._replace(**settled, lp_order=pooling.lp_order or 2)
+    rules = rules._replace(lp_order=rules.lp_order or 2)
     if rules.has_nodata and math.isnan(rules.nodata):
-        rules = rules._replace(has_nodata=False, nan="gap")
-    return rules, *output
+        rules = rules._replace(has_nodata=False, nan=_core.NAN_GAP)
+    return rules, settled, output_dtype
 
 
 class Geometry:
@@ -116,26 +118,25 @@ class Geometry:
         self._layer, self.input_shape, self._gpu = layer, shape, gpu
         self._dtype = DTYPE_NAMES.get(dtype, "float32")
         self._example = tuple(map(_example, shape))
-        self.rules, output_dtype, sizes = _describe(layer, self._dtype, self._example)
+        self.rules, settled_axes, output_dtype = _describe(layer, self._dtype, self._example)
         self.output_dtype = getattr(torch, output_dtype) if dtype in DTYPE_NAMES else dtype
-        end = len(shape) - self.rules.trailing_axes
-        self.pooled = range(end - len(self.rules.axes), end)
+        self.pooled = self.rules.pooled_axes(len(shape))
 
-        axes, outputs = [], iter(sizes[self.pooled.start :])
+        axes = []
         kept, left = list(shape), list(shape[: self.pooled.start])
-        for number, given in zip(self.pooled, self.rules.axes, strict=True):
-            is_dropped = _SIZINGS[given.sizing] == "dropped"
-            output = 1 if is_dropped else next(outputs)
+        for number, given, settled in zip(self.pooled, self.rules.axes, settled_axes, strict=True):
             size = shape[number] if layer.startswith(_SIZE_BLIND_DIALECTS) else int(shape[number])
-            if not has_static_value(size) and self._keeps_size(number):
+            if has_static_value(size):
+                axes.append(_concrete_axis(settled, int(size)))
+            elif self._keeps_size(number):
                 axes.append(Axis(size, size, 1))
             else:
-                axes.append(_resolve_axis(given, size, output))
+                axes.append(_symbolic_axis(given, size, settled.output))
             kept[number] = axes[-1].output
-            left += [] if is_dropped else [axes[-1].output]
+            left += [] if given.sizing == _core.SIZE_WHOLE_DROPPED else [axes[-1].output]
         self.axes = tuple(axes)
         self.kept_shape = tuple(kept)  # the output's, with a 1 for each dropped axis
-        self.output_shape = (*left, *shape[end:])
+        self.output_shape = (*left, *shape[self.pooled.stop :])
 
     @staticmethod
     def of(layer: str, x: Tensor) -> "Geometry":
@@ -144,7 +145,7 @@ class Geometry:
     def _keeps_size(self, number: int) -> bool:
         """Whether the number of bins follows the input, as it does for an output size of None."""
         place = number - self.pooled.start
-        if _SIZINGS[self.rules.axes[place].sizing] != "adaptive":
+        if self.rules.axes[place].sizing != _core.SIZE_ADAPTIVE:
             return False
         larger = tuple(size + (axis == number) for axis, size in enumerate(self._example))
         return bool(_describe(self._layer, self._dtype, larger)[0].axes != self.rules.axes)
@@ -152,12 +153,25 @@ class Geometry:
     def memory_order(self, x: Tensor) -> Order:
         """The dense order that x is pooled in, and that the output has."""
         rank, count = x.dim(), len(self.axes)
+        name = self._layer.partition("(")[0]
+        if (name in _ALWAYS_CONTIGUOUS and not self.is_pytorchs_mean) or (
+            name.startswith("torch.LP") and x.is_contiguous()
+        ):
+            return tuple(range(rank))
+        if name == "torch.MaxPool3d" and rank == 4 and not x.is_contiguous():
+            return (1, 2, 3, 0) if x.movedim(0, -1).is_contiguous() else (0, 1, 2, 3)
         if self.rules.trailing_axes == 0:
             return channels_last_order(x, count)
         is_batch_of_images = self.rules.trailing_axes == 1 and rank == count + 2
         if is_batch_of_images and not x.is_contiguous() and x.movedim(-1, 1).is_contiguous():
             return (0, rank - 1, *range(1, rank - 1))
         return tuple(range(rank))
+
+    @property
+    def is_pytorchs_mean(self) -> bool:
+        """Whether PyTorch calls `mean` instead of pooling. Its gradient is always contiguous."""
+        is_adaptive = self._layer.startswith("torch.AdaptiveAvgPool")
+        return is_adaptive and all(axis.output == 1 for axis in self.rules.axes)
 
     def _plan(self, gpu: int = -1) -> _core.Plan:
         return cached_plan(self._layer, self._dtype, self._example, None, None, gpu)
@@ -184,14 +198,28 @@ class Geometry:
 
 
 def channels_last_order(x: Tensor, pooled_axes: int) -> Order:
-    """Channels last where PyTorch would take x for that, and otherwise row-major."""
+    """Channels last where PyTorch's kernels would take x for that, and otherwise row-major."""
     rank = x.dim()
-    if rank == pooled_axes + 2:
-        images = x.unsqueeze(2) if rank == 3 else x
-        if suggest_memory_format(images) != torch.contiguous_format:
-            return (0, *range(2, rank), 1)
+    if rank == pooled_axes + 2 and _is_channels_last(x.unsqueeze(2) if rank == 3 else x):
+        return (0, *range(2, rank), 1)
     return tuple(range(rank))
 
 
-def output_order(order: Order, output_rank: int) -> Order:
-    return order if len(order) == output_rank else tuple(range(output_rank))
+def _is_channels_last(x: Tensor) -> bool:
+    """Whether each axis steps over the faster ones in that order, where the strides can tell."""
+    sizes, strides = [*map(_example, x.shape)], [*map(_example, x.stride())]
+    covered = 0
+    for axis in (1, *range(x.dim() - 1, 1, -1)):
+        if strides[axis] < covered:
+            return False
+        covered = strides[axis] * sizes[axis]
+    return 0 < strides[1] < covered <= strides[0]
+
+
+def output_order(layer: str, order: Order, shape: tuple[int, ...]) -> Order:
+    row_major = tuple(range(len(shape)))
+    if layer.startswith("torch.LP"):
+        # Its last step is elementwise, and that prefers row-major strides where both fit.
+        long = [axis for axis in order if not has_static_value(shape[axis]) or shape[axis] != 1]
+        return row_major if long == sorted(long) else order
+    return order if len(order) == len(shape) else row_major

@@ -11,45 +11,6 @@ from poolkit import Error, _core
 from poolkit._layout import dense_strides
 from poolkit.torch._calls import TorchError
 from poolkit.torch._geometry import DTYPE_NAMES, Geometry, Order, output_order
-from poolkit.torch._gpus import cuda_enabled
-
-_dispatch_keys = torch._C._dispatch_keys
-_active_keys = torch._C._dispatch_tls_local_include_set
-
-
-def _key_sets(*optional: str, always: Sequence[str]) -> frozenset[int]:
-    """The bits of each set of dispatch keys that has all of `always`, and any of the others."""
-
-    def keys(name: str) -> torch._C.DispatchKeySet:
-        return torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, name))
-
-    sets = [functools.reduce(lambda a, b: a | b, map(keys, always))]
-    for name in optional:
-        sets += [some | keys(name) for some in sets]
-    return frozenset(some.raw_repr() for some in sets)
-
-
-def _plain_key_sets(device: str) -> frozenset[int]:
-    return _key_sets("ADInplaceOrView", f"Autograd{device}", f"Autocast{device}", always=[device])
-
-
-_PLAIN_ON_CPU = _plain_key_sets("CPU")
-_PLAIN_ANYWHERE = _PLAIN_ON_CPU | _plain_key_sets("CUDA")
-_PLAIN_THREAD = _key_sets("ADInplaceOrView", always=["BackendSelect"])
-
-
-def is_plain(x: object) -> bool:
-    """Whether x is memory that kernels can read, and only autograd watches what is done to it.
-
-    Every subclass, transform, tracer and mode shows up as a dispatch key or a torch function.
-    """
-    return (
-        isinstance(x, Tensor)
-        and not torch._C._has_torch_function_unary(x)
-        and _dispatch_keys(x).raw_repr() in (_PLAIN_ANYWHERE if cuda_enabled() else _PLAIN_ON_CPU)
-        and _active_keys().raw_repr() in _PLAIN_THREAD
-        and torch.autograd.forward_ad._current_level < 0
-    )
 
 
 def _find_executor() -> int:
@@ -91,17 +52,18 @@ class Kernel:
             raise TorchError(*refusal.args) from None
         self.saved_bytes = self._plan.saved_bytes
         self._forward_scratch_bytes = self._plan.forward_scratch_bytes
-        self.reads_x = self._plan.backward_reads_x or (
-            gpu >= 0 and Geometry(layer, dtype, shape, gpu).backward_reads_x
-        )
+        geometry = Geometry(layer, dtype, shape, gpu)
+        self.reads_x = self._plan.backward_reads_x or (gpu >= 0 and geometry.backward_reads_x)
         self._y_dtype = getattr(torch, self._plan.output_dtype)
         self.y_shape = self._plan.output_shape
-        self._y_strides = dense_strides(self.y_shape, output_order(order, len(self.y_shape)))
+        self._y_strides = dense_strides(self.y_shape, output_order(layer, order, self.y_shape))
         # An input axis of one cell has no place in memory for a longer output axis to inherit, so
         # there the plan may write another order than the one that was promised.
         written = zip(self.y_shape, self._plan.output_strides, self._y_strides, strict=True)
         self._rearranges = any(size > 1 and has != wants for size, has, wants in written)
         self._written_strides = self._plan.output_strides if self._rearranges else self._y_strides
+        row_major = tuple(range(len(shape)))
+        self.backward_order = row_major if geometry.is_pytorchs_mean else order
 
     def _new_output(self, like: Tensor, dtype: torch.dtype) -> Tensor:
         return like.new_empty_strided(self.y_shape, self._written_strides, dtype=dtype)
@@ -117,7 +79,7 @@ class Kernel:
             return
         # Once it is freed, the allocator gives this memory only to later work on the same stream.
         scratch = like.new_empty(scratch_bytes, dtype=torch.uint8) if scratch_bytes else None
-        stream = torch._C._cuda_getCurrentRawStream(self._gpu)
+        stream = torch.cuda.current_stream(self._gpu).cuda_stream
         run(*arrays, stream, 0 if scratch is None else scratch.data_ptr())
 
     def forward(self, x: Tensor) -> Tensor:

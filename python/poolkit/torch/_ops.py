@@ -10,39 +10,29 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C._functorch import TransformType
-from torch._subclasses.fake_tensor import FakeTensor
-from torch._subclasses.functional_tensor import FunctionalTensor
-from torch.utils._pytree import tree_map
 
-from poolkit.torch import _decompose, _gpus, _second_order
+from poolkit import _core
+from poolkit.torch import _decompose, _gpus, _private, _second_order
 from poolkit.torch._calls import TorchError
 from poolkit.torch._geometry import DTYPE_NAMES, Geometry, output_order
-from poolkit.torch._kernel import Kernel, is_plain, kernel_for
+from poolkit.torch._kernel import Kernel, kernel_for
 
 _library = torch.library.Library("poolkit", "DEF")  # type: ignore[no-untyped-call]
 _ops = torch.ops.poolkit
 
 
+def is_plain(x: object) -> bool:
+    return _private.is_plain(x, _gpus.cuda_enabled())
+
+
 def is_readable(x: Tensor) -> bool:
     return (
-        x.device.type in ("cpu", "cuda")
+        _private.AVAILABLE
+        and x.device.type in ("cpu", "cuda")
         and not _gpus.is_withheld(x)
         and x.dtype in DTYPE_NAMES
         and x.layout == torch.strided
         and not x.is_nested
-    )
-
-
-def _differentiates_by_transform(x: Tensor) -> bool:
-    """Whether torch.func or forward mode is at work. Neither sees a Python operator's gradient."""
-    return (
-        torch.autograd.forward_ad._current_level >= 0
-        or torch._C._functorch.is_gradtrackingtensor(x)
-        or any(
-            transform.key() in (TransformType.Grad, TransformType.Jvp)
-            for transform in torch._C._functorch.get_interpreter_stack() or ()
-        )
     )
 
 
@@ -51,8 +41,8 @@ def can_run(x: Tensor) -> bool:
     dispatches_itself = type(x).__torch_dispatch__ is not Tensor.__torch_dispatch__
     return (
         is_readable(x)
-        and (not dispatches_itself or isinstance(x, (FakeTensor, FunctionalTensor)))
-        and not _differentiates_by_transform(x)
+        and (not dispatches_itself or _private.is_tracing_tensor(x))
+        and not _private.differentiates_by_transform(x)
     )
 
 
@@ -68,7 +58,7 @@ def _pool(x: Tensor, layer: str) -> Any:
 
 def _pool_with_indices(x: Tensor, layer: str) -> Any:
     geometry = Geometry.of(layer, x)
-    if geometry.rules.reduction not in ("max", "min"):
+    if not geometry.rules.is_extreme:
         raise TorchError(f"{layer} has no indices; only max and min do")
     if not (can_run(x) and geometry.has_kernel()):
         return _decompose.pool(x, geometry), _decompose.indices(x, geometry)
@@ -84,7 +74,10 @@ def _forward_fake(x: Tensor, layer: str, order: list[int]) -> Tensor:
     geometry = Geometry.of(layer, x)
     shape = geometry.output_shape
     return torch.empty_permuted(
-        shape, output_order(tuple(order), len(shape)), dtype=geometry.output_dtype, device=x.device
+        shape,
+        output_order(layer, tuple(order), shape),
+        dtype=geometry.output_dtype,
+        device=x.device,
     )
 
 
@@ -161,6 +154,8 @@ class Training(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, None]:
         kernel, (x, saved) = ctx.kernel, ctx.saved_tensors
+        if kernel.backward_order != kernel.order:
+            kernel = kernel_for(kernel.layer, dy, kernel.x_shape, kernel.backward_order)
         if torch.is_grad_enabled() or torch.compiler.is_compiling() or not is_plain(dy):
             return _ops._backward(dy, x, saved, kernel.layer, kernel.x_shape, kernel.order), None
         return kernel.backward(dy, x, saved), None
@@ -170,12 +165,16 @@ def _vmap_rule(operator: Any) -> Any:
     def rule(info: Any, dims: tuple[int, None], x: Tensor, layer: str) -> tuple[Any, Any]:
         x = x.movedim(dims[0], 0)
         geometry = Geometry.of(layer, x.new_empty(x.shape[1:], device="meta"))
-        if geometry.pooled[0] > 0 and geometry.rules.index_scope != "tensor":
-            outputs = operator(x.flatten(0, 1), layer)
-            return tree_map(lambda y: y.unflatten(0, x.shape[:2]), outputs), 0
-        # There is no batch axis for the mapped one to join.
-        each = [operator(sample, layer) for sample in x]
-        return tree_map(lambda *ys: torch.stack(ys), *each), 0
+        joins = geometry.pooled[0] > 0 and geometry.rules.index_scope != _core.INDEX_TENSOR
+        if joins:
+            calls = [operator(x.flatten(0, 1), layer)]
+        else:  # there is no batch axis for the mapped one to join
+            calls = [operator(sample, layer) for sample in x]
+        outputs = [
+            parts[0].unflatten(0, x.shape[:2]) if joins else torch.stack(parts)
+            for parts in zip(*(c if isinstance(c, tuple) else (c,) for c in calls), strict=True)
+        ]
+        return (outputs[0] if len(outputs) == 1 else tuple(outputs)), 0
 
     return rule
 

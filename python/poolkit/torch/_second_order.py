@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from poolkit import _core
 from poolkit.torch import _decompose
 from poolkit.torch._geometry import Geometry
 
@@ -24,7 +25,7 @@ def from_input(ddx: Tensor, dy: Tensor, x: Tensor, layer: str) -> tuple[Tensor |
 def from_offsets(ddx: Tensor, saved: Tensor, layer: str, order: Sequence[int]) -> Tensor:
     """The gradient for dy, where the backward pass is linear and x is gone."""
     geometry = Geometry.of(layer, ddx)
-    if geometry.rules.reduction not in ("max", "min"):
+    if not geometry.rules.is_extreme:
         pooled: Tensor = torch.ops.poolkit.pool(ddx, layer)
         return torch.where(_decompose.is_empty(geometry, ddx.device), 0, pooled)
     winners = _winners(geometry, ddx.dtype, saved, layer, order)
@@ -41,7 +42,7 @@ def _winners(
     overlap each mark has one owner. Pooling the marked cells' numbers hands them to their windows.
     """
     shape, kept = geometry.input_shape, geometry.kept_shape
-    sign = 1 if geometry.rules.reduction == "max" else -1
+    sign = 1 if geometry.rules.reduction == _core.MAX else -1
     count = torch.Size(shape).numel()
     # Doubles count exactly, and CUDA has no kernels for int64.
     numbers = sign * torch.arange(1, count + 1, dtype=torch.float64, device=saved.device).view(

@@ -9,12 +9,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from poolkit.torch import _calls, _dispatch, _ops
+from poolkit.torch import _calls, _dispatch, _ops, _private
 from poolkit.torch._calls import TorchError
 from poolkit.torch._geometry import channels_last_order
 from poolkit.torch._kernel import kernel_for
 
-_WIDENS = _dispatch.autocast_widens("max_unpool2d")
+_WIDENS = _private.autocast_widens("max_unpool2d")
 
 
 def run(
@@ -78,7 +78,8 @@ def _unpool(y: Tensor, indices: Tensor, size: list[int]) -> Any:
 
 def _place(y: Tensor, indices: Tensor, size: list[int], order: list[int]) -> Tensor:
     axes = len(size)
-    layer = f"poolkit.max(window={[1] * axes}, output_size={list(y.shape[-axes:])})"
+    pooled, outputs = list(range(-axes, 0)), list(y.shape[-axes:])
+    layer = f"poolkit.max(1, axes={pooled}, output_size={outputs})"
     return kernel_for(layer, y, (*y.shape[:-axes], *size), order).unpool(y, indices)
 
 

@@ -8,16 +8,19 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+import torch
 from torch import Tensor
 
 from poolkit import Layer
-from poolkit.torch import _unpool
+from poolkit.torch import _calls, _unpool
 from poolkit.torch._dispatch import run
 
 _Size = int | Sequence[int]
 _Padding = int | str | Sequence[int | Sequence[int]]
 _OutputSize = int | Sequence[int | None] | None
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_HAS_INFINITE_NORMS = torch.__version__ >= "2.13"
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -82,8 +85,9 @@ def _named(function: _Function, name: str) -> _Function:
 
 def _extreme_values(input: Tensor, kind: str, axes: int, arguments: tuple[Any, ...]) -> Any:
     y = run(input, kind, axes, arguments)
-    # PyTorch's 1-D max is contiguous in inference, and models call `view` on it.
-    return y.contiguous() if axes == 1 and isinstance(y, Tensor) and not y.requires_grad else y
+    if axes == 1 and type(y) is Tensor and y.is_cpu and not y.requires_grad:
+        return y.flatten().view(y.shape)  # PyTorch has a row-major kernel for this case alone
+    return y
 
 
 def _extreme(kind: str, axes: int, suffix: str = "") -> Callable[..., Any]:
@@ -124,6 +128,24 @@ def _average(axes: int) -> Callable[..., Tensor]:
     return _named(function, f"avg_pool{axes}d")
 
 
+def _is_ordinary_norm(input: Any, order: Any) -> bool:
+    """False where the result comes from the steps that PyTorch takes, and not from a norm.
+
+    An order that is a tensor may be learned, and powers of integers wrap and are truncated.
+    """
+    if not (isinstance(order, (int, float)) and isinstance(input, Tensor)):
+        return False
+    return input.is_floating_point() and (_HAS_INFINITE_NORMS or order not in (math.inf, -math.inf))
+
+
+def _as_after_power(input: Tensor) -> Tensor:
+    """The input in the layout that PyTorch pools its powers in, which decides the output's."""
+    if input.dim() < 3 or input.is_contiguous():
+        return input
+    is_channels_last = input.movedim(1, -1).is_contiguous() and 1 not in input.shape[1:]
+    return input if is_channels_last else input.pow(1)
+
+
 def _norm(axes: int) -> Callable[..., Tensor]:
     def function(
         input: Tensor,
@@ -133,10 +155,15 @@ def _norm(axes: int) -> Callable[..., Tensor]:
         ceil_mode: bool = False,
     ) -> Any:
         """The root of each window's sum of powers."""
+        arguments = (norm_type, kernel_size, stride, ceil_mode)
+        if not _is_ordinary_norm(input, norm_type):
+            return _calls.run_in_pytorch(input, "lp", axes, arguments, False)
         if norm_type in (math.inf, -math.inf):
-            kind = "max" if norm_type > 0 else "min"
-            return _extreme_values(input.abs(), kind, axes, (kernel_size, stride, 0, 1, ceil_mode))
-        return run(input, "lp", axes, (norm_type, kernel_size, stride, ceil_mode))
+            window = (kernel_size, stride, 0, 1, ceil_mode)
+            if norm_type > 0:
+                return _extreme_values(input.abs(), "max", axes, window)
+            return -_extreme_values(-input.abs(), "max", axes, window)
+        return run(_as_after_power(input), "lp", axes, arguments)
 
     return _named(function, f"lp_pool{axes}d")
 

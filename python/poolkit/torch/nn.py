@@ -4,8 +4,9 @@ Each is a subclass of its namesake in torch.nn, and holds nothing but its argume
 pickle does not depend on the release that wrote it.
 """
 
+import copy
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -40,10 +41,34 @@ __all__ = [
     "Pool",
 ]
 
-_Module = TypeVar("_Module", bound=nn.Module)
+
+def _recast(module: nn.Module, cls: type[nn.Module]) -> nn.Module:
+    """Changes the module's class, to or from one of these."""
+    module.__class__ = cls
+    vars(module).pop("__module__", None)
+    if isinstance(module, _Leaf):
+        module._mark_as_leaf()
+    return module
 
 
-class Pool(nn.Module):
+class _Leaf(nn.Module):
+    """A module that FX calls, hooks and all, instead of tracing through it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._mark_as_leaf()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        self._mark_as_leaf()
+
+    def _mark_as_leaf(self) -> None:
+        # FX asks the object for its `__module__`, and pickle asks the class.
+        if type(self).__module__ == __name__:
+            vars(self)["__module__"] = nn.MaxPool2d.__module__
+
+
+class Pool(_Leaf):
     """Any dialect's layer, such as Pool("tfjs.avgPool(3, 2, 'same')"), in that dialect's axes."""
 
     def __init__(self, layer: str | Layer) -> None:
@@ -57,13 +82,6 @@ class Pool(nn.Module):
         return repr(self.layer)
 
 
-def _recast(module: nn.Module, cls: type[_Module]) -> _Module:
-    """Another object with the same attributes, of another class."""
-    twin = object.__new__(cls)
-    twin.__dict__.update(module.__dict__)
-    return twin
-
-
 class _Pooling(nn.Module):
     _function: ClassVar[Callable[..., Any]]
     kernel_size: Any
@@ -73,13 +91,20 @@ class _Pooling(nn.Module):
 
     def __prepare_scriptable__(self) -> nn.Module:
         """TorchScript cannot call into poolkit, so it gets PyTorch's module."""
-        namesake: type[nn.Module] | None = getattr(nn, type(self).__name__, None)
-        if type(self).__module__ != __name__ or namesake is None or self._is_extended():
+        namesake = self._namesake()
+        if namesake is None:
             raise torch.jit.Error(f"TorchScript cannot compile {self}; trace or export it instead")
-        return _recast(self, namesake)
+        return _recast(copy.copy(self), namesake)
+
+    def _namesake(self) -> type[nn.Module] | None:
+        """PyTorch's class, if it can do what this module does."""
+        if type(self).__module__ != __name__ or self._is_extended():
+            return None
+        return getattr(nn, type(self).__name__, None)
 
     def _is_extended(self) -> bool:
-        return not is_even(getattr(self, "padding", 0), axes=2)
+        axes = 1 if type(self).__name__.endswith("1d") else 2
+        return not is_even(getattr(self, "padding", 0), axes)
 
 
 class _Extreme(_Pooling):
@@ -176,7 +201,7 @@ class _Unpool(_Pooling):
         )
 
 
-class AvgPool1d(_Average, nn.AvgPool1d):
+class AvgPool1d(_Average, nn.AvgPool1d, _Leaf):
     def __init__(
         self,
         kernel_size: _Size,
@@ -205,81 +230,81 @@ class AvgPool1d(_Average, nn.AvgPool1d):
         )
 
 
-class AvgPool2d(_Average, nn.AvgPool2d):
+class AvgPool2d(_Average, nn.AvgPool2d, _Leaf):
     _function = functional.avg_pool2d
 
 
-class AvgPool3d(_Average, nn.AvgPool3d):
+class AvgPool3d(_Average, nn.AvgPool3d, _Leaf):
     _function = functional.avg_pool3d
 
 
-class MaxPool1d(_Extreme, nn.MaxPool1d):
+class MaxPool1d(_Extreme, nn.MaxPool1d, _Leaf):
     _function = functional.max_pool1d
 
 
-class MaxPool2d(_Extreme, nn.MaxPool2d):
+class MaxPool2d(_Extreme, nn.MaxPool2d, _Leaf):
     _function = functional.max_pool2d
 
 
-class MaxPool3d(_Extreme, nn.MaxPool3d):
+class MaxPool3d(_Extreme, nn.MaxPool3d, _Leaf):
     _function = functional.max_pool3d
 
 
-class MinPool1d(_Extreme, nn.modules.pooling._MaxPoolNd):
+class MinPool1d(_Extreme, nn.modules.pooling._MaxPoolNd, _Leaf):
     _function = functional.min_pool1d
 
 
-class MinPool2d(_Extreme, nn.modules.pooling._MaxPoolNd):
+class MinPool2d(_Extreme, nn.modules.pooling._MaxPoolNd, _Leaf):
     _function = functional.min_pool2d
 
 
-class MinPool3d(_Extreme, nn.modules.pooling._MaxPoolNd):
+class MinPool3d(_Extreme, nn.modules.pooling._MaxPoolNd, _Leaf):
     _function = functional.min_pool3d
 
 
-class LPPool1d(_Norm, nn.LPPool1d):
+class LPPool1d(_Norm, nn.LPPool1d, _Leaf):
     _function = functional.lp_pool1d
 
 
-class LPPool2d(_Norm, nn.LPPool2d):
+class LPPool2d(_Norm, nn.LPPool2d, _Leaf):
     _function = functional.lp_pool2d
 
 
-class LPPool3d(_Norm, nn.LPPool3d):
+class LPPool3d(_Norm, nn.LPPool3d, _Leaf):
     _function = functional.lp_pool3d
 
 
-class AdaptiveMaxPool1d(_AdaptiveMax, nn.AdaptiveMaxPool1d):
+class AdaptiveMaxPool1d(_AdaptiveMax, nn.AdaptiveMaxPool1d, _Leaf):
     _function = functional.adaptive_max_pool1d
 
 
-class AdaptiveMaxPool2d(_AdaptiveMax, nn.AdaptiveMaxPool2d):
+class AdaptiveMaxPool2d(_AdaptiveMax, nn.AdaptiveMaxPool2d, _Leaf):
     _function = functional.adaptive_max_pool2d
 
 
-class AdaptiveMaxPool3d(_AdaptiveMax, nn.AdaptiveMaxPool3d):
+class AdaptiveMaxPool3d(_AdaptiveMax, nn.AdaptiveMaxPool3d, _Leaf):
     _function = functional.adaptive_max_pool3d
 
 
-class AdaptiveAvgPool1d(_AdaptiveAverage, nn.AdaptiveAvgPool1d):
+class AdaptiveAvgPool1d(_AdaptiveAverage, nn.AdaptiveAvgPool1d, _Leaf):
     _function = functional.adaptive_avg_pool1d
 
 
-class AdaptiveAvgPool2d(_AdaptiveAverage, nn.AdaptiveAvgPool2d):
+class AdaptiveAvgPool2d(_AdaptiveAverage, nn.AdaptiveAvgPool2d, _Leaf):
     _function = functional.adaptive_avg_pool2d
 
 
-class AdaptiveAvgPool3d(_AdaptiveAverage, nn.AdaptiveAvgPool3d):
+class AdaptiveAvgPool3d(_AdaptiveAverage, nn.AdaptiveAvgPool3d, _Leaf):
     _function = functional.adaptive_avg_pool3d
 
 
-class MaxUnpool1d(_Unpool, nn.MaxUnpool1d):
+class MaxUnpool1d(_Unpool, nn.MaxUnpool1d, _Leaf):
     _function = functional.max_unpool1d
 
 
-class MaxUnpool2d(_Unpool, nn.MaxUnpool2d):
+class MaxUnpool2d(_Unpool, nn.MaxUnpool2d, _Leaf):
     _function = functional.max_unpool2d
 
 
-class MaxUnpool3d(_Unpool, nn.MaxUnpool3d):
+class MaxUnpool3d(_Unpool, nn.MaxUnpool3d, _Leaf):
     _function = functional.max_unpool3d

@@ -6,6 +6,7 @@ import gc
 import inspect
 import io
 import pickle
+import subprocess
 import sys
 import weakref
 from pathlib import Path
@@ -14,7 +15,7 @@ import poolkit.torch
 import pytest
 import torch
 import torch.nn.functional as F
-from poolkit.torch import accelerate
+from poolkit.torch import accelerate, restore
 from torch import nn
 from torch.nn.functional import avg_pool2d as imported_pool
 from torch.testing import assert_close
@@ -48,7 +49,7 @@ class Spellings(nn.Module):
 
     @staticmethod
     def rest(x):
-        return checkpoint(lambda x: F.adaptive_avg_pool2d(x, 1), x, use_reentrant=False)
+        return (lambda x: F.adaptive_avg_pool2d(x, 1))(x)
 
 
 class Holder(nn.Module):
@@ -98,11 +99,43 @@ class Inheritor(nn.AvgPool2d):
         super().__init__(3, 1, 1)
 
 
+class Backbone(nn.Module):
+    def features(self, x):
+        return F.max_pool2d(x, 2)
+
+
+class Head(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.backbone = Backbone()
+
+    def forward(self, x):
+        return self.backbone.features(x)
+
+
+class Scaled(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.scale = nn.Parameter(torch.tensor(2.0))
+
+    def forward(self, x):
+        return self.scale * F.max_pool2d(x, 2)
+
+
+def parametrized():
+    return nn.utils.parametrize.register_parametrization(Scaled(), "scale", nn.Softplus())
+
+
 def traced():
     return torch.fx.symbolic_trace(Net())
 
 
 STYLES = [Net, Spellings, Holder, Table, Decorated, Importer, Counter, Negated, Inheritor, traced]
+STYLES += [Head, parametrized]
+
+needs_torchscript = pytest.mark.skipif(
+    not hasattr(torch.jit, "script"), reason="this PyTorch has no TorchScript"
+)
 
 
 @pytest.fixture
@@ -135,7 +168,7 @@ def test_every_style_of_call_is_found(make, x, pytorch_pools):
     assert ran, "another model of the class must still use PyTorch"
 
 
-@pytest.mark.parametrize("make", [Net, Holder, Negated])
+@pytest.mark.parametrize("make", [Net, Holder, Negated, traced])
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, copy.copy, saved_and_loaded])
 def test_a_copy_is_accelerated_too(make, duplicate, x, pytorch_pools):
     model = accelerate(make())
@@ -143,7 +176,6 @@ def test_a_copy_is_accelerated_too(make, duplicate, x, pytorch_pools):
     with pytorch_pools() as ran:
         assert_close(twin(x), model(x))
     assert not ran
-    assert type(twin) is type(model)
 
 
 def test_a_deep_copy_uses_its_own_weights(x):
@@ -153,6 +185,139 @@ def test_a_deep_copy_uses_its_own_weights(x):
         parameter.zero_()
     assert not twin(x).any()
     assert model(x).any()
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, nn.Module._replicate_for_data_parallel])
+def test_a_shallow_copy_uses_its_own_attributes(duplicate, x):
+    twin = duplicate(accelerate(Holder()))
+    twin.pool = functools.partial(F.max_pool2d, kernel_size=5)
+    assert_close(twin(x), F.max_pool2d(x, 5))
+
+
+def test_a_users_class_is_neither_subclassed_nor_changed(x):
+    registry = []
+
+    class Registered(nn.Module):
+        def __init_subclass__(cls):
+            registry.append(cls)
+
+    class Down(Registered):
+        def forward(self, x):
+            return F.max_pool2d(x, 2)
+
+    members = dict(vars(Down))
+    assert type(accelerate(Down())) is Down
+    assert (registry, dict(vars(Down))) == ([Down], members)
+
+
+@pytest.mark.parametrize("make", STYLES)
+def test_restore_leaves_no_trace(make, x, pytorch_pools):
+    def looks(model):
+        return [(type(m), set(vars(m)), len(m._forward_hooks)) for m in model.modules()]
+
+    model = make()
+    model.register_forward_hook(lambda *_: None)
+    before, expected = looks(model), model(x)
+    assert restore(accelerate(model)) is model
+    assert looks(model) == before
+    with pytorch_pools() as ran:
+        assert torch.equal(model(x), expected)
+    assert ran
+
+
+def test_a_restored_model_loads_without_poolkit():
+    for model in (Net(), Holder(), traced()):
+        assert b"poolkit" not in pickle.dumps(restore(saved_and_loaded(accelerate(model))))
+
+
+def test_restore_keeps_what_pytorch_lacks():
+    modules = poolkit.torch.nn
+    model = nn.Sequential(
+        modules.MinPool2d(2),
+        modules.MaxPool2d(3, 1, "same"),
+        modules.MaxPool1d(3, 1, (0, 1)),
+        modules.AvgPool2d(2, dilation=2),
+    )
+    classes = [type(module) for module in model]
+    assert [type(module) for module in restore(model)] == classes
+
+
+def test_fx_calls_pooling_modules_and_their_hooks(x):
+    modules, seen = poolkit.torch.nn, []
+    model = nn.Sequential(nn.MaxPool2d(2), modules.MinPool2d(2), modules.Pool("poolkit.sum(2)"))
+    model = saved_and_loaded(accelerate(model))
+    for module in model:
+        module.register_forward_hook(lambda module, args, y: seen.append(module))
+    graph = torch.fx.symbolic_trace(model)
+    assert [node.op for node in graph.graph.nodes][1:-1] == ["call_module"] * 3
+    graph(x)
+    assert seen == list(model)
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_checkpoints_inside_and_around_a_module(reentrant, x):
+    class Checkpointed(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.net = Net()
+
+        def forward(self, x):
+            x = checkpoint(lambda x: F.max_pool2d(x, 2, 1).square(), x, use_reentrant=reentrant)
+            return F.max_pool2d(checkpoint(self.net, x, use_reentrant=reentrant), 2)
+
+    model, gradients = Checkpointed(), []
+    for each in (model, accelerate(copy.deepcopy(model))):
+        x.grad = None
+        each(x).sum().backward()
+        gradients.append(x.grad)
+    assert_close(*gradients)
+
+
+@pytest.mark.filterwarnings("ignore:.*nested tensors")
+def test_attention_keeps_its_fused_path():
+    """It gives zeros at padded places, and the ordinary path does not."""
+
+    class Encoder(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers = nn.TransformerEncoder(
+                nn.TransformerEncoderLayer(4, 2, batch_first=True), 1
+            )
+
+        def forward(self, x):
+            padding = torch.arange(5).expand(2, 5) >= torch.tensor([[3], [5]])
+            return F.adaptive_avg_pool1d(self.layers(x, src_key_padding_mask=padding).mT, 1)
+
+    model, x = Encoder().eval(), torch.rand(2, 5, 4)
+    with torch.no_grad():
+        assert_close(model(x), accelerate(model)(x))
+
+
+def test_tensor_arguments_keep_their_gradients(x, compile_graph):
+    class Generalized(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.order = nn.Parameter(torch.tensor(3.0))
+            self.orders = nn.Parameter(torch.tensor([2.0, 3.0, 4.0]).view(3, 1, 1))
+
+        def forward(self, x):
+            return F.lp_pool2d(x, self.order, 2) + F.lp_pool2d(
+                x, norm_type=self.orders, kernel_size=2
+            )
+
+    expected, model = step(Generalized(), x), accelerate(Generalized())
+    assert_close(step(model, x), expected)
+    assert_close(step(compile_graph(model), x), expected)
+
+
+def test_an_out_argument_is_filled(x):
+    class Filling(nn.Module):
+        def forward(self, x, out):
+            return F.avg_pool2d(x, 2, out=out)
+
+    out = torch.zeros(2, 3, 5, 5)
+    accelerate(Filling())(x.detach(), out)
+    assert_close(out, F.avg_pool2d(x, 2))
 
 
 def test_the_model_looks_the_same(x):
@@ -193,11 +358,22 @@ def test_globals_stay_live(x, monkeypatch):
     assert calls + 1 == CALLS
 
 
-def test_other_operations_pass_through_no_mode(x):
-    model, modes = accelerate(Net()), []
-    model.conv.register_forward_hook(lambda *_: modes.append(torch._C._len_torch_function_stack()))
+def test_a_model_with_only_pooling_modules_runs_under_no_mode(x):
+    model, modes = accelerate(nn.Sequential(nn.ReLU(), nn.MaxPool2d(2))), []
+    model[0].register_forward_hook(lambda *_: modes.append(torch._C._len_torch_function_stack()))
     model(x)
     assert modes == [0]
+
+
+def test_an_interrupted_call_is_cleared_up_by_the_next(x):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    model = accelerate(nn.Sequential(Net()))
+    with model[0].conv.register_forward_hook(interrupt), pytest.raises(KeyboardInterrupt):
+        model(x)
+    model(x)
+    assert torch._C._len_torch_function_stack() == 0
 
 
 def test_an_error_leaves_no_mode_behind():
@@ -230,6 +406,15 @@ def test_compile_with_a_graph_break(in_loop, x, compile_graph):
     assert_close(compile_graph(accelerate(Broken()), fullgraph=False)(x), Broken()(x))
 
 
+def test_a_compiled_part_of_an_eager_model(x, compile_graph):
+    model = Net()
+    expected = model(x)
+    model.conv = compile_graph(model.conv)
+    accelerate(model)(x)
+    with torch.compiler.set_stance("fail_on_recompile"):
+        assert_close(model(x), expected)
+
+
 def exported(model, x, strict=False):
     sizes = ({0: torch.export.Dim("batch")},)
     return torch.export.export(model, (x,), dynamic_shapes=sizes, strict=strict).module()
@@ -241,8 +426,8 @@ def exported(model, x, strict=False):
     [
         exported,
         functools.partial(exported, strict=True),
-        torch.jit.trace,
-        lambda model, x: torch.jit.script(model),
+        pytest.param(lambda model, x: torch.jit.trace(model, x), marks=needs_torchscript),
+        pytest.param(lambda model, x: torch.jit.script(model), marks=needs_torchscript),
         lambda model, x: torch.fx.symbolic_trace(model),
     ],
     ids=["export", "strict export", "trace", "script", "fx"],
@@ -262,6 +447,7 @@ def test_what_pytorch_lacks_is_exported_as_an_operator(x):
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.*deprecated")
+@needs_torchscript
 def test_torchscript_refuses_what_pytorch_lacks():
     modules = poolkit.torch.nn
     for module in (modules.MinPool2d(2), modules.MaxPool2d(3, 1, "same")):
@@ -284,5 +470,42 @@ def test_pickles_of_the_first_release_still_load(x, monkeypatch):
     assert_close(dilated(x), functional.avg_pool2d(x, 2, 1, "same", dilation=2))
     assert_close(minimum(x), -F.max_pool2d(-x, 2))
     assert_close(dialect(x), functional.pool(x, "tfjs.avgPool(3, 2, 'same')"))
-    assert type(accelerated) is type(accelerate(Inheritor()))
+    assert type(accelerated) is Inheritor
     assert_close(accelerated(x), Inheritor()(x))
+
+
+def test_accelerated_models_of_the_first_release_stay_accelerated(x, monkeypatch, pytorch_pools):
+    monkeypatch.setitem(sys.modules, "test_torch_accelerate", sys.modules[__name__])
+    stored = Path(__file__).with_name("accelerated-0.1.0.pickle").read_bytes()
+    for model, make in zip(pickle.loads(stored), (Net, Holder, Negated), strict=True):
+        original = make()
+        original.load_state_dict(model.state_dict())
+        with pytorch_pools() as ran:
+            result = step(saved_and_loaded(model), x)
+        assert not ran
+        assert type(model) is make
+        assert_close(result, step(original, x))
+
+
+WITHOUT_A_PRIVATE_NAME = """
+import torch, torch.nn.functional as F, torch._dynamo
+del {}
+import poolkit.torch
+
+class Net(torch.nn.MaxPool2d):
+    def forward(self, x):
+        return poolkit.torch.functional.min_pool2d(super().forward(x), 2)
+
+x = torch.rand(1, 2, 8, 8, requires_grad=True)
+y = poolkit.torch.accelerate(torch.nn.Sequential(torch.nn.AvgPool2d(1), Net(2)))(x)
+assert torch.equal(y, -F.max_pool2d(-F.max_pool2d(x, 2), 2))
+y.sum().backward()
+assert x.grad.sum() == y.numel()
+"""
+
+
+@pytest.mark.parametrize(
+    "name", ["torch._C._dispatch_keys", "torch._C._functorch.is_gradtrackingtensor"]
+)
+def test_without_a_private_name_pytorch_does_the_work(name):
+    subprocess.run([sys.executable, "-c", WITHOUT_A_PRIVATE_NAME.format(name)], check=True)

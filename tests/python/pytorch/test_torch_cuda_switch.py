@@ -5,7 +5,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from poolkit import _core
-from poolkit.torch import _geometry, _gpus, _kernel, accelerate, cuda_enabled, enable_cuda
+from poolkit.torch import _geometry, _gpus, _ops, _private, accelerate, cuda_enabled, enable_cuda
 from poolkit.torch import functional as P
 from torch import nn
 from torch._subclasses.fake_tensor import FakeTensorMode
@@ -49,12 +49,12 @@ def test_cuda_tensors_reach_the_kernels_only_when_asked(function, usable_gpu):
     assert not cuda_enabled() and not reaches_a_kernel(function)
 
 
-def test_the_short_road_for_plain_tensors_follows_the_switch(usable_gpu, monkeypatch):
+def test_direct_calls_on_plain_tensors_follow_the_switch(usable_gpu, monkeypatch):
     keys = torch._C.DispatchKeySet(torch._C.DispatchKey.CUDA)
-    monkeypatch.setattr(_kernel, "_dispatch_keys", lambda _: keys)
-    assert not _kernel.is_plain(torch.empty(1))
+    monkeypatch.setattr(_private, "_dispatch_keys", lambda _: keys)
+    assert not _ops.is_plain(torch.empty(1))
     enable_cuda()
-    assert _kernel.is_plain(torch.empty(1))
+    assert _ops.is_plain(torch.empty(1))
 
 
 @pytest.mark.parametrize("function", [P.max_pool2d, P.min_pool2d])

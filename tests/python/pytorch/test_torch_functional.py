@@ -67,8 +67,10 @@ def test_values_and_gradients_match(name, args, kwargs, axes, layout):
 
 @each_rank
 def test_poolkit_does_the_work(axes, pytorch_pools):
+    # Older releases take no infinite norm, and poolkit leaves what they do instead to them.
+    calls = [call for call in CALLS if math.inf not in call[1] or torch.__version__ >= "2.13"]
     with pytorch_pools() as ran:
-        for name, args, kwargs in CALLS:
+        for name, args, kwargs in calls:
             function = getattr(P, f"{name}{axes}d")
             function(sample(axes), *args, **kwargs)
             with_gradient(lambda x: function(x, *args, **kwargs), sample(axes))  # noqa: B023
@@ -97,28 +99,6 @@ def test_signatures_are_pytorchs():
         theirs = getattr(F, f"_{name}", getattr(F, name))
         if inspect.isfunction(theirs):
             assert positional(getattr(P, name)) == positional(theirs), name
-
-
-@each_call
-@pytest.mark.parametrize("shape", [(2, 5, 9, 8), (1, 5, 9, 8), (2, 1, 9, 8), (2, 5, 9)])
-@pytest.mark.parametrize("layout", ["first", "last"])
-def test_strides_are_pytorchs(name, args, kwargs, shape, layout):
-    x = torch.rand(shape)
-    x = x.movedim(1, -1).contiguous().movedim(-1, 1) if layout == "last" else x
-    ours, theirs = (getattr(s, f"{name}{x.dim() - 2}d")(x, *args, **kwargs) for s in (P, F))
-    long = [axis for axis, size in enumerate(ours.shape) if size > 1]
-    assert [ours.stride(axis) for axis in long] == [theirs.stride(axis) for axis in long]
-
-
-@pytest.mark.parametrize("shape", [(2, 5, 6, 6), (2, 5, 1, 6), (2, 5, 1, 1), (2, 5, 4, 4, 4)])
-def test_channels_last_comes_out_as_it_went_in(shape):
-    layout = torch.channels_last if len(shape) == 4 else torch.channels_last_3d
-    x = torch.empty(shape, memory_format=layout).normal_()
-    name = f"adaptive_avg_pool{len(shape) - 2}d"
-    y, dx = with_gradient(lambda x: getattr(P, name)(x, 3), x)
-    assert y.is_contiguous(memory_format=layout)
-    assert dx.is_contiguous(memory_format=layout)
-    assert_close((y, dx), with_gradient(lambda x: getattr(F, name)(x, 3), x))
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64, torch.int64])

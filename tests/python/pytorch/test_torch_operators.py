@@ -9,6 +9,7 @@ import poolkit
 import pytest
 import torch
 import torch.nn.functional as F
+from poolkit import _core
 from poolkit.torch import _decompose, _geometry, _kernel
 from poolkit.torch import functional as P
 from torch.autograd import gradcheck, gradgradcheck
@@ -313,9 +314,9 @@ def test_pytorchs_operators_give_what_the_kernels_give(problems):
             continue
         is_float = x.is_floating_point()
         geometry = _geometry.Geometry.of(layer, x)
-        if is_float and geometry.rules.nan != "propagate":
+        if is_float and geometry.rules.nan != _core.NAN_PROPAGATE:
             x[torch.rand(shape) < 0.3] = math.nan
-        if geometry.rules.reduction == "lp":
+        if geometry.rules.reduction == _core.LP:
             x = x.abs() + 1
         x.requires_grad_(is_float)
         ours, composed = P.pool(x, layer), _decompose.pool(x, geometry)
@@ -327,7 +328,7 @@ def test_pytorchs_operators_give_what_the_kernels_give(problems):
             dy = torch.rand_like(ours)
             loose = {"atol": 0.02, "rtol": 0.02} if x.element_size() == 2 else {}
             same(*(torch.autograd.grad(y, x, dy) for y in (composed, ours)), **loose)
-        if geometry.rules.reduction in ("max", "min"):
+        if geometry.rules.is_extreme:
             same(_decompose.indices(x, geometry), torch.ops.poolkit.pool_with_indices(x, layer)[1])
 
 

@@ -1,0 +1,102 @@
+"""Every private name of PyTorch that poolkit uses.
+
+A release may drop any of them. Then `AVAILABLE` is false, no kernel runs, and PyTorch gets every
+call: its own pooling as it is, and the rest composed from its operators.
+"""
+
+import functools
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+
+def _key_sets(*optional: str, always: Sequence[str]) -> frozenset[int]:
+    """The bits of each set of dispatch keys that has all of `always`, and any of the others."""
+
+    def keys(name: str) -> "torch._C.DispatchKeySet":
+        return torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, name))
+
+    sets = [functools.reduce(lambda a, b: a | b, map(keys, always))]
+    for name in optional:
+        sets += [some | keys(name) for some in sets]
+    return frozenset(some.raw_repr() for some in sets)
+
+
+def _plain_key_sets(device: str) -> frozenset[int]:
+    return _key_sets("ADInplaceOrView", f"Autograd{device}", f"Autocast{device}", always=[device])
+
+
+try:
+    from torch._C import (
+        _dispatch_has_kernel_for_dispatch_key,
+        _dispatch_keys,
+        _dispatch_tls_local_include_set,
+        _get_function_stack_at,
+        _len_torch_function_stack,
+    )
+    from torch._subclasses.fake_tensor import FakeTensor
+    from torch._subclasses.functional_tensor import FunctionalTensor
+    from torch.autograd.forward_ad import _current_level  # noqa: F401  (read afresh below)
+
+    _top_saved_tensors_hooks = torch._C._autograd._top_saved_tensors_default_hooks
+    _interpreter_stack = torch._C._functorch.get_interpreter_stack
+    _tracks_gradient = torch._C._functorch.is_gradtrackingtensor
+    _DERIVATIVES = torch._C._functorch.TransformType.Grad, torch._C._functorch.TransformType.Jvp
+    _PLAIN_ON_CPU = _plain_key_sets("CPU")
+    _PLAIN_ANYWHERE = _PLAIN_ON_CPU | _plain_key_sets("CUDA")
+    _PLAIN_THREAD = _key_sets("ADInplaceOrView", always=["BackendSelect"])
+except (ImportError, AttributeError):
+    AVAILABLE = False
+else:
+    AVAILABLE = True
+
+
+def is_plain(x: object, cuda: bool) -> bool:
+    """Whether x is memory that kernels can read, and only autograd watches what is done to it.
+
+    Every subclass, transform, tracer and mode shows up as a dispatch key or a torch function.
+    """
+    return (
+        AVAILABLE
+        and isinstance(x, Tensor)
+        and not torch.overrides.has_torch_function_unary(x)
+        and _dispatch_keys(x).raw_repr() in (_PLAIN_ANYWHERE if cuda else _PLAIN_ON_CPU)
+        and _dispatch_tls_local_include_set().raw_repr() in _PLAIN_THREAD
+        and torch.autograd.forward_ad._current_level < 0
+    )
+
+
+def is_tracing_tensor(x: Tensor) -> bool:
+    """Whether x stands for a plain tensor while a graph is traced."""
+    return AVAILABLE and isinstance(x, (FakeTensor, FunctionalTensor))
+
+
+def differentiates_by_transform(x: Tensor) -> bool:
+    """Whether torch.func or forward mode is at work. Neither sees a Python operator's gradient."""
+    return (
+        torch.autograd.forward_ad._current_level >= 0
+        or _tracks_gradient(x)
+        or any(transform.key() in _DERIVATIVES for transform in _interpreter_stack() or ())
+    )
+
+
+def autocast_widens(*operators: str) -> tuple[str, ...]:
+    """The devices on which autocast runs any of these in float32."""
+    return tuple(
+        device
+        for device in ("cpu", "cuda")
+        for name in operators
+        if AVAILABLE
+        and _dispatch_has_kernel_for_dispatch_key(f"aten::{name}", f"Autocast{device.upper()}")
+    )
+
+
+def function_modes() -> list[object]:
+    """The modes in force, innermost last."""
+    return [_get_function_stack_at(i) for i in range(_len_torch_function_stack())]
+
+
+def saved_tensors_hooks() -> object:
+    """The innermost hooks, such as a checkpoint's, or None."""
+    return _top_saved_tensors_hooks(True)
