@@ -297,7 +297,8 @@ typedef void (*poolkit_executor)(void *executor_data, int64_t count, int64_t gra
  * On CUDA a run only queues work on `stream`. It never waits or allocates, so whatever scratch it
  * needs must be given, in device memory. */
 typedef struct poolkit_context {
-  int threads;               /* at most this many; default: poolkit_default_threads() */
+  int threads;               /* at most this many; default: poolkit_default_threads(), or with an
+                                executor as many as there are processors, and at least 2 */
   poolkit_executor executor; /* default: OpenMP */
   void *executor_data;
   void *scratch;        /* given this, a run allocates nothing; any alignment */

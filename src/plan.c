@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "core/float_mode.h"
 #include "cpu/isa.h"
 #include "cpu/run.h"
 #include "cuda/backend.h"
@@ -45,6 +46,7 @@ static poolkit_status plan_for_cpu(poolkit_plan *plan, poolkit_error *error) {
 static poolkit_status build(poolkit_plan *plan, const poolkit_pooling *pooling,
                             const poolkit_tensor *input, const poolkit_tensor *output,
                             poolkit_error *error) {
+  PK_DEFAULT_FLOAT_MODE;
   const pk_problem *problem = &plan->problem;
   plan->cuda = NULL;
   PK_TRY(pk_problem_init(&plan->problem, pooling, input, output, error));
@@ -158,6 +160,7 @@ static poolkit_status run(const poolkit_plan *plan, pk_arrays arrays, const argu
     return PK_REFUSE(error, "the context's reserved fields must be zero");
   }
   PK_TRY(check_arguments(arguments, count, error));
+  PK_DEFAULT_FLOAT_MODE;
   if (plan->cuda) return pk_cuda_run(plan->cuda, &arrays, context, error);
   if (plan->x_count == 0) arrays.x = &NO_CELLS;
   return pk_cpu_run(&plan->cpu, &arrays, context, error);

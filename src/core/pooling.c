@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "core/float_mode.h"
+
 static poolkit_status check_choices(const poolkit_pooling *rules, poolkit_error *error) {
   const struct {
     const char *name;
@@ -76,9 +78,7 @@ static poolkit_status choose_output_type(const poolkit_pooling *rules, poolkit_d
   return POOLKIT_OK;
 }
 
-// Makes nodata and the clamp values that the data's type can hold.
-static poolkit_status settle_values(poolkit_pooling *rules, poolkit_dtype input,
-                                    poolkit_dtype output, poolkit_error *error) {
+static poolkit_status settle_order(poolkit_pooling *rules, poolkit_error *error) {
   if (rules->lp_order == 0 || rules->reduction != POOLKIT_LP) rules->lp_order = 2;
   if (isnan(rules->lp_order)) return PK_REFUSE(error, "the Lp order is nan; it must be a number");
   if (isinf(rules->lp_order)) {
@@ -86,32 +86,96 @@ static poolkit_status settle_values(poolkit_pooling *rules, poolkit_dtype input,
     rules->lp_signed = false;
     rules->ties = POOLKIT_TIES_FIRST;
   }
+  return POOLKIT_OK;
+}
+
+// Leaves the nearest double to their sum in `value`, and the rest in `remainder`.
+static void normalise(double *value, int64_t *remainder) {
+  if (*value == trunc(*value) && fabs(*value) <= 0x1p64) {
+    const pk_int128 sum = (pk_int128)*value + *remainder;
+    if (*remainder) *value = (double)sum;
+    *remainder = (int64_t)(sum - (pk_int128)*value);
+  } else {
+    *value += (double)*remainder;
+    *remainder = 0;
+  }
+}
+
+static poolkit_status settle_nodata(poolkit_pooling *rules, poolkit_dtype input,
+                                    poolkit_error *error) {
   if (rules->has_nodata && isnan(rules->nodata)) {
     rules->has_nodata = false;
     rules->nan = POOLKIT_NAN_GAP;
   }
+  if (!rules->has_nodata) rules->nodata = 0, rules->nodata_int64 = 0;
+  normalise(&rules->nodata, &rules->nodata_int64);
   if (pk_is_float(input)) {
     rules->nodata = pk_round_to_dtype(rules->nodata, input);
-  } else {
-    rules->nan = POOLKIT_NAN_PROPAGATE;
-    rules->infinity_never_wins = false;
-    const double nodata = rules->nodata;
-    if (rules->has_nodata && (nodata != trunc(nodata) || nodata < pk_dtype_lowest(input) ||
-                              nodata > pk_dtype_highest(input))) {
-      return PK_REFUSE(error, "nodata is %s, which %s cannot hold", pk_number_text(nodata).text,
-                       poolkit_dtype_name(input));
-    }
+    rules->nodata_int64 = 0;
+    return POOLKIT_OK;
   }
+  rules->nan = POOLKIT_NAN_PROPAGATE;
+  rules->infinity_never_wins = false;
+  // 2^63 itself passes, as it is what INT64_MAX becomes in a double.
+  const double nodata = rules->nodata, rest = (double)rules->nodata_int64;
+  if (nodata != trunc(nodata) || nodata - pk_dtype_lowest(input) < -rest ||
+      nodata - pk_dtype_highest(input) > -rest) {
+    return PK_REFUSE(error, "nodata is %s, which %s cannot hold", pk_number_text(nodata).text,
+                     poolkit_dtype_name(input));
+  }
+  return POOLKIT_OK;
+}
+
+static poolkit_status settle_clamp(poolkit_pooling *rules, poolkit_dtype output,
+                                   poolkit_error *error) {
   if (!rules->clamp) return POOLKIT_OK;
+  normalise(&rules->clamp_min, &rules->clamp_min_int64);
+  normalise(&rules->clamp_max, &rules->clamp_max_int64);
   const double low = rules->clamp_min, high = rules->clamp_max;
+  const bool is_ordered =
+      low < high || (low == high && rules->clamp_min_int64 <= rules->clamp_max_int64);
   if (!pk_is_float(output)) {
     rules->clamp_min = fmax(ceil(low), pk_dtype_lowest(output));
     rules->clamp_max = fmin(floor(high), pk_dtype_highest(output));
   }
-  if (!(low <= high) || rules->clamp_min > rules->clamp_max) {
+  if (output != POOLKIT_INT64 || rules->clamp_min != low) rules->clamp_min_int64 = 0;
+  if (output != POOLKIT_INT64 || rules->clamp_max != high) rules->clamp_max_int64 = 0;
+  if (!is_ordered || rules->clamp_min > rules->clamp_max) {
     return PK_REFUSE(error, "the clamp from %s to %s holds no %s value", pk_number_text(low).text,
                      pk_number_text(high).text, poolkit_dtype_name(output));
   }
+  return POOLKIT_OK;
+}
+
+static poolkit_status settle_nodata_move(pk_resolved *resolved, poolkit_error *error) {
+  const poolkit_pooling *rules = &resolved->rules;
+  const poolkit_dtype output = resolved->output.dtype;
+  if (!rules->has_nodata || rules->keep_nodata_results) return POOLKIT_OK;
+  pk_nodata_move *move = &resolved->nodata_move;
+  double low = rules->clamp ? rules->clamp_min : pk_dtype_lowest(output);
+  double high = rules->clamp ? rules->clamp_max : pk_dtype_highest(output);
+  move->format = pk_format_of(output);
+  move->nodata = pk_is_float(output) ? pk_round_to_dtype(rules->nodata, output) : rules->nodata;
+  move->below = pk_next_in_dtype(move->nodata, -1, output);
+  move->above = pk_next_in_dtype(move->nodata, 1, output);
+  bool can_fall, can_rise;
+  if (pk_is_float(output)) {
+    low = pk_round_to_dtype(low, output), high = pk_round_to_dtype(high, output);
+    can_fall = low < move->nodata, can_rise = move->nodata < high;
+  } else {
+    const int64_t nodata = pk_exact_int64(rules->nodata, rules->nodata_int64);
+    can_fall = pk_exact_int64(low, rules->clamp ? rules->clamp_min_int64 : 0) < nodata;
+    can_rise = nodata < pk_exact_int64(high, rules->clamp ? rules->clamp_max_int64 : 0);
+  }
+  if (!can_fall && !can_rise) {
+    return PK_REFUSE(error, "the clamp holds only nodata, which is %s, so no result could be real",
+                     pk_number_text(rules->nodata).text);
+  }
+  const bool is_nearer_below =
+      pk_is_float(output) && move->nodata - move->below < move->above - move->nodata;
+  move->step = can_fall && (!can_rise || is_nearer_below) ? -1 : 1;
+  move->replacement = move->step < 0 ? move->below : move->above;
+  move->applies = true;
   return POOLKIT_OK;
 }
 
@@ -189,13 +253,17 @@ static poolkit_status shape_output(pk_resolved *resolved, poolkit_error *error) 
 poolkit_status pk_resolve(const poolkit_pooling *pooling, const poolkit_tensor *input,
                           pk_resolved *resolved, poolkit_error *error) {
   if (!pooling) return PK_REFUSE(error, "the pooling is NULL");
+  PK_DEFAULT_FLOAT_MODE;
   *resolved = (pk_resolved){.rules = *pooling};
   poolkit_pooling *rules = &resolved->rules;
   PK_TRY(pk_tensor_check(input, "input", &resolved->input, error));
   PK_TRY(check_choices(rules, error));
   PK_TRY(settle_divisor(rules, error));
   PK_TRY(choose_output_type(rules, input->dtype, &resolved->output.dtype, error));
-  PK_TRY(settle_values(rules, input->dtype, resolved->output.dtype, error));
+  PK_TRY(settle_order(rules, error));
+  PK_TRY(settle_nodata(rules, input->dtype, error));
+  PK_TRY(settle_clamp(rules, resolved->output.dtype, error));
+  PK_TRY(settle_nodata_move(resolved, error));
   PK_TRY(place_axes(resolved, error));
   PK_TRY(resolve_axes(resolved, error));
   return shape_output(resolved, error);

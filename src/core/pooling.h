@@ -4,10 +4,20 @@
 #include "core/geometry.h"
 #include "core/tensor.h"
 
+// What takes the place of a result that equals nodata although its window has a real cell.
+typedef struct {
+  bool applies;
+  pk_float_format format;  // of the output
+  double nodata, below, above, replacement;
+  int64_t step;  // from nodata to the replacement, if they are integers
+} pk_nodata_move;
+
 typedef struct {
   // Defaults are filled in, and sums are spelled as averages with a fixed divisor of 1.
   // `fixed_divisor` is 1 under the other divisor rules.
+  // The int64 fields hold only what the doubles cannot; see pk_exact_int64.
   poolkit_pooling rules;
+  pk_nodata_move nodata_move;
   poolkit_tensor input, output;
   int first_axis;
   pk_axis axes[POOLKIT_MAX_AXES];
@@ -23,6 +33,12 @@ poolkit_status pk_resolve_axis(const poolkit_axis *given, int64_t input, int num
 
 // The first window without a real cell, or -1.
 int64_t pk_find_empty_window(const pk_axis *axis);
+
+// A double and its remainder as one integer, or the nearest int64.
+PK_SHARED int64_t pk_exact_int64(double value, int64_t remainder) {
+  const pk_int128 sum = (pk_int128)fmax(-0x1p100, fmin(value, 0x1p100)) + remainder;
+  return sum > INT64_MAX ? INT64_MAX : sum < INT64_MIN ? INT64_MIN : (int64_t)sum;
+}
 
 PK_SHARED bool pk_is_extreme(const poolkit_pooling *rules) {
   return rules->reduction == POOLKIT_MAX || rules->reduction == POOLKIT_MIN;

@@ -129,6 +129,7 @@ poolkit_status pk_problem_init(pk_problem *problem, const poolkit_pooling *pooli
   PK_TRY(pk_resolve(pooling, input, &resolved, error));
   if (output) PK_TRY(adopt_output(&resolved.output, output, error));
   *problem = (pk_problem){.rules = resolved.rules,
+                          .nodata_move = resolved.nodata_move,
                           .input = resolved.input,
                           .output = resolved.output,
                           .has_empty_windows = resolved.has_empty_windows,

@@ -23,6 +23,7 @@ typedef struct {
 
 typedef struct {
   poolkit_pooling rules;  // as in pk_resolved; its own `axes` are not used
+  pk_nodata_move nodata_move;
   poolkit_tensor input, output;
   bool has_empty_windows;
   bool x_dense, y_dense;

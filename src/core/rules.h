@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "core/problem.h"
+#include "core/scaled.h"
 
 // ---- Cells ----
 
@@ -14,6 +15,7 @@ typedef struct {
   bool last_wins, infinity_never_wins;
   bool has_nodata;  // honoured only where winners are wanted
   double nodata;
+  int64_t nodata_int64;  // the same, whole
 } pk_contest;
 
 // `type` is that of the cells as kernels see them.
@@ -26,6 +28,7 @@ PK_SHARED pk_contest pk_contest_of(const poolkit_pooling *rules, poolkit_dtype t
   contest.infinity_never_wins = rules->infinity_never_wins;
   contest.has_nodata = rules->has_nodata && !pk_is_norm(rules);
   contest.nodata = rules->nodata;
+  contest.nodata_int64 = pk_exact_int64(rules->nodata, rules->nodata_int64);
   return contest;
 }
 
@@ -41,12 +44,32 @@ PK_SHARED double pk_raised(double x, double order, bool keeps_sign) {
   return order == 1 || fabs(order) == INFINITY ? base : pow(base, order);
 }
 
-// The slope of pk_raised over the order, which the slope of the root cancels.
-PK_SHARED double pk_raised_slope(const poolkit_pooling *rules, double x) {
-  const double order = rules->lp_order, base = rules->lp_signed ? x : fabs(x);
-  const double sign = rules->lp_signed ? 1 : (x > 0) - (x < 0);
-  if (order == 2) return sign * base;
-  return fabs(order) == INFINITY || sign == 0 ? sign : sign * pow(base, order - 1);
+// What a cell adds to a sum, an average or a norm of finite order.
+PK_SHARED pk_scaled pk_term(const poolkit_pooling *rules, double x) {
+  if (rules->reduction != POOLKIT_LP) return pk_scaled_power(x, 1, x);
+  return pk_scaled_power(x, rules->lp_order, pk_raised(x, rules->lp_order, rules->lp_signed));
+}
+
+// The derivative of a norm y by a cell x is this of x over this of y, over the window's divisor.
+PK_SHARED pk_scaled pk_norm_slope(const poolkit_pooling *rules, double value, bool keeps_sign) {
+  const double order = rules->lp_order, sign = keeps_sign ? 1 : (value > 0) - (value < 0);
+  if (fabs(order) == INFINITY || order == 1 || sign == 0) return (pk_scaled){sign, 0};
+  return pk_scaled_power(value, order - 1, sign * pk_raised(value, order - 1, keeps_sign));
+}
+
+// A window's part of the gradient of a norm of finite order: `weight` over the slope of its y.
+PK_SHARED pk_scaled pk_norm_weight(const poolkit_pooling *rules, double weight, double y) {
+  if (weight == 0 || y == 0) return (pk_scaled){0, 0};
+  if (!(fabs(y) < INFINITY)) return (pk_scaled){NAN, 0};
+  const pk_scaled slope = pk_norm_slope(rules, y, true), given = pk_scaled_of(weight, 0);
+  return pk_scaled_of(given.value / slope.value, PK_BAND_BITS * (given.band - slope.band));
+}
+
+// A cell's gradient under a norm, from the sum of its windows' weights.
+PK_SHARED double pk_norm_gradient(const poolkit_pooling *rules, pk_scaled weights, double x) {
+  if (weights.value == 0) return 0;
+  const pk_scaled slope = pk_norm_slope(rules, x, rules->lp_signed);
+  return pk_unscaled((pk_scaled){weights.value * slope.value, weights.band + slope.band});
 }
 
 // ---- Windows ----
@@ -75,9 +98,10 @@ PK_SHARED double pk_padding_zeros(const poolkit_pooling *rules, const pk_window_
   return rules->zero_padding ? window->padded - window->real : 0;
 }
 
-// Whether a window whose real cells are all gaps gives one.
+// Whether a window gives a gap if none of its cells is real.
 PK_SHARED bool pk_gaps_fill(const poolkit_pooling *rules, const pk_window_facts *window) {
-  return window->real > 0 && pk_padding_zeros(rules, window) == 0;
+  return pk_has_gaps(rules) && pk_padding_zeros(rules, window) == 0 &&
+         (window->real > 0 || rules->empty != POOLKIT_EMPTY_ZERO);
 }
 
 PK_SHARED double pk_gap_result(const poolkit_pooling *rules) {
@@ -109,13 +133,16 @@ PK_SHARED bool pk_padding_wins_tie(const pk_problem *problem, const int64_t outp
 
 // ---- Results ----
 
-PK_SHARED double pk_root(double power, double order) {
-  return order == 2 ? sqrt(power) : order == 1 ? power : pow(power, 1 / order);
+PK_SHARED double pk_root(pk_scaled power, double order) {
+  if (power.band != 0) return pk_extreme_root(power, order);
+  return order == 2 ? sqrt(power.value) : order == 1 ? power.value : pow(power.value, 1 / order);
 }
 
-// `slope`, carried through the root. See pk_raised_slope.
-PK_SHARED double pk_root_slope(double slope, double root, double power) {
-  return power == 0 ? 0 : slope * root / power;
+// The result of a window that has a real cell, moved off nodata if it would be stored as that.
+PK_SHARED double pk_off_nodata(const pk_nodata_move *move, double result) {
+  if (!move->applies || !(result >= move->below && result <= move->above)) return result;
+  const double stored = move->format.digits ? pk_round_to_format(result, move->format) : result;
+  return stored == move->nodata ? move->replacement : stored;
 }
 
 PK_SHARED bool pk_is_clamped(double result, double low, double high) {

@@ -37,14 +37,21 @@ const char *poolkit_dtype_name(poolkit_dtype dtype) {
 double pk_dtype_lowest(poolkit_dtype dtype) { return DTYPES[dtype].lowest; }
 double pk_dtype_highest(poolkit_dtype dtype) { return DTYPES[dtype].highest; }
 
-double pk_round_to_dtype(double value, poolkit_dtype dtype) {
-  if (!isfinite(value)) return value;
-  const int least = DTYPES[dtype].least_exponent;
+pk_float_format pk_format_of(poolkit_dtype dtype) {
+  return (pk_float_format){DTYPES[dtype].digits, DTYPES[dtype].least_exponent};
+}
+
+double pk_next_in_dtype(double value, int direction, poolkit_dtype dtype) {
+  if (!pk_is_float(dtype)) return value + direction;
+  const pk_float_format format = pk_format_of(dtype);
+  if (isinf(value) && value * direction < 0)
+    return copysign(ldexp(2 - ldexp(2, -format.digits), 2 - format.least_exponent), value);
+  const double beside = nextafter(value, direction * (double)INFINITY);
+  if (dtype == POOLKIT_FLOAT64 || isinf(value)) return beside;
   int exponent;
-  (void)frexp(value, &exponent);
-  const int last_place = (exponent > least ? exponent : least) - DTYPES[dtype].digits;
-  const double rounded = ldexp(nearbyint(ldexp(value, -last_place)), last_place);
-  return fabs(rounded) >= ldexp(1, 3 - least) ? copysign(INFINITY, value) : rounded;
+  (void)frexp(beside, &exponent);
+  const int last_place = (int)pk_max(exponent, format.least_exponent) - format.digits;
+  return pk_round_to_format(value + ldexp(direction, last_place), format);
 }
 
 bool pk_all_zero(const int64_t *values, int count) {

@@ -1,6 +1,9 @@
 // Element types and array layouts.
 #pragma once
 
+#include <math.h>
+
+#include "core/geometry.h"
 #include "core/text.h"
 
 enum { PK_DTYPE_COUNT = POOLKIT_BOOL + 1 };
@@ -11,8 +14,30 @@ static inline bool pk_is_float(poolkit_dtype dtype) { return dtype <= POOLKIT_BF
 double pk_dtype_lowest(poolkit_dtype dtype);
 double pk_dtype_highest(poolkit_dtype dtype);
 
+// A float type's precision and least exponent, as frexp counts them. Zero for an integer type.
+typedef struct {
+  int digits, least_exponent;
+} pk_float_format;
+
+pk_float_format pk_format_of(poolkit_dtype dtype);
+
 // The nearest value that a float type holds.
-double pk_round_to_dtype(double value, poolkit_dtype dtype);
+PK_SHARED_SELDOM double pk_round_to_format(double value, pk_float_format format) {
+  if (!(fabs(value) < INFINITY)) return value;
+  int exponent;
+  (void)frexp(value, &exponent);
+  const int last_place = (int)pk_max(exponent, format.least_exponent) - format.digits;
+  const double rounded = ldexp(rint(ldexp(value, -last_place)), last_place);
+  return fabs(rounded) / 2 >= ldexp(1.0, 2 - format.least_exponent) ? copysign(INFINITY, value)
+                                                                    : rounded;
+}
+
+static inline double pk_round_to_dtype(double value, poolkit_dtype dtype) {
+  return pk_round_to_format(value, pk_format_of(dtype));
+}
+
+// The next value of a type, above (1) or below (-1) one that it holds.
+double pk_next_in_dtype(double value, int direction, poolkit_dtype dtype);
 
 bool pk_all_zero(const int64_t *values, int count);
 

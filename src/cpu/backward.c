@@ -5,6 +5,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "cpu/bands.h"
 #include "cpu/finish.h"
 
 typedef struct {
@@ -13,6 +14,7 @@ typedef struct {
   const poolkit_pooling *rules;
   const pk_route *route, *readers;
   const pk_gradients *arrays;
+  double *bands;          // of the weights; NULL if all are 0
   pk_placed_tile placed;  // its target is the box of dx, and its source that of dy
 } backward;
 
@@ -40,6 +42,14 @@ static pk_array load_weights(backward *b) {
   const double *slopes = (const double *)sinks.slopes.view.data;
   const int64_t count = pk_cell_count(box->size);
   for (int64_t i = 0; i < count; i++) weights[i] = slopes[i] == 0 ? 0 : weights[i] * slopes[i];
+  if (!b->route->scales) return staged;
+  double *bands = (double *)(b->worker->scratch + b->route->source_bands);
+  for (int64_t i = 0; i < count; i++) {
+    const pk_scaled weight = pk_norm_weight(b->rules, weights[i], ((double *)sinks.y.view.data)[i]);
+    weights[i] = weight.value;
+    bands[i] = weight.band;
+    if (weight.band != 0) b->bands = bands;
+  }
   return staged;
 }
 
@@ -84,12 +94,22 @@ static void spread(backward *b, pk_array dx) {
   const bool unstages = pk_is_norm(b->rules) || pk_has_gaps(b->rules);
   const bool in_place = !unstages && pk_kernel_accepts(b->route, &dx, box->size);
   const pk_array target = in_place ? dx : dense(b, b->route->target, box);
-  pk_run_kernel(b->route->kernel, &b->placed, weights, target);
+  const int64_t count = pk_cell_count(box->size);
+  pk_scaled_array totals = {(double *)target.view.data, NULL};
+  b->placed.tile.continues &= !b->route->scales;
+  if (b->bands) {
+    memset(totals.values, 0, (size_t)count * sizeof(double));
+    totals.bands =
+        memset(b->worker->scratch + b->route->target_bands, 0, (size_t)count * sizeof(double));
+    pk_sum_bands(b->worker, &b->placed, (pk_scaled_array){(double *)weights.view.data, b->bands},
+                 (double *)(b->worker->scratch + b->route->keys), totals);
+  } else {
+    pk_run_kernel(b->route->kernel, &b->placed, weights, target);
+  }
   if (unstages) {
     const pk_array x = dense(b, b->route->keys, box);
     pk_copy(b->isa, x, pk_array_from(b->arrays->x.array, box->begin), box->size);
-    pk_unstage_gradient(b->rules, (double *)x.view.data, (double *)target.view.data,
-                        pk_cell_count(box->size));
+    pk_unstage_gradient(b->rules, (double *)x.view.data, totals.values, totals.bands, count);
   }
   if (!in_place) pk_copy(b->isa, dx, target, box->size);
 }
@@ -201,7 +221,7 @@ static void spread_to_ties(backward *b, pk_array dx) {
   // A true zero in the padding may equal nodata, and win.
   if (b->rules->has_nodata) {
     pk_unstage_gradient(b->rules, (double *)x.array.view.data, (double *)target.array.view.data,
-                        x.count);
+                        NULL, x.count);
   }
   pk_copy(b->isa, dx, target.array, box->size);
 }

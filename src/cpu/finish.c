@@ -7,8 +7,8 @@ void pk_mark_gaps(const poolkit_pooling *rules, poolkit_dtype type, void *cells,
   const bool replaces = !isnan(replacement);
   if (type == POOLKIT_INT64) {
     int64_t *values = cells;
-    const int64_t nodata = pk_saturated_int64(rules->nodata);
-    const int64_t instead = replaces ? pk_saturated_int64(replacement) : nodata;
+    const int64_t nodata = pk_exact_int64(rules->nodata, rules->nodata_int64);
+    const int64_t instead = replaces ? pk_exact_int64(replacement, 0) : nodata;
     for (int64_t i = 0; i < count; i++) {
       marks[i] = values[i] != nodata;
       values[i] = values[i] == nodata ? instead : values[i];
@@ -26,28 +26,31 @@ void pk_mark_gaps(const poolkit_pooling *rules, poolkit_dtype type, void *cells,
     values[i] = marks[i] == 0 ? replacement : values[i];
 }
 
-static inline void raise_all(double *cells, int64_t count, double order, bool keeps_sign) {
-  for (int64_t i = 0; i < count; i++) cells[i] = pk_raised(cells[i], order, keeps_sign);
+static inline bool raise_all(double *cells, int64_t count, double order, bool keeps_sign) {
+  double outside = 0;
+  for (int64_t i = 0; i < count; i++) {
+    const double base = fabs(cells[i]), power = pk_raised(cells[i], order, keeps_sign);
+    const bool is_outside =
+        (base > 0) & (base < INFINITY) & ((fabs(power) < 0x1p-448) | (fabs(power) > 0x1p448));
+    outside = is_outside ? 1 : outside;
+    cells[i] = power;
+  }
+  return outside == 0;
 }
 
-void pk_raise(const poolkit_pooling *rules, double *cells, int64_t count) {
+bool pk_raise(const poolkit_pooling *rules, double *cells, int64_t count) {
   // A constant order gives a vector loop.
   const double order = rules->lp_order;
-  if (order == 2) {
-    raise_all(cells, count, 2, true);
-  } else if (order == 3) {
-    raise_all(cells, count, 3, rules->lp_signed);
-  } else if (order == 1 || isinf(order)) {
-    raise_all(cells, count, 1, rules->lp_signed);
-  } else {
-    raise_all(cells, count, order, rules->lp_signed);
-  }
+  if (!pk_is_norm(rules)) return raise_all(cells, count, 1, true);
+  if (order == 2) return raise_all(cells, count, 2, true);
+  if (order == 3) return raise_all(cells, count, 3, rules->lp_signed);
+  return raise_all(cells, count, isinf(order) ? 1 : order, rules->lp_signed);
 }
 
-void pk_unstage_gradient(const poolkit_pooling *rules, const double *x, double *dx, int64_t count) {
-  for (int64_t i = 0; pk_is_norm(rules) && i < count; i++) {
-    if (dx[i] != 0) dx[i] *= pk_raised_slope(rules, x[i]);
-  }
+void pk_unstage_gradient(const poolkit_pooling *rules, const double *x, double *dx,
+                         const double *bands, int64_t count) {
+  for (int64_t i = 0; pk_is_norm(rules) && i < count; i++)
+    dx[i] = pk_norm_gradient(rules, (pk_scaled){dx[i], bands ? bands[i] : 0}, x[i]);
   for (int64_t i = 0; pk_has_gaps(rules) && i < count; i++) {
     if (pk_is_gap_cell(rules, x[i])) dx[i] = 0;
   }
@@ -71,6 +74,7 @@ typedef struct {
   pk_unfinished tile;
   int64_t count, channels;
   bool in_int64;
+  int64_t nodata, lowest, highest;  // of int64 results; the limits are the clamp's or the type's
 } finisher;
 
 static inline void for_each_window(const finisher *f,
@@ -103,7 +107,7 @@ static double result_at(const finisher *f, int64_t cell) {
 
 static void replace_result(const finisher *f, int64_t cell, double value) {
   if (f->in_int64) {
-    ((int64_t *)f->tile.results)[cell] = pk_saturated_int64(value);
+    ((int64_t *)f->tile.results)[cell] = pk_exact_int64(value, 0);
   } else {
     ((double *)f->tile.results)[cell] = value;
   }
@@ -127,11 +131,7 @@ static inline void divide(const finisher *f, const window *w) {
 // Each int64 result lands at or before the wide sum that it comes from.
 static void divide_exactly(const finisher *f, const window *w) {
   const poolkit_pooling *rules = f->rules;
-  const poolkit_dtype output = f->worker->plan->problem->output.dtype;
-  const pk_int128 lowest =
-      pk_saturated_int64(rules->clamp ? rules->clamp_min : pk_dtype_lowest(output));
-  const pk_int128 highest =
-      pk_saturated_int64(rules->clamp ? rules->clamp_max : pk_dtype_highest(output));
+  const pk_int128 lowest = f->lowest, highest = f->highest;
   for (int64_t cell = w->first_cell; cell < w->first_cell + f->channels; cell++) {
     pk_int128 sum, result = 0;
     __builtin_memcpy(&sum, (pk_int128 *)f->tile.results + cell, sizeof sum);
@@ -180,13 +180,16 @@ static void settle_extreme(const finisher *f, const window *w) {
 }
 
 static void take_roots(const finisher *f) {
-  const double order = f->rules->lp_order;
-  double *results = f->tile.results, *slopes = f->tile.slopes;
-  for (int64_t i = 0; i < f->count; i++) {
-    const double power = results[i];
-    results[i] = pk_root(power, order);
-    if (slopes) slopes[i] = pk_root_slope(slopes[i], results[i], power);
-  }
+  const double order = f->rules->lp_order, *bands = f->tile.bands;
+  double *results = f->tile.results;
+  for (int64_t i = 0; i < f->count; i++)
+    results[i] = pk_root((pk_scaled){results[i], bands ? bands[i] : 0}, order);
+}
+
+static void unscale(const finisher *f) {
+  double *results = f->tile.results;
+  for (int64_t i = 0; i < f->count; i++)
+    results[i] = pk_unscaled((pk_scaled){results[i], f->tile.bands[i]});
 }
 
 static void round_to_integers(const finisher *f) {
@@ -201,9 +204,8 @@ static void clamp(const finisher *f) {
   const int64_t count = f->count;
   if (f->in_int64) {
     int64_t *results = f->tile.results;
-    for (int64_t i = 0; i < count; i++) {
-      results[i] = pk_min(pk_max(results[i], pk_saturated_int64(low)), pk_saturated_int64(high));
-    }
+    for (int64_t i = 0; i < count; i++)
+      results[i] = pk_min(pk_max(results[i], f->lowest), f->highest);
     return;
   }
   double *results = f->tile.results, *slopes = f->tile.slopes;
@@ -223,10 +225,24 @@ static void check_range(const finisher *f, poolkit_dtype output) {
   }
 }
 
-static inline void fill_gaps(const finisher *f, const window *w) {
-  if (!pk_gaps_fill(f->rules, &w->taps)) return;
+// Gives a gap where no cell is real, and nowhere else.
+static inline void settle_gaps(const finisher *f, const window *w) {
+  const pk_nodata_move *move = &f->worker->plan->problem->nodata_move;
+  const bool fills = pk_gaps_fill(f->rules, &w->taps);
+  // The gradient needs the true result.
+  const bool moves =
+      move->applies && !f->tile.slopes && (fills || pk_padding_zeros(f->rules, &w->taps) > 0);
+  double *results = f->tile.results;
+  int64_t *whole = f->tile.results;
   for (int64_t cell = w->first_cell; cell < w->first_cell + f->channels; cell++) {
-    if (f->tile.counts[cell] == 0) replace_result(f, cell, pk_gap_result(f->rules));
+    if (fills && f->tile.counts[cell] == 0) {
+      replace_result(f, cell, pk_gap_result(f->rules));
+      if (f->in_int64) whole[cell] = f->nodata;
+    } else if (moves && f->in_int64) {
+      if (whole[cell] == f->nodata) whole[cell] += move->step;
+    } else if (moves) {
+      results[cell] = pk_off_nodata(move, results[cell]);
+    }
   }
 }
 
@@ -239,7 +255,12 @@ void pk_finish(pk_worker *worker, const pk_placed_tile *placed, const pk_unfinis
                       *tile,
                       pk_cell_count(placed->target.size),
                       placed->target.size[PK_CHANNEL],
-                      pk_finished_type(worker->plan, placed->route) == POOLKIT_INT64};
+                      pk_finished_type(worker->plan, placed->route) == POOLKIT_INT64,
+                      pk_exact_int64(rules->nodata, rules->nodata_int64),
+                      rules->clamp ? pk_exact_int64(rules->clamp_min, rules->clamp_min_int64)
+                                   : pk_exact_int64(pk_dtype_lowest(problem->output.dtype), 0),
+                      rules->clamp ? pk_exact_int64(rules->clamp_max, rules->clamp_max_int64)
+                                   : pk_exact_int64(pk_dtype_highest(problem->output.dtype), 0)};
   const bool rounds =
       rules->reduction == POOLKIT_AVERAGE && !pk_is_float(problem->output.dtype) && !f.in_int64;
   if (pk_is_extreme(rules)) {
@@ -250,9 +271,13 @@ void pk_finish(pk_worker *worker, const pk_placed_tile *placed, const pk_unfinis
   } else if (!placed->route->divides || tile->slopes) {
     for_each_window(&f, divide);
   }
-  if (rules->reduction == POOLKIT_LP) take_roots(&f);
+  if (rules->reduction == POOLKIT_LP) {
+    take_roots(&f);
+  } else if (tile->bands) {
+    unscale(&f);
+  }
   if (rounds) round_to_integers(&f);
   if (rules->clamp) clamp(&f);
-  if (tile->counts) for_each_window(&f, fill_gaps);
+  if (tile->counts) for_each_window(&f, settle_gaps);
   if (rounds && rules->divisor == POOLKIT_DIVISOR_FIXED) check_range(&f, problem->output.dtype);
 }

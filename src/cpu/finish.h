@@ -9,14 +9,18 @@
 void pk_mark_gaps(const poolkit_pooling *rules, poolkit_dtype type, void *cells, double *marks,
                   int64_t count, double replacement);
 
-// Raises cells to the Lp order.
-void pk_raise(const poolkit_pooling *rules, double *cells, int64_t count);
+// Raises cells to the Lp order, if there is one. False if a power, or else a cell, lies outside
+// band 0 (see core/scaled.h).
+bool pk_raise(const poolkit_pooling *rules, double *cells, int64_t count);
 
-// Multiplies each gradient by the derivative of what staging did to its cell of x.
-void pk_unstage_gradient(const poolkit_pooling *rules, const double *x, double *dx, int64_t count);
+// Multiplies each gradient by the derivative of what staging did to its cell of x. `bands` is NULL
+// if all are 0.
+void pk_unstage_gradient(const poolkit_pooling *rules, const double *x, double *dx,
+                         const double *bands, int64_t count);
 
 typedef struct {
   void *results;         // int64 for the extremes of int64, pk_int128 for sums in limbs
+  double *bands;         // of the results; NULL if all are 0
   const double *counts;  // of the cells that are not gaps; NULL if none can be
   double *slopes;        // NULL, or gets what each result's dy is to be multiplied by
   pk_array offsets;

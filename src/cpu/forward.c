@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/float_mode.h"
+#include "cpu/bands.h"
 #include "cpu/finish.h"
 #include "cpu/indices.h"
 
@@ -11,29 +13,59 @@ static int limb_bits(const pk_tile *tile) {
   return __builtin_clzll((uint64_t)pk_tile_taps(tile)) - 12;
 }
 
-// Copies the tile's source to scratch, and prepares it for the kernel.
-static pk_array stage(pk_worker *worker, pk_placed_tile *placed, const pk_source *x) {
+// What a gap becomes. Winners pass over gaps themselves, as one must not tie with a real infinity.
+static double gap_filler(const poolkit_pooling *rules, pk_op op) {
+  if (op == PK_WINNER && !pk_is_norm(rules)) return NAN;
+  return op == PK_SUM ? 0 : rules->reduction == POOLKIT_MIN ? INFINITY : -INFINITY;
+}
+
+// Copies the tile's source to scratch, and marks its gaps.
+static pk_array load_source(pk_worker *worker, pk_placed_tile *placed, const pk_source *x) {
   const pk_cpu_plan *plan = worker->plan;
   const poolkit_pooling *rules = &plan->problem->rules;
   const pk_route *route = placed->route;
-  const poolkit_dtype type = plan->in_limbs ? POOLKIT_INT64 : route->type;
+  // Gaps among int64 cells are found before these are rounded.
+  const bool as_int64 = plan->in_limbs || (route->counter && x->array.dtype == POOLKIT_INT64);
   const int64_t *size = placed->source.size, count = pk_cell_count(size);
-  const pk_array staged = pk_scratch_source(worker, &placed->tile, route->staged, type, size);
-  double *marks = (double *)(worker->scratch + route->staged_marks);
+  pk_array staged = pk_scratch_source(worker, &placed->tile, route->staged,
+                                      as_int64 ? POOLKIT_INT64 : route->type, size);
   pk_copy(plan->isa, staged, pk_array_from(x->array, placed->source.begin), size);
-  // Winners pass over gaps themselves, as a gap must not tie with a real infinity.
-  const double nothing = placed->tile.op == PK_WINNER && !pk_is_norm(rules) ? NAN
-                         : placed->tile.op == PK_SUM                        ? 0
-                         : rules->reduction == POOLKIT_MIN                  ? INFINITY
-                                                                            : -INFINITY;
-  if (route->counter) pk_mark_gaps(rules, type, staged.view.data, marks, count, nothing);
-  if (pk_is_norm(rules)) {
-    double *cells = (double *)staged.view.data;
-    pk_raise(rules, cells, count);
-    for (int64_t i = 0; route->counter && i < count; i++) {
-      if (marks[i] == 0) cells[i] = nothing;
+  if (route->counter) {
+    pk_mark_gaps(rules, staged.dtype, staged.view.data,
+                 (double *)(worker->scratch + route->staged_marks), count,
+                 gap_filler(rules, placed->tile.op));
+  }
+  if (plan->in_limbs || staged.dtype == route->type) return staged;
+  for (char *cell = staged.view.data; cell < staged.view.data + count * 8; cell += 8) {
+    int64_t whole;
+    memcpy(&whole, cell, sizeof whole);
+    memcpy(cell, &(double){(double)whole}, sizeof whole);
+  }
+  staged.dtype = route->type;
+  return staged;
+}
+
+// Prepares the tile's source for the kernel. If some terms lie outside band 0, `bands` gets theirs.
+static pk_array stage(pk_worker *worker, pk_placed_tile *placed, const pk_source *x,
+                      double **bands) {
+  const poolkit_pooling *rules = &worker->plan->problem->rules;
+  const pk_route *route = placed->route;
+  const pk_array staged = load_source(worker, placed, x);
+  if (!pk_is_norm(rules) && !route->scales) return staged;
+  const int64_t count = pk_cell_count(placed->source.size);
+  double *cells = (double *)staged.view.data;
+  if (!pk_raise(rules, cells, count) && route->scales) {
+    load_source(worker, placed, x);
+    *bands = (double *)(worker->scratch + route->source_bands);
+    for (int64_t i = 0; i < count; i++) {
+      const pk_scaled term = pk_term(rules, cells[i]);
+      cells[i] = term.value;
+      (*bands)[i] = term.band;
     }
   }
+  const double *marks = (const double *)(worker->scratch + route->staged_marks);
+  const double filler = gap_filler(rules, placed->tile.op);
+  for (int64_t i = 0; route->counter && i < count; i++) cells[i] = marks[i] ? cells[i] : filler;
   return staged;
 }
 
@@ -85,11 +117,12 @@ void pk_join_pieces(const pk_tile *tile, double *totals, const double *piece, in
 // Reduces a tile, or one piece of it, into the route's results and counts. False if the kernel
 // gave up.
 static bool reduce_to_results(pk_worker *worker, pk_placed_tile *placed, const pk_source *x,
-                              bool first) {
+                              bool first, pk_unfinished *totals) {
   const pk_route *route = placed->route;
   const int64_t *size = placed->target.size, count = pk_cell_count(size);
-  const pk_array source =
-      route->stages ? stage(worker, placed, x) : pk_array_from(x->array, placed->source.begin);
+  double *bands = NULL;
+  const pk_array source = route->stages ? stage(worker, placed, x, &bands)
+                                        : pk_array_from(x->array, placed->source.begin);
   if (route->counter) {
     const double *piece = sum_marks(worker, placed, route->counter);
     double *counts = (double *)(worker->scratch + route->counts);
@@ -97,6 +130,18 @@ static bool reduce_to_results(pk_worker *worker, pk_placed_tile *placed, const p
   }
   if (worker->plan->in_limbs) {
     sum_limbs(worker, placed, (const int64_t *)source.view.data, first);
+    return true;
+  }
+  if (bands || totals->bands) {
+    const pk_scaled_array terms = {(double *)source.view.data,
+                                   (double *)(worker->scratch + route->source_bands)};
+    if (!bands) memset(terms.bands, 0, (size_t)pk_cell_count(placed->source.size) * sizeof *bands);
+    if (first) memset(totals->results, 0, (size_t)count * sizeof *bands);
+    if (!totals->bands)
+      totals->bands =
+          memset(worker->scratch + route->target_bands, 0, (size_t)count * sizeof *bands);
+    pk_sum_bands(worker, placed, terms, (double *)(worker->scratch + route->target),
+                 (pk_scaled_array){totals->results, totals->bands});
     return true;
   }
   const pk_array results =
@@ -123,7 +168,8 @@ void pk_narrow_window(pk_placed_tile *placed, int a, int64_t first_tap, const pk
 }
 
 // The tile holds one window of each plane and channel.
-static void reduce_in_pieces(pk_worker *worker, const pk_placed_tile *placed, const pk_source *x) {
+static void reduce_in_pieces(pk_worker *worker, const pk_placed_tile *placed, const pk_source *x,
+                             pk_unfinished *totals) {
   const int64_t *most = placed->route->piece_taps;
   int64_t done[PK_AXES] = {0};
   bool first = true;
@@ -134,7 +180,7 @@ static void reduce_in_pieces(pk_worker *worker, const pk_placed_tile *placed, co
       spans[a] = (pk_span){0, pk_min(most[a], piece.tile.axes[a].spans[0].count - done[a])};
       pk_narrow_window(&piece, a, done[a], &spans[a]);
     }
-    reduce_to_results(worker, &piece, x, first);
+    reduce_to_results(worker, &piece, x, first, totals);
     for (a = PK_AXES - 1; a >= 0; a--) {
       done[a] += most[a];
       if (done[a] < placed->tile.axes[a].spans[0].count) break;
@@ -143,20 +189,39 @@ static void reduce_in_pieces(pk_worker *worker, const pk_placed_tile *placed, co
   }
 }
 
+// Keeps the results that did not overflow as they were, so that a huge cell affects only its own
+// windows. A clamp hides an overflow as one of its bounds.
+static void keep_sound_results(pk_worker *worker, const pk_placed_tile *placed, pk_array y,
+                               double *results) {
+  const poolkit_pooling *rules = &worker->plan->problem->rules;
+  const int64_t *size = placed->target.size, count = pk_cell_count(size);
+  const double low = rules->clamp ? pk_round_to_dtype(rules->clamp_min, y.dtype) : -INFINITY;
+  const double high = rules->clamp ? pk_round_to_dtype(rules->clamp_max, y.dtype) : INFINITY;
+  double *earlier = (double *)(worker->scratch + placed->route->target);
+  pk_copy(worker->plan->isa, pk_dense_array(earlier, POOLKIT_FLOAT64, size), y, size);
+  for (int64_t i = 0; i < count; i++) {
+    if ((earlier[i] > low && earlier[i] < high) || (isnan(earlier[i]) && isnan(results[i])))
+      results[i] = earlier[i];
+  }
+}
+
 static bool reduce_and_finish(pk_worker *worker, pk_placed_tile *placed, const pk_source *x,
                               const pk_sinks *sinks) {
   const pk_route *route = placed->route;
   const int64_t *size = placed->target.size;
+  pk_unfinished unfinished = {
+      .results = worker->scratch + route->results,
+      .counts = route->counter ? (double *)(worker->scratch + route->counts) : NULL,
+      .slopes = sinks->slopes.view.data ? (double *)(worker->scratch + route->slopes) : NULL,
+      .offsets = sinks->offsets};
   if (route->piece_taps[0]) {
-    reduce_in_pieces(worker, placed, x);
-  } else if (!reduce_to_results(worker, placed, x, true)) {
+    reduce_in_pieces(worker, placed, x, &unfinished);
+  } else if (!reduce_to_results(worker, placed, x, true, &unfinished)) {
     return false;
   }
-  const pk_unfinished unfinished = {
-      worker->scratch + route->results,
-      route->counter ? (double *)(worker->scratch + route->counts) : NULL,
-      sinks->slopes.view.data ? (double *)(worker->scratch + route->slopes) : NULL, sinks->offsets};
   pk_finish(worker, placed, &unfinished);
+  if (route == &worker->plan->routes[PK_WIDE_VALUES])
+    keep_sound_results(worker, placed, sinks->y, unfinished.results);
   const pk_isa *isa = worker->plan->isa;
   pk_copy(isa, sinks->y,
           pk_dense_array(unfinished.results, pk_finished_type(worker->plan, route), size), size);
@@ -169,8 +234,8 @@ static bool reduce(pk_worker *worker, pk_placed_tile *placed, const pk_source *x
   const pk_route *route = placed->route;
   const pk_isa *isa = worker->plan->isa;
   const int64_t *size = placed->target.size;
-  const pk_array source =
-      route->stages ? stage(worker, placed, x) : pk_array_from(x->array, placed->source.begin);
+  const pk_array source = route->stages ? load_source(worker, placed, x)
+                                        : pk_array_from(x->array, placed->source.begin);
   if (pk_kernel_accepts(route, &y, size)) return pk_run_kernel(route->kernel, placed, source, y);
   const pk_array target = pk_dense_array(worker->scratch + route->target, route->type, size);
   if (!pk_run_kernel(route->kernel, placed, source, target)) return false;
@@ -186,9 +251,21 @@ static void forward_tile(pk_worker *worker, pk_route_id id, const pk_source *x, 
   placed->tile.offsets = sinks->offsets.view;
   if (placed->route->counter || placed->route->piece_taps[0] || worker->plan->in_limbs)
     placed->tile.repeats = placed->tile.continues = false;
+  placed->tile.continues &= !placed->route->scales;
   const bool done = placed->route->finishes ? reduce_and_finish(worker, placed, x, sinks)
                                             : reduce(worker, placed, x, sinks->y);
   if (!done) pk_forward_box(worker, PK_GENERAL_WINNERS, x, box, sinks);
+  if (id == PK_VALUES && worker->plan->routes[PK_WIDE_VALUES].kernel && pk_take_overflow_flag())
+    pk_mend_overflows(worker, x, box, sinks);
+}
+
+void pk_mend_overflows(pk_worker *worker, const pk_source *x, const pk_box *box,
+                       const pk_sinks *sinks) {
+  // The two jobs share their scratch.
+  pk_forget_tables(worker, PK_WIDE_VALUES);
+  pk_forward_box(worker, PK_WIDE_VALUES, x, box, sinks);
+  pk_forget_tables(worker, PK_VALUES);
+  pk_take_overflow_flag();
 }
 
 void pk_forward_box(pk_worker *worker, pk_route_id id, const pk_source *x, const pk_box *box,

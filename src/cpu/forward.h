@@ -19,6 +19,10 @@ typedef struct {
 void pk_forward_box(pk_worker *worker, pk_route_id id, const pk_source *x, const pk_box *box,
                     const pk_sinks *sinks);
 
+// Computes again, with a wider range, those results of PK_VALUES in a box that overflowed.
+void pk_mend_overflows(pk_worker *worker, const pk_source *x, const pk_box *box,
+                       const pk_sinks *sinks);
+
 // Computes one tile of PK_WINNERS, with its indices. `origin` is the index of x's first cell.
 void pk_forward_indices(pk_worker *worker, const pk_source *x, const pk_box *box, pk_array y,
                         pk_array indices, int64_t origin);

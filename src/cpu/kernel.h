@@ -166,8 +166,3 @@ static inline double pk_least_band(const pk_tile_axis *axis) {
   const double extent = (double)pk_max(1, axis->window - 1) * (double)axis->dilation + 1;
   return extent < 1.25 * stride ? 2 * stride : 4 * extent - 3 * stride;
 }
-
-// nodata as an int64. The greatest has no double, so 2^63 stands for it.
-static inline int64_t pk_saturated_int64(double value) {
-  return value >= 0x1p63 ? INT64_MAX : value <= -0x1p63 ? INT64_MIN : (int64_t)value;
-}

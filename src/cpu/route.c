@@ -9,6 +9,8 @@
 
 // A window with more cells than this is staged in pieces.
 enum { PIECE_CELLS = (1 << 15) / PK_TILE_SHRINK };
+// This many float32 additions in a row still meet the error bound.
+enum { FLOAT32_CHAIN = 32 };
 // About what one core can reach of the last cache, on a large processor.
 enum { LAST_CACHE_BYTES = (32 << 20) / PK_TILE_SHRINK / PK_TILE_SHRINK };
 
@@ -94,7 +96,7 @@ static void describe(const pk_cpu_plan *plan, pk_route *route, pk_op op, poolkit
 // Kernels that keep nothing from tile to tile take turns in one scratch. That of the values stands
 // apart, because a forward run has no other.
 static bool shares_scratch(const pk_cpu_plan *plan, const pk_route *route) {
-  return route != &plan->routes[PK_VALUES] && route->kernel && !route->counter &&
+  return route > &plan->routes[PK_WIDE_VALUES] && route->kernel && !route->counter &&
          (route->kernel->style == PK_GENERAL || route->kernel->style == PK_ACROSS_PLANES);
 }
 
@@ -162,12 +164,13 @@ static void split_large_windows(const pk_cpu_plan *plan, pk_route *route) {
       cells_in(route->tile) / (double)(route->tile[PK_PLANE] * route->tile[PK_CHANNEL]);
   const double inputs =
       cells_in(route->reach) / (double)(route->tile[PK_PLANE] * route->tile[PK_CHANNEL]);
+  const int64_t piece_cells = PIECE_CELLS / (route->is_fallback ? 8 : 1);
   // Windows that overlap heavily share their work instead, and need the space for that.
-  if (pk_window_cells(problem) * (double)channels <= 4 * PIECE_CELLS ||
+  if (pk_window_cells(problem) * (double)channels <= 4 * (double)piece_cells ||
       pk_window_cells(problem) * outputs > 8 * inputs) {
     return;
   }
-  int64_t room = PIECE_CELLS / channels;
+  int64_t room = pk_max(1, piece_cells / channels);
   for (int a = PK_AXES - 1; a >= 0; a--) {
     pk_tile_axis *axis = &route->shape.axes[a];
     route->piece_taps[a] = axis->most_taps = pk_min(axis->most_taps, pk_ceil_div(room, axis->step));
@@ -195,27 +198,43 @@ static void prefer_float32_kernel(const pk_cpu_plan *plan, pk_route *route) {
   if (strcmp(own->name, wide->name) != 0) route->type = POOLKIT_FLOAT32;
 }
 
+static void reserve_bands(pk_cpu_plan *plan, pk_route *route, double sources, double targets) {
+  route->source_bands = reserve(plan, sources, sizeof(double));
+  route->target_bands = reserve(plan, targets, sizeof(double));
+}
+
+// Whether a sum of finite cells can leave the range of the route's type.
+static bool may_overflow(const pk_problem *problem, const pk_route *route) {
+  const poolkit_dtype input = problem->input.dtype;
+  return route->shape.op == PK_SUM && pk_is_float(input) && input != POOLKIT_FLOAT16 &&
+         !route->scales && (route->type != POOLKIT_FLOAT64 || input == POOLKIT_FLOAT64);
+}
+
 static void plan_forward(pk_cpu_plan *plan, pk_route_id id, pk_op op) {
   const pk_problem *problem = plan->problem;
   const bool gaps = pk_has_gaps(&problem->rules);
   pk_route *route = &plan->routes[id];
-  describe(plan, route, op, forward_type(plan, op));
-  if (id != PK_GENERAL_WINNERS) prefer_float32_kernel(plan, route);
-  route->finishes = needs_finishing(problem);
-  route->stages = gaps || pk_is_norm(&problem->rules) || side_needs_copy(plan, route, true);
+  const bool is_wide = id == PK_WIDE_VALUES;
+  route->is_fallback = is_wide || id == PK_GENERAL_WINNERS;
+  describe(plan, route, op, is_wide ? POOLKIT_FLOAT64 : forward_type(plan, op));
+  if (!route->is_fallback) prefer_float32_kernel(plan, route);
+  route->finishes = is_wide || needs_finishing(problem);
+  route->stages =
+      is_wide || gaps || pk_is_norm(&problem->rules) || side_needs_copy(plan, route, true);
   if (route->stages) split_large_windows(plan, route);
   const bool pieces = route->piece_taps[0] != 0;
   if (pieces) route->type = POOLKIT_FLOAT64;
   route->shape.contest.signed_bytes = route->type == POOLKIT_INT8;
   route->divides = op == PK_SUM && !gaps && !pieces && !plan->in_limbs;
   route->has_facts = route->finishes;
-  route->kernel = pk_find_kernel(route->isa, route->type, &route->shape, id == PK_GENERAL_WINNERS);
+  route->kernel = pk_find_kernel(route->isa, route->type, &route->shape, route->is_fallback);
+  route->scales = op == PK_SUM && route->stages && route->finishes &&
+                  (pk_is_norm(&problem->rules) || problem->input.dtype == POOLKIT_FLOAT64);
   if (gaps) {
     pk_tile counting = route->shape;
     counting.op = PK_SUM;
     route->counter = pk_find_kernel(route->isa, POOLKIT_FLOAT64, &counting, false);
   }
-  route->is_fallback = id == PK_GENERAL_WINNERS;
   pk_shape_tiles(plan, route, false);
   if (id == PK_VALUES) pk_plan_parts(plan, route);
 
@@ -223,7 +242,9 @@ static void plan_forward(pk_cpu_plan *plan, pk_route_id id, pk_op op) {
   const size_t size = poolkit_dtype_size(route->type);
   reserve_for_kernels(plan, route);
   if (route->stages) route->staged = reserve(plan, sources, size);
-  if (gaps || plan->in_limbs) route->staged_marks = reserve(plan, sources, sizeof(double));
+  if (gaps || plan->in_limbs || route->scales)
+    route->staged_marks = reserve(plan, sources, sizeof(double));
+  if (route->scales) reserve_bands(plan, route, sources, targets);
   if (route->finishes || plan->backward_reads_x || side_needs_copy(plan, route, false)) {
     route->target = reserve(plan, targets, size);
   }
@@ -282,7 +303,12 @@ static void plan_backward(pk_cpu_plan *plan) {
   route->divides = op == PK_SUM && !route->finishes && !plan->divides_first;
   route->transposed = true;
 
-  const bool wide = route->finishes || problem->input.dtype == POOLKIT_FLOAT64 ||
+  route->scales = rules->reduction == POOLKIT_LP;
+  // A cell adds the gradients of the windows that it wins one after another.
+  double chain = op != PK_SUM;
+  for (int a = 0; a < PK_AXES; a++) chain *= (double)pk_most_readers(&problem->axes[a]);
+  const bool wide = route->finishes || chain > FLOAT32_CHAIN ||
+                    problem->input.dtype == POOLKIT_FLOAT64 ||
                     pk_greatest_divisor(problem) > 0x1p100;
   const poolkit_dtype full_type = wide ? POOLKIT_FLOAT64 : POOLKIT_FLOAT32;
   const bool buffers =
@@ -320,6 +346,10 @@ static void plan_backward(pk_cpu_plan *plan) {
     route->results = reserve(plan, sources, size);
     route->keys = reserve(plan, targets, size);
   }
+  if (route->scales) {
+    route->staged_marks = reserve(plan, sources, size);
+    reserve_bands(plan, route, sources, targets);
+  }
   if (op == PK_ROUTE) route->offsets = reserve(plan, sources, (size_t)problem->offsets.bytes);
   // Finding the winners again also gives y, whose rows may all go to one place.
   const double row = (double)route->reach[PK_WIDTH] * (double)route->reach[PK_CHANNEL];
@@ -346,6 +376,12 @@ void pk_cpu_plan_init(pk_cpu_plan *plan, const pk_problem *problem, const pk_isa
   const bool backward_needs_values = backward_finishes(rules) || backward_op(rules) == PK_MATCH;
   plan_forward(plan, PK_VALUES, extreme ? PK_EXTREME : PK_SUM);
   plan->forward_scratch = plan->scratch;
+  if (may_overflow(problem, &plan->routes[PK_VALUES])) {
+    plan->scratch = 0;
+    plan_forward(plan, PK_WIDE_VALUES, PK_SUM);
+    if (plan->scratch < plan->forward_scratch) plan->scratch = plan->forward_scratch;
+    plan->forward_scratch = plan->scratch;
+  }
   if (!backward_needs_values) plan->scratch = 0;
   if (extreme) plan_forward(plan, PK_WINNERS, PK_WINNER);
   if (extreme && plan->routes[PK_WINNERS].kernel->style != PK_GENERAL) {

@@ -5,6 +5,7 @@
 
 typedef enum {
   PK_VALUES,           // x to y
+  PK_WIDE_VALUES,      // the same in float64, for tiles whose sums overflowed
   PK_WINNERS,          // x to y and offsets
   PK_GENERAL_WINNERS,  // the same, for tiles that the faster kernel gives up on
   PK_BACKWARD,         // dy to dx
@@ -41,6 +42,7 @@ typedef struct {
 
   bool stages;    // the source is copied to `staged` first
   bool finishes;  // the target goes through `results`, and pk_finish
+  bool scales;    // terms may need a wider exponent; see core/scaled.h
   bool has_facts;
   const pk_kernel *counter;  // sums the cells that are not gaps
 
@@ -48,6 +50,7 @@ typedef struct {
   int table_slots[PK_AXES];
   size_t tables[PK_AXES], kernel_scratch;
   size_t staged, staged_marks, target, results, counts, slopes, offsets, keys, partials;
+  size_t source_bands, target_bands;
 } pk_route;
 
 typedef struct {

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "core/float_mode.h"
 #include "cpu/backward.h"
 #include "cpu/parts.h"
 #include "cpu/threads.h"
@@ -19,7 +20,7 @@ typedef struct {
   int64_t x_bytes, y_bytes;
   char *scratch;
   size_t scratch_pitch;
-  _Atomic bool overflowed;
+  _Atomic bool overflowed, part_overflowed;
 } job;
 
 static pk_array side_at(const job *j, bool of_x, const void *data, poolkit_dtype dtype,
@@ -78,6 +79,7 @@ static void run_tile(const job *j, pk_worker *worker, int64_t outer, const pk_bo
 
 // Each item is one worker: a stretch of neighbouring tiles, and scratch of its own.
 static void run_workers(int64_t begin, int64_t end, void *work) {
+  PK_DEFAULT_FLOAT_MODE;
   job *j = work;
   pk_worker worker;
   pk_worker_init(&worker, j->plan, j->scratch + (size_t)begin * j->scratch_pitch);
@@ -88,13 +90,26 @@ static void run_workers(int64_t begin, int64_t end, void *work) {
     run_tile(j, &worker, number / j->tiling.count, &box, tile % j->parts);
   }
   if (worker.overflowed) j->overflowed = true;
+  if (j->parts > 1 && pk_take_overflow_flag()) j->part_overflowed = true;
 }
 
-static int64_t count_workers(const job *j, const poolkit_context *context) {
-  const int64_t worthwhile = pk_min(j->tiles, (j->x_bytes + j->y_bytes) / THREAD_WORTH_BYTES);
-  if (worthwhile <= 1 || (!context->executor && !pk_default_executor_works())) return 1;
-  const int64_t threads = context->threads ? context->threads : poolkit_default_threads();
-  return pk_min(pk_min(threads, MOST_THREADS), worthwhile);
+static void join_parts(const job *j) {
+  const pk_problem *problem = j->plan->problem;
+  for (int64_t outer = 0; outer < problem->outer_count; outer++) {
+    pk_join_parts(
+        j->plan, outer, j->scratch,
+        side_at(j, false, j->arrays.y, problem->output.dtype, pk_outer_origin(problem, outer).y));
+  }
+  if (!j->plan->routes[PK_WIDE_VALUES].kernel || !(j->part_overflowed || pk_take_overflow_flag()))
+    return;
+  pk_worker worker;
+  pk_worker_init(&worker, j->plan, j->scratch);
+  for (int64_t outer = 0; outer < problem->outer_count; outer++) {
+    const pk_origin origin = pk_outer_origin(problem, outer);
+    const pk_source x = source_at(j, true, j->arrays.x, origin);
+    const pk_sinks sinks = {.y = side_at(j, false, j->arrays.y, problem->output.dtype, origin.y)};
+    pk_mend_overflows(&worker, &x, &j->tiling.box, &sinks);
+  }
 }
 
 size_t pk_cpu_scratch_bytes(const pk_cpu_plan *plan) { return plan->scratch + PK_WIDEST_VECTOR; }
@@ -118,7 +133,9 @@ poolkit_status pk_cpu_run(const pk_cpu_plan *plan, const pk_arrays *arrays,
                            : (pk_tiling){.box = whole, .counts = {1, 1, 1, 1, 1}, .count = 1};
   j.parts = j.route == PK_VALUES ? plan->routes[PK_VALUES].parts : 1;
   j.tiles = j.tiling.count * problem->outer_count * j.parts;
-  j.workers = count_workers(&j, context);
+  const int64_t worthwhile = pk_min(j.tiles, (j.x_bytes + j.y_bytes) / THREAD_WORTH_BYTES);
+  const int threads = worthwhile > 1 ? (int)pk_min(pk_allowed_threads(context), MOST_THREADS) : 1;
+  j.workers = pk_max(1, pk_min(threads, worthwhile));
   j.scratch_pitch = j.route == PK_VALUES ? plan->forward_scratch : plan->scratch;
 
   char on_stack[STACK_SCRATCH_BYTES];
@@ -140,15 +157,12 @@ poolkit_status pk_cpu_run(const pk_cpu_plan *plan, const pk_arrays *arrays,
 
   if (j.workers == 1) {
     run_workers(0, 1, &j);
+  } else if (context->executor) {
+    context->executor(context->executor_data, j.workers, 1, run_workers, &j);
   } else {
-    (context->executor ? context->executor : pk_default_executor)(context->executor_data, j.workers,
-                                                                  1, run_workers, &j);
+    pk_run_on_team(threads, j.workers, run_workers, &j);
   }
-  for (int64_t outer = 0; j.parts > 1 && outer < problem->outer_count; outer++) {
-    pk_join_parts(
-        plan, outer, j.scratch,
-        side_at(&j, false, arrays->y, problem->output.dtype, pk_outer_origin(problem, outer).y));
-  }
+  if (j.parts > 1) join_parts(&j);
   free(allocated);
   if (!j.overflowed) return POOLKIT_OK;
   return PK_FAIL(POOLKIT_OVERFLOW, error, "a window's result overflows %s",

@@ -2,14 +2,16 @@
 
 enum { SPARE_DIVISORS = PK_WIDEST_VECTOR / sizeof(float) };
 
+void pk_forget_tables(pk_worker *worker, pk_route_id id) {
+  worker->caches[id].last_box.size[PK_PLANE] = 0;
+  for (int a = 0; a < PK_AXES; a++) worker->caches[id].made[a] = 0;
+}
+
 void pk_worker_init(pk_worker *worker, const pk_cpu_plan *plan, char *scratch) {
   worker->plan = plan;
   worker->scratch = scratch;
   worker->overflowed = false;
-  for (int id = 0; id < PK_ROUTE_COUNT; id++) {
-    worker->caches[id].last_box.size[PK_PLANE] = 0;
-    for (int a = 0; a < PK_AXES; a++) worker->caches[id].made[a] = 0;
-  }
+  for (int id = 0; id < PK_ROUTE_COUNT; id++) pk_forget_tables(worker, (pk_route_id)id);
 }
 
 // Whether windows cover every cell, from both ends and between the taps.

@@ -33,6 +33,8 @@ typedef struct {
 
 void pk_worker_init(pk_worker *worker, const pk_cpu_plan *plan, char *scratch);
 
+void pk_forget_tables(pk_worker *worker, pk_route_id id);
+
 // The parts of a tile's axis that hold for every tile.
 pk_tile_axis pk_describe_axis(const pk_problem *problem, int axis, bool transposed);
 

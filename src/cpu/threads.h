@@ -1,10 +1,9 @@
-// The default executor.
+// How many threads a run may use, and the OpenMP team that is the default.
 #pragma once
 
 #include "poolkit.h"
 
-// Gives each item a thread of its own with OpenMP.
-void pk_default_executor(void *unused, int64_t count, int64_t grain, poolkit_task task, void *work);
+int pk_allowed_threads(const poolkit_context *context);
 
-// False without OpenMP, and in a forked child, where the OpenMP runtime would hang.
-bool pk_default_executor_works(void);
+// Runs `count` items on a team of `threads`, which is no less.
+void pk_run_on_team(int threads, int64_t count, poolkit_task task, void *work);

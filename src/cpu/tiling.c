@@ -124,7 +124,9 @@ void pk_shape_tiles(const pk_cpu_plan *plan, pk_route *route, bool recomputes) {
   grain[PK_PLANE] = least[PK_PLANE] = style == PK_ACROSS_PLANES ? 4 * lanes : 1;
   if (style == PK_PLANES_ABREAST && streams && whole[PK_PLANE] >= 4 * lanes)
     grain[PK_PLANE] = least[PK_PLANE] = lanes;
-  grain[PK_CHANNEL] = least[PK_CHANNEL] = 4 * route->least_channels;
+  if (route == &plan->routes[PK_WIDE_VALUES]) route->least_channels = lanes;
+  grain[PK_CHANNEL] = least[PK_CHANNEL] =
+      (route == &plan->routes[PK_WIDE_VALUES] ? 2 : 4) * route->least_channels;
   if (style == PK_WHOLE_PIXELS && streams) least[PK_CHANNEL] = 2 * SHORTEST_RUN_BYTES / cell_bytes;
   // A gradient that is mostly zeros is cleared fastest in long runs, if planes keep the threads
   // busy.
@@ -136,8 +138,9 @@ void pk_shape_tiles(const pk_cpu_plan *plan, pk_route *route, bool recomputes) {
     const int d = PK_DEPTH + a;
     const pk_axis *axis = &problem->axes[a];
     const double shares = streams ? (whole[PK_CHANNEL] < lanes || style == PK_SLIDING ? 6 : 1)
-                          : d == PK_WIDTH ? 4
-                                          : 2;
+                          : route == &plan->routes[PK_WIDE_VALUES] ? 1
+                          : d == PK_WIDTH                          ? 4
+                                                                   : 2;
     double worthwhile = shares * halo_of(axis, route->transposed);
     if (streams && style == PK_SLIDING)
       worthwhile = fmax(worthwhile, fmin(3 * worthwhile, SLIDING_ROWS));

@@ -8,11 +8,18 @@
 namespace pk {
 namespace {
 
-poolkit_status check_integers(const pk_problem &problem, poolkit_error *error) {
+poolkit_status check_ranges(const pk_problem &problem, poolkit_error *error) {
   const poolkit_pooling &rules = problem.rules;
   const poolkit_dtype input = problem.input.dtype, output = problem.output.dtype;
   if (input == POOLKIT_INT64)
     return PK_REFUSE(error, "the input is int64, which CUDA plans do not take");
+  if (rules.reduction == POOLKIT_LP && fabs(rules.lp_order) > 1e6) {
+    return PK_REFUSE(error, "the Lp order is %s; CUDA plans take finite orders up to a million",
+                     pk_number_text(rules.lp_order).text);
+  }
+  if (rules.clamp && output == POOLKIT_INT64 &&
+      (rules.clamp_min >= 0x1p53 || rules.clamp_max <= -0x1p53))
+    return PK_REFUSE(error, "the clamp lies past 2^53, beyond which CUDA plans are not exact");
   if (pk_is_float(output) || pk_is_extreme(&rules)) return POOLKIT_OK;
   const double low = pk_window_cells(&problem) * pk_dtype_lowest(input);
   const double high = pk_window_cells(&problem) * pk_dtype_highest(input);
@@ -59,7 +66,7 @@ class Planner {
 
   bool has_plain_sums() const {
     if (!has_plain_cells) return false;
-    if (pk_is_float(input)) return pk_greatest_divisor(&problem) <= 0x1p100;
+    if (pk_is_float(input)) return pk_greatest_divisor(&problem) <= 0x1p60;
     return problem.output.dtype != POOLKIT_INT64 && pk_greatest_sum(&problem) <= 0x1p24;
   }
 
@@ -114,8 +121,10 @@ class Planner {
       return true;
     }
     const Array weights = scratch_array(problem, recipe, POOLKIT_FLOAT64);
-    const Array y =
-        pk_is_extreme(&rules) ? scratch_array(problem, recipe, POOLKIT_FLOAT64) : Array{};
+    // The results that ties are compared with, or the bands of a norm's weights.
+    const Array y = pk_is_extreme(&rules) ? scratch_array(problem, recipe, POOLKIT_FLOAT64)
+                    : pk_is_norm(&rules)  ? scratch_array(problem, recipe, POOLKIT_INT64)
+                                          : Array{};
     return add(recipe, true, Fold::GENERAL, {{x, {}, dy, weights, y}, true}) &&
            add(recipe, true, Fold::GENERAL_GRADIENT, {{weights, y, x, dx}, false});
   }
@@ -179,7 +188,7 @@ size_t scratch_needed(const pk_cuda_plan &plan, Purpose purpose, bool finds_winn
 poolkit_status pk_cuda_plan_create(const pk_problem *problem, pk_cuda_plan **plan,
                                    poolkit_plan_info *info, poolkit_error *error) {
   PK_TRY(pk::check_device(problem->input.device_index, error));
-  PK_TRY(pk::check_integers(*problem, error));
+  PK_TRY(pk::check_ranges(*problem, error));
   *plan = static_cast<pk_cuda_plan *>(calloc(1, sizeof **plan));
   if (!*plan) return PK_FAIL(POOLKIT_OUT_OF_MEMORY, error, "could not allocate a plan");
   (*plan)->problem = *problem;

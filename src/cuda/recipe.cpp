@@ -86,10 +86,10 @@ class Chain {
     step.arrays[TARGET] = scratch_array(problem, recipe, selects ? input : sums, step.target_size);
     const bool has_codes =
         fold == Fold::WINNER || (transposed && pk_has_one_winner(&problem.rules));
-    const int tag_bytes = fold == Fold::GENERAL ? 8
-                          : !has_codes          ? 0
-                          : numbers_cells       ? 4
-                                                : problem.offsets.bytes;
+    const int tag_bytes = fold == Fold::GENERAL || problem.rules.reduction == POOLKIT_LP ? 8
+                          : !has_codes                                                   ? 0
+                          : numbers_cells                                                ? 4
+                                          : problem.offsets.bytes;
     if (tag_bytes)
       step.arrays[TARGET_TAGS] =
           scratch_array(problem, recipe, tag_type(tag_bytes), step.target_size);

@@ -46,6 +46,9 @@ poolkit_status queue(const pk_cuda_plan &plan, Purpose purpose, const pk_arrays 
   job.sign = job.contest.minimum ? -1 : 1;
   job.least_cell = job.contest.nan_propagates ? NAN : -INFINITY;
   job.flipped_bits = (job.contest.minimum ? 0xff : 0) ^ (job.contest.signed_bytes ? 0x80 : 0);
+  job.sum_scale = pk_is_float(problem.input.dtype)
+                      ? ldexpf(1, -static_cast<int>(ceil(log2(pk_window_cells(&problem)))))
+                      : 1;
   // Indices name one winner under every tie rule.
   if (job.numbers_cells && !job.contest.last_wins) job.problem.rules.ties = POOLKIT_TIES_FIRST;
   for (int i = 0; i < recipe.step_count; i++) {

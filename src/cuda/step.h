@@ -133,6 +133,8 @@ struct Job {
   // What the fast extremes would otherwise work out for each cell.
   float sign, least_cell;
   int flipped_bits;
+  // A power of two that keeps a sum of finite cells finite. The divisor makes up for it.
+  float sum_scale;
   bool finishes_plainly;  // results are stored as they are, and any tags as bytes
   Step step;
   pk_problem problem;

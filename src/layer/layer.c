@@ -1,5 +1,6 @@
 // The public layer object.
 #include "layer/layer.h"
+#include "core/float_mode.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -25,6 +26,7 @@ static void append_strings(pk_text *text, const pk_layer *bound) {
 }
 
 poolkit_status poolkit_layer_parse(const char *text, poolkit_layer **layer, poolkit_error *error) {
+  PK_DEFAULT_FLOAT_MODE;
   if (!layer) return PK_REFUSE(error, "the place for the layer is NULL");
   *layer = NULL;
   if (!text) return PK_REFUSE(error, "the layer text is NULL");
@@ -70,6 +72,7 @@ int poolkit_layer_trailing_axes(const poolkit_layer *layer) {
 
 poolkit_status poolkit_layer_pooling(const poolkit_layer *layer, const poolkit_tensor *input,
                                      poolkit_pooling *pooling, poolkit_error *error) {
+  PK_DEFAULT_FLOAT_MODE;
   if (!layer) return PK_REFUSE(error, "the layer is NULL");
   if (!pooling) return PK_REFUSE(error, "the place for the pooling is NULL");
   return pk_blame_layer(&layer->bound, pk_layer_pooling(&layer->bound, input, pooling, error),

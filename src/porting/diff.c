@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "core/float_mode.h"
 #include "porting/pair.h"
 #include "porting/words.h"
 
@@ -185,6 +186,7 @@ static poolkit_status write_diff(pk_writer *out, const pk_pair *pair, bool *same
 poolkit_status poolkit_diff(const poolkit_layer *first, const poolkit_layer *second,
                             const poolkit_tensor *input, poolkit_report **report,
                             poolkit_error *error) {
+  PK_DEFAULT_FLOAT_MODE;
   pk_writer out = {0};
   pk_pair pair;
   bool same = false;

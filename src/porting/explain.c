@@ -1,6 +1,7 @@
 // What a layer does to one shape.
 #include <inttypes.h>
 
+#include "core/float_mode.h"
 #include "porting/compare.h"
 #include "porting/words.h"
 
@@ -189,6 +190,7 @@ static void write_explanation(pk_writer *out, const poolkit_layer *layer, const 
 
 poolkit_status poolkit_explain(const poolkit_layer *layer, const poolkit_tensor *input,
                                poolkit_report **report, poolkit_error *error) {
+  PK_DEFAULT_FLOAT_MODE;
   pk_writer out = {0};
   pk_view view;
   const poolkit_status status = pk_open_view(layer, input, &view, error);

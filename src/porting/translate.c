@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "core/float_mode.h"
 #include "porting/compare.h"
 #include "porting/recipe.h"
 #include "porting/words.h"
@@ -178,6 +179,7 @@ static poolkit_status write_translations(pk_writer *out, const poolkit_layer *la
 poolkit_status poolkit_translate(const poolkit_layer *layer, const char *dialect,
                                  const poolkit_tensor *input, poolkit_report **report,
                                  poolkit_error *error) {
+  PK_DEFAULT_FLOAT_MODE;
   pk_writer out = {0};
   bool exact = true;
   const poolkit_status status = write_translations(&out, layer, dialect, input, &exact, error);

@@ -1,4 +1,5 @@
 // Checks every entry point on one trial.
+#include <float.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,15 +32,28 @@ static bool fail(const checker *c, const char *what, const char *why) {
 static real rounding_error(poolkit_dtype dtype, real value) {
   switch (dtype) {
     case POOLKIT_FLOAT16: return fmax(fabs(value) * 0x1p-11, 0x1p-25);
-    case POOLKIT_BFLOAT16: return fabs(value) * 0x1p-8;
+    case POOLKIT_BFLOAT16: return fmax(fabs(value) * 0x1p-8, 0x1p-134);
+    case POOLKIT_FLOAT32: return 0x1p-150;
     default: return 0;
   }
 }
 
+static real greatest_of(poolkit_dtype dtype) {
+  static const real GREATEST[] = {FLT_MAX, DBL_MAX, 65504, 0x1.fep127};
+  return GREATEST[dtype];
+}
+
+// At least the gap between a value and the next.
+static real last_place(poolkit_dtype dtype, real value) {
+  static const real RELATIVE[] = {0x1p-23, 0x1p-52, 0x1p-10, 0x1p-7},
+                    LEAST[] = {0x1p-149, 0x1p-1074, 0x1p-24, 0x1p-133};
+  return fmax(fabs(value) * RELATIVE[dtype], LEAST[dtype]);
+}
+
 static bool is_close(poolkit_dtype dtype, real got, real wanted, real scale, real precision) {
   if (got == wanted || isnan(got) || isnan(wanted)) return isnan(got) == isnan(wanted);
-  if (dtype == POOLKIT_FLOAT16 && fabs(wanted) > 65500 && isinf(got)) return got * wanted > 0;
-  if (!is_float_type(dtype) || isinf(got) || isinf(wanted)) return false;
+  if (!is_float_type(dtype) || isinf(wanted)) return false;
+  if (isinf(got)) return fabs(wanted) + scale * precision > greatest_of(dtype) && got * wanted > 0;
   const real allowed = scale * (dtype == POOLKIT_FLOAT64 ? precision * 1e-7 : precision);
   return fabs(got - wanted) <= allowed + rounding_error(dtype, fabs(wanted) + allowed);
 }
@@ -51,9 +65,17 @@ static bool compare(const checker *c, const char *what, poolkit_status status, c
   // A max is exact unless the input's type or a clamp had to be rounded to the output's.
   const bool rounds = p->clamp || p->reduction > POOLKIT_MIN || array == &c->dx;
   for (int64_t i = 0; i < array->count; i++) {
+    const poolkit_dtype dtype = array->tensor.dtype;
+    const real scale = fmax(scales[i], fabs(wanted[i])), nodata = nodata_of(p);
     const real got = guarded_get(array, i);
-    if (rounds ? is_close(array->tensor.dtype, got, wanted[i], fmax(scales[i], fabs(wanted[i])),
-                          precision)
+    if (array == &c->y && is_float_type(dtype) && p->has_nodata && !p->keep_nodata_results &&
+        !c->expected.is_gap[i]) {
+      if (got == nodata) return fail(c, what, "gave nodata for a window with a real cell");
+      if (fabs(got - nodata) <= last_place(dtype, nodata) &&
+          is_close(dtype, nodata, wanted[i], scale, precision))
+        continue;
+    }
+    if (rounds ? is_close(dtype, got, wanted[i], scale, precision)
                : got == wanted[i] || (isnan(got) && isnan(wanted[i]))) {
       continue;
     }
@@ -71,9 +93,7 @@ static bool check_y(const checker *c, const char *what, poolkit_status status) {
 }
 
 static bool check_dx(const checker *c, const char *what, poolkit_status status) {
-  // A cell that wins very many windows adds their gradients one after another.
-  const real precision = c->t->pooling.reduction == POOLKIT_AVERAGE ? 2e-6 : 2e-5;
-  return compare(c, what, status, &c->dx, c->expected.dx, c->expected.dx_scale, precision);
+  return compare(c, what, status, &c->dx, c->expected.dx, c->expected.dx_scale, 2e-6);
 }
 
 static bool check_indices(checker *c) {
@@ -97,7 +117,7 @@ static bool check_indices(checker *c) {
 static bool check_transpose(checker *c) {
   const poolkit_pooling *p = &c->t->pooling;
   if (p->reduction == POOLKIT_LP || p->clamp || p->has_nodata || c->t->special_odds ||
-      (p->reduction <= POOLKIT_MIN && p->ties == POOLKIT_TIES_ALL) ||
+      c->t->exponent || (p->reduction <= POOLKIT_MIN && p->ties == POOLKIT_TIES_ALL) ||
       c->x.tensor.dtype > POOLKIT_FLOAT64) {
     return true;
   }

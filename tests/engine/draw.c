@@ -75,7 +75,7 @@ static void draw_rules(dice *d, poolkit_pooling *p, poolkit_dtype dtype) {
     p->fixed_divisor = (double)(roll(d, 1, 9) * (one_in(d, 4) ? -1 : 1));
   if (dtype != POOLKIT_BOOL && !one_in(d, 4)) {
     p->integer_average =
-        (poolkit_integer_average)roll(d, POOLKIT_INTEGER_TRUNCATE, POOLKIT_INTEGER_HALF_EVEN);
+        (poolkit_integer_average)roll(d, POOLKIT_INTEGER_TRUNCATE, POOLKIT_INTEGER_TO_FLOAT);
   }
   p->times_window = is_float_type(dtype) && one_in(d, 8);
   p->lp_order = ORDERS[roll(d, 0, 5)];
@@ -84,6 +84,10 @@ static void draw_rules(dice *d, poolkit_pooling *p, poolkit_dtype dtype) {
   p->nan = one_in(d, 10) ? POOLKIT_NAN_GAP : (poolkit_nan)roll(d, 0, POOLKIT_NAN_SKIP);
   p->has_nodata = one_in(d, 10);
   p->nodata = (double)roll(d, 0, 1);
+  p->keep_nodata_results = one_in(d, 4);
+  // Beside int64's least value, which the data hold too, and which a double would take it for.
+  if (dtype == POOLKIT_INT64 && p->reduction != POOLKIT_LP && one_in(d, 2))
+    p->nodata_int64 = INT64_MIN + 1;
   p->ties = one_in(d, 2) ? POOLKIT_TIES_FIRST : (poolkit_ties)roll(d, 0, POOLKIT_TIES_SHARED);
   p->infinity_never_wins = one_in(d, 4);
   p->index_scope = (poolkit_index_scope)roll(d, 0, POOLKIT_INDEX_TENSOR);
@@ -132,6 +136,14 @@ static double work_of(const trial *t) {
   return (taps + 8) * (double)planned.count + 8 * (double)poolkit_tensor_count(&t->input);
 }
 
+// Takes sums, or the powers of a norm, out of the type's range.
+static int draw_exponent(dice *d, const trial *t) {
+  if (t->input.dtype == POOLKIT_FLOAT16 || t->style == DATA_WILD) return 0;
+  if (t->pooling.reduction == POOLKIT_LP)
+    return t->input.dtype == POOLKIT_FLOAT64 ? (int)roll(d, -900, 900) : 100;
+  return t->input.dtype == POOLKIT_FLOAT64 ? 1021 : 125;
+}
+
 trial draw_trial(dice *d, int64_t work) {
   for (;;) {
     trial t = {.own_output_layout = one_in(d, 6)};
@@ -159,6 +171,7 @@ trial draw_trial(dice *d, int64_t work) {
     const bool tame = p->reduction == POOLKIT_LP || p->clamp;
     t.style = tame ? DATA_TIED : (data_style)roll(d, 0, DATA_WILD);
     t.special_odds = one_in(d, 2) ? 0 : one_in(d, 2) ? (int)roll(d, 1, 6) : 200;
+    if (!p->clamp && one_in(d, 6)) t.exponent = draw_exponent(d, &t);
     const double needed = work_of(&t);
     if (needed <= (double)work && (scale == 1 || needed * 20 > (double)work)) return t;
   }
@@ -259,12 +272,9 @@ real draw_value(dice *d, const trial *t) {
   const bool is_float = is_float_type(dtype);
   if (t->special_odds && one_in(d, t->special_odds)) {
     const bool finite = t->pooling.reduction == POOLKIT_LP;
-    const real specials[] = {t->pooling.nodata,
-                             is_float ? NAN : 0,
-                             finite ? 0 : lowest_of(dtype),
-                             finite ? 0 : lowest_of(dtype),
-                             finite ? 0 : highest_of(dtype),
-                             -0.0};
+    const real specials[] = {nodata_of(&t->pooling),         is_float ? NAN : 0,
+                             finite ? 0 : lowest_of(dtype),  finite ? 0 : lowest_of(dtype),
+                             finite ? 0 : highest_of(dtype), -0.0};
     return specials[roll(d, 0, 5)];
   }
   if (!is_float) {
@@ -277,9 +287,9 @@ real draw_value(dice *d, const trial *t) {
   }
   const real smooth = (real)roll(d, -1000000, 1000000) / 333333;
   switch (t->style) {
-    case DATA_TIED: return (real)roll(d, -6, 6) / 2;
-    case DATA_SMOOTH: return smooth;
-    case DATA_CONSTANT: return 0.1;
+    case DATA_TIED: return ldexpl((real)roll(d, -6, 6) / 2, t->exponent);
+    case DATA_SMOOTH: return ldexpl(smooth, t->exponent);
+    case DATA_CONSTANT: return ldexpl(0.1, t->exponent);
     default:
       return ldexpl(smooth, (int)(dtype == POOLKIT_FLOAT16 ? roll(d, -22, 4) : roll(d, -40, 40)));
   }

@@ -19,6 +19,8 @@ real highest_of(poolkit_dtype dtype) {
 
 real lowest_of(poolkit_dtype dtype) { return is_unsigned(dtype) ? 0 : -highest_of(dtype) - 1; }
 
+real nodata_of(const poolkit_pooling *p) { return (real)p->nodata + (real)p->nodata_int64; }
+
 typedef struct {
   int64_t input, output, window, stride, dilation, before, after;
   bool bins;
@@ -123,6 +125,8 @@ reference reference_plan(const poolkit_pooling *p, const poolkit_tensor *input) 
     r.dtype = POOLKIT_INT64;
   } else if (p->reduction == POOLKIT_LP || p->integer_average == POOLKIT_INTEGER_TO_FLOAT32) {
     r.dtype = POOLKIT_FLOAT32;
+  } else if (p->integer_average == POOLKIT_INTEGER_TO_FLOAT) {
+    r.dtype = highest_of(input->dtype) > UINT16_MAX ? POOLKIT_FLOAT64 : POOLKIT_FLOAT32;
   }
   return r;
 }
@@ -142,6 +146,7 @@ typedef struct {
   layout l;
   const real *x;
   reference *r;
+  bool has_floats;
 } job;
 
 static int64_t index_of(const job *j, int64_t plane, const int64_t cell[3], int64_t channel) {
@@ -178,7 +183,7 @@ static void collect(const job *j, int64_t plane, const int64_t o[3], int64_t cha
             channel;
         const real value = j->x[place];
         if (isnan(value) ? j->p->nan == POOLKIT_NAN_GAP
-                         : j->p->has_nodata && value == j->p->nodata) {
+                         : j->p->has_nodata && value == nodata_of(j->p)) {
           w->gaps++;
         } else {
           w->taps[w->count++] = (tap){value, place, index_of(j, plane, cell, channel)};
@@ -266,6 +271,12 @@ static real integer_quotient(const poolkit_pooling *p, const window *w) {
   return (real)(truncated + (away ? (sum < 0 ? -1 : 1) : 0));
 }
 
+// In doubles where they will do, because long doubles are slow.
+static real power(real base, real order) {
+  const bool is_ordinary = base == 0 || (fabs(base) > 1e-50 && fabs(base) < 1e50);
+  return is_ordinary ? pow((double)base, (double)order) : pow(base, order);
+}
+
 static real total(const job *j, const window *w, int64_t at, real dy) {
   const poolkit_pooling *p = j->p;
   if (!is_float_type(j->r->dtype)) return integer_quotient(p, w);
@@ -274,19 +285,18 @@ static real total(const job *j, const window *w, int64_t at, real dy) {
   const real divisor = divisor_of(p, w);
   real sum = 0, magnitude = 0;
   for (const tap *t = w->taps; t < w->taps + w->count; t++) {
-    const real term =
-        norm ? pow((double)(p->lp_signed ? t->value : fabs(t->value)), order) : t->value;
+    const real term = norm ? power(p->lp_signed ? t->value : fabs(t->value), order) : t->value;
     sum += term;
     magnitude += fabs(term);
   }
-  const real y = norm ? pow((double)(sum / divisor), 1 / order) : sum / divisor;
+  const real y = norm ? power(sum / divisor, 1 / (real)order) : sum / divisor;
   j->r->y_scale[at] = norm && order != 1 ? fabs(y) : magnitude / fabs(divisor);
   if (is_clamped(p, y) || (norm && sum == 0)) return y;
   for (const tap *t = w->taps; t < w->taps + w->count; t++) {
     const real base = p->lp_signed ? t->value : fabs(t->value);
     const real slope =
         !norm ? 1 / divisor
-              : y / sum * pow((double)base, order - 1) * (p->lp_signed ? 1 : sign_of(t->value));
+              : y / sum * power(base, order - 1) * (p->lp_signed ? 1 : sign_of(t->value));
     add_gradient(j, t, dy * slope);
   }
   return y;
@@ -294,31 +304,38 @@ static real total(const job *j, const window *w, int64_t at, real dy) {
 
 static real pool_window(const job *j, const window *w, int64_t at, real dy) {
   const poolkit_pooling *p = j->p;
-  if (w->gaps > 0 && w->count == 0) {
+  const bool has_gaps = p->has_nodata || (p->nan == POOLKIT_NAN_GAP && j->has_floats);
+  j->r->is_gap[at] = w->count == 0;
+  if (has_gaps && w->count == 0 && (w->gaps > 0 || p->empty != POOLKIT_EMPTY_ZERO)) {
     j->r->indices[at] = -1;
-    return p->has_nodata ? p->nodata : NAN;
+    return p->has_nodata ? nodata_of(p) : NAN;
   }
   const bool is_extreme =
       p->reduction <= POOLKIT_MIN || (p->reduction == POOLKIT_LP && isinf(p->lp_order));
   real y = is_extreme ? extreme(j, w, at, dy) : total(j, w, at, dy);
+  const bool whole = !is_float_type(j->r->dtype);
+  real low = lowest_of(j->r->dtype), high = highest_of(j->r->dtype);
   if (p->clamp) {
-    const bool whole = !is_float_type(j->r->dtype);
-    const real low = fmax(whole ? ceil(p->clamp_min) : p->clamp_min, lowest_of(j->r->dtype));
-    const real high = fmin(whole ? floor(p->clamp_max) : p->clamp_max, highest_of(j->r->dtype));
+    low = fmax((whole ? ceil(p->clamp_min) : p->clamp_min) + (real)p->clamp_min_int64, low);
+    high = fmin((whole ? floor(p->clamp_max) : p->clamp_max) + (real)p->clamp_max_int64, high);
     y = y < low ? low : y > high ? high : y;
   }
-  j->r->overflows |= y < lowest_of(j->r->dtype) || y > highest_of(j->r->dtype);
+  j->r->overflows |= y < low || y > high;
+  // A float moves by less than the tolerance, so the checker only sees to it that it moved.
+  if (whole && w->count > 0 && p->has_nodata && !p->keep_nodata_results && y == nodata_of(p))
+    y += y < high ? 1 : -1;
   return y;
 }
 
 void reference_run(reference *r, const poolkit_pooling *p, const poolkit_tensor *input,
                    const real *x, const real *dy) {
-  const job j = {p, lay_out(p, input), x, r};
+  const job j = {p, lay_out(p, input), x, r, is_float_type(input->dtype)};
   const axis *a = j.l.axes;
   const size_t inputs = (size_t)poolkit_tensor_count(input) + 1, outputs = (size_t)r->count + 1;
   r->y = calloc(outputs, sizeof(real));
   r->y_scale = calloc(outputs, sizeof(real));
   r->indices = calloc(outputs, sizeof(int64_t));
+  r->is_gap = calloc(outputs, sizeof(bool));
   r->dx = calloc(inputs, sizeof(real));
   r->dx_scale = calloc(inputs, sizeof(real));
   size_t most_taps = 1;
@@ -337,6 +354,7 @@ void reference_free(reference *r) {
   free(r->y);
   free(r->y_scale);
   free(r->indices);
+  free(r->is_gap);
   free(r->dx);
   free(r->dx_scale);
 }

@@ -14,6 +14,7 @@ typedef struct {
   bool refused, overflows;
   real *y, *y_scale, *dx, *dx_scale;
   int64_t *indices;
+  bool *is_gap;  // the window has no real cell
 } reference;
 
 // Fills in the shape, count, type and whether the pooling must be refused.
@@ -23,6 +24,7 @@ void reference_run(reference *result, const poolkit_pooling *pooling, const pool
                    const real *x, const real *dy);
 void reference_free(reference *result);
 
+real nodata_of(const poolkit_pooling *pooling);
 bool is_float_type(poolkit_dtype dtype);
 real lowest_of(poolkit_dtype dtype);
 real highest_of(poolkit_dtype dtype);

@@ -1,5 +1,6 @@
 // Threads: the same bits from any number, one plan from many at once, and fork.
 #define _DEFAULT_SOURCE
+#include <dirent.h>
 #include <math.h>
 #include <pthread.h>
 #include <sys/wait.h>
@@ -160,6 +161,56 @@ TEST(small_jobs_stay_on_the_calling_thread) {
 
 static const poolkit_tensor PICTURE = {.rank = 3, .shape = {3, 300, 300}};
 
+static void counting_executor(void *calls, int64_t count, int64_t grain, poolkit_task task,
+                              void *work) {
+  (void)grain;
+  ++*(int *)calls;
+  task(0, count, work);
+}
+
+// The build also runs this with OMP_NUM_THREADS=1.
+TEST(an_executor_alone_is_enough) {
+  poolkit_plan *plan = plan_layer("torch.MaxPool2d(3, 1, 1)", PICTURE);
+  float *x = make_input(poolkit_tensor_count(&PICTURE));
+  int calls = 0;
+  step s = {
+      .plan = plan, .x = x, .context = {.executor = counting_executor, .executor_data = &calls}};
+  take_step(&s);
+  assert_int_equal(calls, 3);
+  free(s.results);
+  free(x);
+  poolkit_plan_free(plan);
+}
+
+// Changes when a thread starts or ends.
+static long thread_fingerprint(void) {
+  long print = 0;
+  DIR *threads = opendir("/proc/self/task");
+  assert_non_null(threads);
+  for (const struct dirent *entry; (entry = readdir(threads));)
+    print = print * 31 % 1000003 + strtol(entry->d_name, NULL, 10);
+  closedir(threads);
+  return print;
+}
+
+TEST(jobs_of_any_size_keep_the_same_threads) {
+  const poolkit_tensor small = {.rank = 3, .shape = {2, 160, 160}};
+  poolkit_plan *plans[] = {plan_layer("torch.MaxPool2d(3, 1, 1)", PICTURE),
+                           plan_layer("torch.MaxPool2d(3, 1, 1)", small)};
+  float *x = make_input(poolkit_tensor_count(&PICTURE));
+  long threads = 0;
+  for (int i = 0; i < 9; i++) {
+    step s = {.plan = plans[i % 2], .x = x, .context = {.threads = 6}};
+    take_step(&s);
+    free(s.results);
+    if (i == 0) threads = thread_fingerprint();
+  }
+  assert_int_equal(thread_fingerprint(), threads);
+  free(x);
+  poolkit_plan_free(plans[0]);
+  poolkit_plan_free(plans[1]);
+}
+
 TEST(one_plan_runs_from_many_threads) {
   poolkit_plan *plan = plan_layer("torch.MaxPool2d(7, 2, 3)", PICTURE);
   float *x = make_input(poolkit_tensor_count(&PICTURE));
@@ -198,11 +249,14 @@ TEST(a_forked_child_does_not_hang) {
   poolkit_plan_free(plan);
 }
 
-int main(void) {
+int main(int argc, char **argv) {
+  if (argc > 1) cmocka_set_test_filter(argv[1]);
   const struct CMUnitTest tests[] = {cmocka_unit_test(any_thread_count_gives_the_same_bits),
                                      cmocka_unit_test(an_early_nan_leaves_later_zeros_their_signs),
                                      cmocka_unit_test(threads_share_one_huge_window),
                                      cmocka_unit_test(small_jobs_stay_on_the_calling_thread),
+                                     cmocka_unit_test(an_executor_alone_is_enough),
+                                     cmocka_unit_test(jobs_of_any_size_keep_the_same_threads),
                                      cmocka_unit_test(one_plan_runs_from_many_threads),
                                      cmocka_unit_test(a_forked_child_does_not_hang)};
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -20,6 +20,7 @@ typedef struct {
   poolkit_pooling pooling;
   poolkit_tensor input;
   data_style style;
+  int exponent;      // floats are scaled by 2 to this power
   int special_odds;  // one cell in this many is NaN, infinite or nodata; 0 for none
   bool own_output_layout;
 } trial;

@@ -91,6 +91,22 @@ def test_fork_after_use(threads):
     assert_array_equal(layer(LARGE), expected)
 
 
+def test_import_after_a_fork_from_a_parent_that_used_openmp():
+    script = """
+import ctypes, os, signal
+runtime = ctypes.CDLL("libgomp.so.1")
+runtime.GOMP_parallel(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None), None, 2, 0)
+if os.fork() == 0:
+    signal.alarm(30)
+    import numpy, poolkit
+    poolkit.set_num_threads(2)
+    print(poolkit.max_pool(numpy.ones((999, 999)), 2).sum(), flush=True)
+    os._exit(0)
+os.wait()
+"""
+    assert float(subprocess.check_output([sys.executable, "-c", script])) == 499**2
+
+
 def test_import_is_light():
     script = (
         "import sys, poolkit; poolkit.max_pool([1, 2], [2]);"

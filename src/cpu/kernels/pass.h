@@ -61,7 +61,7 @@ INLINE int64_t pass_place(pass_form form, int v) {
 }
 
 static pass_rules pass_rules_for(const pk_contest *contest) {
-  const lane nodata = IS_FLOAT ? (lane)contest->nodata : (lane)pk_saturated_int64(contest->nodata);
+  const lane nodata = IS_FLOAT ? (lane)contest->nodata : (lane)contest->nodata_int64;
   return (pass_rules){.flip = order_flip(contest),
                       .skips_nan = isplat(-!contest->nan_propagates),
                       .skips_lowest = isplat(-contest->infinity_never_wins),

@@ -59,13 +59,25 @@ struct GeneralBase : FoldBase<int64_t> {
   }
 };
 
-// The tag of a sum counts its cells. That of an extreme is the winner's code, or if ties all win,
-// their number; or it is one of the two below.
+// The tag of a sum counts its cells, and holds its band (see core/scaled.h) above that. That of an
+// extreme is the winner's code, or if ties all win, their number; or it is one of the two below.
 struct General : GeneralBase {
   using GeneralBase::GeneralBase;
   static constexpr int64_t NO_WINNER = -1, NO_CELL = -2;
   static constexpr double LOWEST = -HUGE_VAL;
   static constexpr bool MARKS_SOURCES = true;
+
+  static constexpr int64_t BAND_UNIT = int64_t{1} << 40;
+
+  static PK_DEVICE int64_t cells_of(State sum) { return sum.tag & (BAND_UNIT - 1); }
+
+  static PK_DEVICE pk_scaled scaled(State sum) {
+    return {sum.value, static_cast<double>((sum.tag - cells_of(sum)) / BAND_UNIT)};
+  }
+
+  static PK_DEVICE State sum_state(pk_scaled sum, int64_t cells) {
+    return {sum.value, static_cast<int64_t>(sum.band) * BAND_UNIT + cells};
+  }
 
   PK_DEVICE bool is_extreme() const { return pk_is_extreme(&job.problem.rules); }
   PK_DEVICE bool has_one_winner() const { return pk_has_one_winner(&job.problem.rules); }
@@ -86,9 +98,8 @@ struct General : GeneralBase {
     double value = read(views, SOURCE, place);
     if (!job.step.first) return {value, read_tag(views, tag_place)};
     if (pk_is_gap_cell(&rules, value)) return nothing();
-    if (pk_is_norm(&rules)) value = pk_raised(value, rules.lp_order, rules.lp_signed);
-    if (!is_extreme()) return {value, 1};
-    value = turned(value);
+    if (!is_extreme()) return sum_state(pk_term(&rules, value), 1);
+    value = turned(pk_is_norm(&rules) ? fabs(value) : value);
     const bool barred = is_nan(value) ? !job.contest.nan_propagates
                                       : job.contest.infinity_never_wins && value == LOWEST;
     return barred ? State{LOWEST, NO_WINNER} : State{value, has_one_winner() ? 0 : 1};
@@ -100,7 +111,9 @@ struct General : GeneralBase {
   }
 
   PK_DEVICE State merge(State earlier, State later) const {
-    if (!is_extreme()) return {earlier.value + later.value, earlier.tag + later.tag};
+    if (!is_extreme())
+      return sum_state(pk_scaled_sum(scaled(earlier), scaled(later)),
+                       cells_of(earlier) + cells_of(later));
     if (earlier.tag < 0 || later.tag < 0) return later.tag > earlier.tag ? later : earlier;
     if (!has_one_winner() && earlier.value == later.value)
       return {earlier.value, earlier.tag + later.tag};
@@ -118,18 +131,16 @@ struct General : GeneralBase {
 
   PK_DEVICE Outcome total(State state, const pk_window_facts &window) const {
     const poolkit_pooling &rules = job.problem.rules;
-    const double gaps = pk_uncounted_gaps(&rules, &window, static_cast<double>(state.tag));
+    const double gaps = pk_uncounted_gaps(&rules, &window, static_cast<double>(cells_of(state)));
     const double divisor = (window.counted - gaps) * rules.fixed_divisor;
     if (job.problem.output.dtype > POOLKIT_BFLOAT16) {
       const auto by = static_cast<pk_int128>(pk_clamped(divisor, -0x1p100, 0x1p100));
       const auto sum = static_cast<int64_t>(state.value);
       return {static_cast<double>(pk_rounded_quotient(sum, by, rules.integer_average)), 0, -1, -1};
     }
-    const double mean = state.value * window.multiplier / divisor,
-                 slope = window.multiplier / divisor;
-    if (rules.reduction != POOLKIT_LP) return {mean, slope, -1, -1};
-    const double root = pk_root(mean, rules.lp_order);
-    return {root, pk_root_slope(slope, root, mean), -1, -1};
+    const pk_scaled mean = {state.value * window.multiplier / divisor, scaled(state).band};
+    return {pk_root(mean, rules.reduction == POOLKIT_LP ? rules.lp_order : 1),
+            window.multiplier / divisor, -1, -1};
   }
 
   PK_DEVICE Outcome extreme(State state, const pk_window_facts &window,
@@ -183,16 +194,25 @@ struct General : GeneralBase {
     }
     if (job.step.weighs) {
       const double dy = read(views, KEYS, target.key_place);
-      write(views, TARGET, target.place, outcome.slope == 0 ? 0 : dy * outcome.slope);
-      write(views, TARGET_TAGS, target.tag_place, outcome.result);
+      pk_scaled weight = {outcome.slope == 0 ? 0 : dy * outcome.slope, 0};
+      if (rules.reduction == POOLKIT_LP) {
+        weight = pk_norm_weight(&rules, weight.value, outcome.result);
+        write_tag(views, target.tag_place, static_cast<int64_t>(weight.band));
+      } else {
+        write(views, TARGET_TAGS, target.tag_place, outcome.result);
+      }
+      write(views, TARGET, target.place, weight.value);
     } else {
-      write(views, TARGET, target.place, outcome.result);
+      const bool has_cell = state.tag != nothing().tag || pk_padding_zeros(&rules, &window) > 0;
+      write(views, TARGET, target.place,
+            has_cell ? pk_off_nodata(&job.problem.nodata_move, outcome.result) : outcome.result);
       write_tag(views, target.tag_place, job.numbers_cells ? outcome.index : outcome.code);
     }
   }
 };
 
 // Routes as Route does if there is one winner, matches as Match does if ties share, and else sums.
+// The tag of a norm's weight is its band.
 struct GeneralGradient : GeneralBase {
   using GeneralBase::GeneralBase;
   struct Wanted {
@@ -203,8 +223,16 @@ struct GeneralGradient : GeneralBase {
   PK_DEVICE bool routes() const { return pk_has_one_winner(&job.problem.rules); }
   PK_DEVICE State nothing() const { return {0, -1}; }
 
+  PK_DEVICE bool has_bands() const { return job.problem.rules.reduction == POOLKIT_LP; }
+
+  PK_DEVICE pk_scaled scaled(State sum) const {
+    return {sum.value, has_bands() ? static_cast<double>(sum.tag) : 0};
+  }
+
   PK_DEVICE State merge(State earlier, State later) const {
-    return {earlier.value + later.value, pk_max(earlier.tag, later.tag)};
+    const pk_scaled sum = pk_scaled_sum(scaled(earlier), scaled(later));
+    return {sum.value,
+            has_bands() ? static_cast<int64_t>(sum.band) : pk_max(earlier.tag, later.tag)};
   }
 
   PK_DEVICE int64_t target_mark(int axis, int64_t cell) const {
@@ -218,7 +246,7 @@ struct GeneralGradient : GeneralBase {
 
   PK_DEVICE State tap_apart(const Views &views, int64_t place, int64_t tag_place,
                             Wanted cell) const {
-    int64_t rest = 0;
+    int64_t rest = has_bands() ? read_tag(views, tag_place) : 0;
     if (routes()) {
       rest = read_tag(views, tag_place) - cell.code;
       if (rest < 0 || rest >= job.problem.offsets.weight[job.step.along]) return nothing();
@@ -235,7 +263,7 @@ struct GeneralGradient : GeneralBase {
     double dx = states.lane[0].value;
     if (job.step.arrays[KEYS].bytes && dx != 0) {
       const double x = read(views, KEYS, target.key_place);
-      if (pk_is_norm(&rules)) dx *= pk_raised_slope(&rules, x);
+      if (pk_is_norm(&rules)) dx = pk_norm_gradient(&rules, scaled(states.lane[0]), x);
       if (pk_is_gap_cell(&rules, x)) dx = 0;
     }
     write(views, TARGET, target.place, dx);

@@ -70,7 +70,15 @@ struct Sum : Adding<Cell, SumOf<Cell>> {
   static constexpr bool MARKS_TARGETS = true;
 
   PK_DEVICE Number target_mark(int axis, int64_t output) const {
-    return job.step.last ? static_cast<Number>(this->divisor(axis, output)) : 1;
+    if (!job.step.last) return 1;
+    return static_cast<Number>(this->divisor(axis, output)) * (axis == 0 ? job.sum_scale : 1);
+  }
+
+  template <int N, bool SOLE, class Place, class Wanted>
+  PK_DEVICE Lanes<State, N> tap(const Views &views, Place place, Wanted wanted) const {
+    const auto cells = Base::template tap<N, SOLE>(views, place, wanted);
+    const float scale = SOLE || job.step.first ? job.sum_scale : 1;
+    return lanes_of<N>([&](int i) { return State{cells.lane[i].value * scale}; });
   }
 
   PK_DEVICE double clamped(double result) const {
