@@ -117,6 +117,21 @@ def test_explicit_floats_are_never_rounded_in_silence(rule, dtype):
     assert "asks for floats" in warning(layer, "in.png", "out.png")
 
 
+@pytest.mark.parametrize(
+    ("layer", "row", "expected"),
+    [
+        ("poolkit.avg((1, 2), nodata=9)", [8, 10, 7, 10, 9, 9, 9, 4], [10, 10, 9, 4]),
+        ("poolkit.avg((1, 2), nodata=9, clamp=(0, 9))", [8, 10, 9, 9], [8, 9]),
+        ("poolkit.avg((1, 2), nodata=0, divisor=8)", [1, 1, 0, 0], [1, 0]),
+        ("poolkit.lp((1, 2), nodata=5)", [3, 4, 1, 5, 2, 4, 4, 4], [6, 1, 4, 6]),
+        ("poolkit.sum((1, 2), nodata=255)", [200, 55, 255, 255], [254, 255]),
+        ("poolkit.min(1, (1, 2), (0, 1), nodata=9)", [1, 2, 3], [9, 2, 9]),
+    ],
+)
+def test_real_pixels_never_give_nodata(layer, row, expected):
+    assert samples(layer, write_png(np.uint8([row]))).tolist() == [expected]
+
+
 def test_clipping_never_gives_nodata():
     write_png(np.uint8([[200, 200]]))
     assert attempt("run", "poolkit.sum((1, 2), nodata=255)", "in.png", "out.png").returncode == 0
