@@ -123,6 +123,14 @@ struct pk_dialect {
                              poolkit_pooling *pooling, poolkit_error *error);
 };
 
+// The one list of dialects. Each has a pk_NAME here and a pk_NAME_framework in porting/frameworks.
+// Where a bare name fits none, the message is that of the earliest likely one.
+#define PK_EACH_DIALECT(X) \
+  X(torch) X(keras) X(onnx) X(tflite) X(tfjs) X(megengine) X(bigdl) X(tinytensor) X(loco) X(neutral)
+
+#define PK_DECLARE_DIALECT(name) extern const pk_dialect pk_##name;
+PK_EACH_DIALECT(PK_DECLARE_DIALECT)
+
 // Every dialect, then NULL.
 extern const pk_dialect *const pk_dialects[];
 

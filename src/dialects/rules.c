@@ -65,6 +65,13 @@ poolkit_status pk_settle_axis(const pk_layer *layer, const poolkit_pooling *pool
   return POOLKIT_OK;
 }
 
+int64_t pk_count_windows(poolkit_axis given, poolkit_sizing sizing, int64_t input) {
+  given.sizing = sizing;
+  given.output = 0;
+  pk_axis settled;
+  return pk_resolve_axis(&given, input, 0, &settled, NULL) == POOLKIT_OK ? settled.output : -1;
+}
+
 void pk_state_size(poolkit_axis *axis, int64_t output) {
   axis->sizing = POOLKIT_SIZE_STATED;
   axis->output = output;
@@ -94,10 +101,14 @@ void pk_read_past_crop(poolkit_axis *axis, const pk_axis *settled) {
   pk_state_size(axis, settled->output);
 }
 
+bool pk_fits_with_one_pad(const poolkit_axis *axis, int64_t input) {
+  return (pk_int128)input + axis->pad_before >= axis->window;
+}
+
 poolkit_status pk_check_one_sided_fit(const pk_layer *layer, const char *window,
                                       const poolkit_axis *axis, int64_t input,
                                       poolkit_error *error) {
-  if ((pk_int128)input + axis->pad_before >= axis->window) return POOLKIT_OK;
+  if (pk_fits_with_one_pad(axis, input)) return POOLKIT_OK;
   return PK_REFUSE_ARGUMENT(error, layer, window,
                             "it must not exceed the input's %" PRId64
                             " cells plus one side's padding of %" PRId64,

@@ -24,6 +24,9 @@ poolkit_status pk_settle_axis(const pk_layer *layer, const poolkit_pooling *pool
                               const poolkit_tensor *input, int a, pk_axis *axis,
                               poolkit_error *error);
 
+// The axis's number of windows under other sizes, or -1 if it has none.
+int64_t pk_count_windows(poolkit_axis given, poolkit_sizing sizing, int64_t input);
+
 void pk_state_size(poolkit_axis *axis, int64_t output);
 
 // Where the axis's rounding rule counts exactly no windows, asks for an empty output.
@@ -36,7 +39,8 @@ void pk_allow_truncated_output(poolkit_axis *axis, int64_t input);
 // reads the cells that were cropped.
 void pk_read_past_crop(poolkit_axis *axis, const pk_axis *settled);
 
-// Refuses a window that is larger than the input with one side's padding.
+// Whether the window fits the input with one side's padding, and the refusal of one that does not.
+bool pk_fits_with_one_pad(const poolkit_axis *axis, int64_t input);
 poolkit_status pk_check_one_sided_fit(const pk_layer *layer, const char *window,
                                       const poolkit_axis *axis, int64_t input,
                                       poolkit_error *error);

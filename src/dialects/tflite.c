@@ -1,4 +1,6 @@
 // The pooling operators of TensorFlow Lite (LiteRT).
+#include "dialects/tflite.h"
+
 #include <math.h>
 
 #include "dialects/rules.h"
@@ -18,8 +20,13 @@ static const pk_parameter activation = {"fused_activation_function", PK_WORD | P
                                         .words = PK_WORDS("NONE", "RELU", "RELU_N1_TO_1", "RELU6")};
 static const double activation_ranges[][2] = {{0, 0}, {0, INFINITY}, {-1, 1}, {0, 6}};
 
-static const pk_parameter *const options[] = {&filter_height, &filter_width, &stride_h, &stride_w,
-                                              &padding,       &activation,   NULL};
+// These belong to the tensors: a stored integer q means scale * (q - zero_point).
+static const pk_parameter scale = {"scale", PK_REAL | PK_NONE, .fallback = "None"};
+static const pk_parameter zero_point = {"zero_point", PK_INTEGER | PK_NONE, .fallback = "None"};
+
+static const pk_parameter *const options[] = {&filter_height, &filter_width, &stride_h,
+                                              &stride_w,      &padding,      &activation,
+                                              &scale,         &zero_point,   NULL};
 
 static const pk_layer_type types[] = {
     {"AveragePool2D", POOLKIT_AVERAGE, 2, options, "AVERAGE_POOL_2D"},
@@ -27,10 +34,46 @@ static const pk_layer_type types[] = {
     {"L2Pool2D", POOLKIT_LP, 2, options, "L2_POOL_2D"},
 };
 
-// No window is too large for LiteRT: where a size would be negative, it makes both of them 0.
+const char *pk_tflite_activation(double high) {
+  int function = PK_COUNT(activation_ranges) - 1;
+  while (function > 0 && activation_ranges[function][1] != high) function--;
+  return activation.words[function];
+}
+
+// A scale of 0 is what LiteRT reports for a tensor that is not quantized.
+static poolkit_status settle(pk_layer *layer, const pk_spelling *spelling, poolkit_error *error) {
+  (void)spelling;
+  const double step = pk_argument(layer, "scale")->reals[0];
+  if (step >= 0 && isfinite(pk_round_to_dtype(step, POOLKIT_FLOAT32))) return POOLKIT_OK;
+  return PK_REFUSE_ARGUMENT(error, layer, "scale",
+                            "it must be a positive number that float32 holds");
+}
+
+// Turns the activation's real limits into stored values. LiteRT divides in float32, and rounds
+// halves away from zero.
+static poolkit_status quantize_clamp(const pk_layer *layer, poolkit_dtype dtype,
+                                     poolkit_pooling *pooling, poolkit_error *error) {
+  const double step = pk_round_to_dtype(pk_argument(layer, "scale")->reals[0], POOLKIT_FLOAT32);
+  if (step == 0 || pk_argument(layer, "zero_point")->form == PK_NONE) {
+    return PK_REFUSE_ARGUMENT(error, layer, activation.name,
+                              "its range in %s depends on the quantization, so give the tensor's "
+                              "scale (above 0) and zero_point",
+                              poolkit_dtype_name(dtype));
+  }
+  const double zero = (double)pk_integer(layer, "zero_point");
+  if (zero < pk_dtype_lowest(dtype) || zero > pk_dtype_highest(dtype)) {
+    return PK_REFUSE_ARGUMENT(error, layer, "zero_point", "the input is %s, which cannot hold it",
+                              poolkit_dtype_name(dtype));
+  }
+  pooling->clamp_min = zero + round(pk_round_to_dtype(pooling->clamp_min / step, POOLKIT_FLOAT32));
+  pooling->clamp_max = zero + round(pk_round_to_dtype(pooling->clamp_max / step, POOLKIT_FLOAT32));
+  return POOLKIT_OK;
+}
+
+// No window is too large for LiteRT: a negative height becomes 0, and a negative width makes both
+// sizes 0.
 static void describe_axes(const pk_layer *layer, const poolkit_tensor *input,
                           poolkit_pooling *pooling) {
-  bool negative = false;
   for (int a = 0; a < 2; a++) {
     poolkit_axis *axis = &pooling->axes[a];
     const int64_t size = pk_axis_size(pooling, input, a);
@@ -38,9 +81,11 @@ static void describe_axes(const pk_layer *layer, const poolkit_tensor *input,
     axis->stride = pk_integer(layer, a == 0 ? "stride_h" : "stride_w");
     if (pk_is_word(layer, "padding", "SAME")) axis->sizing = POOLKIT_SIZE_SAME;
     pk_allow_truncated_output(axis, size);
-    negative |= axis->sizing == POOLKIT_SIZE_FLOOR && axis->window > size;
+    if (axis->sizing == POOLKIT_SIZE_FLOOR && axis->window > size) {
+      pk_state_size(axis, 0);
+      pk_state_size(&pooling->axes[0], 0);
+    }
   }
-  for (int a = 0; negative && a < 2; a++) pk_state_size(&pooling->axes[a], 0);
 }
 
 static poolkit_status describe(const pk_layer *layer, const poolkit_tensor *input,
@@ -59,7 +104,9 @@ static poolkit_status describe(const pk_layer *layer, const poolkit_tensor *inpu
   pooling->clamp = function != 0;
   pooling->clamp_min = activation_ranges[function][0];
   pooling->clamp_max = activation_ranges[function][1];
-  return POOLKIT_OK;
+  const bool quantized = !pk_is_float(input->dtype) && pooling->reduction != POOLKIT_LP;
+  return pooling->clamp && quantized ? quantize_clamp(layer, input->dtype, pooling, error)
+                                     : POOLKIT_OK;
 }
 
 const pk_dialect pk_tflite = {
@@ -69,5 +116,6 @@ const pk_dialect pk_tflite = {
     .trailing_axes = 1,
     .notation = &pk_python_notation,
     .prefixes = PK_WORDS("litert.", "tfl.", "tf.lite."),
+    .settle = settle,
     .describe = describe,
 };

@@ -175,7 +175,7 @@ static poolkit_status write_diff(pk_writer *out, const pk_pair *pair, bool *same
     pk_write_defects(
         out, "note",
         pk_format("%s, in real %s", names[i], pair->views[i].layer->dialect->name).text, &defects,
-        PK_REFUSAL, PK_ERRATIC_NAN);
+        PK_REFUSAL, PK_NOTE);
   }
   pk_json_close(out, ']');
   PK_TRY(pk_write_example(out, pair, verdict, error));

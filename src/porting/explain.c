@@ -176,10 +176,10 @@ static void write_explanation(pk_writer *out, const poolkit_layer *layer, const 
   const char *framework = view->layer->dialect->name;
   pk_json_flag(out, "forward_works", !pk_blocking_defect(&defects));
   pk_json(out, "defects", "[");
-  pk_write_defects(out, "defect", framework, &defects, PK_REFUSAL, PK_WRONG_GRADIENT);
+  pk_write_defects(out, "defect", framework, &defects, PK_REFUSAL, PK_BACKEND_RULE);
   pk_json_close(out, ']');
   pk_json(out, "notes", "[");
-  pk_write_defects(out, "note", framework, &defects, PK_ERRATIC_NAN, PK_ERRATIC_NAN);
+  pk_write_defects(out, "note", framework, &defects, PK_NOTE, PK_NOTE);
   pk_json_close(out, ']');
   pk_json(out, "axes", "[");
   for (int a = 0; a < settled->rules.axis_count; a++) write_axis(out, view, a);

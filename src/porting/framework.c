@@ -1,34 +1,20 @@
 #include "porting/framework.h"
 
 #include <inttypes.h>
-#include <string.h>
 
-extern const pk_framework pk_torch_framework, pk_keras_framework, pk_onnx_framework,
-    pk_tflite_framework, pk_tfjs_framework, pk_megengine_framework, pk_bigdl_framework,
-    pk_tinytensor_framework, pk_loco_framework, pk_neutral_framework;
+#define DECLARE(name) extern const pk_framework pk_##name##_framework;
+PK_EACH_DIALECT(DECLARE)
 
-const pk_framework *const pk_frameworks[] = {&pk_torch_framework,
-                                             &pk_keras_framework,
-                                             &pk_onnx_framework,
-                                             &pk_tflite_framework,
-                                             &pk_tfjs_framework,
-                                             &pk_megengine_framework,
-                                             &pk_bigdl_framework,
-                                             &pk_tinytensor_framework,
-                                             &pk_loco_framework,
-                                             &pk_neutral_framework,
-                                             NULL};
-
-const pk_framework *pk_framework_of(const pk_dialect *dialect) {
-  const pk_framework *const *framework = pk_frameworks;
-  while (*framework && strcmp((*framework)->dialect, dialect->name) != 0) framework++;
-  return *framework;
-}
+#define ADDRESS(name) &pk_##name##_framework,
+const pk_framework *const pk_frameworks[] = {PK_EACH_DIALECT(ADDRESS) NULL};
 
 pk_defects pk_defects_of(const pk_view *view) {
   pk_defects defects = {0};
-  const pk_framework *framework = pk_framework_of(view->layer->dialect);
-  if (framework && framework->find_defects) framework->find_defects(view, &defects);
+  for (const pk_framework *const *framework = pk_frameworks; *framework; framework++) {
+    if ((*framework)->dialect == view->layer->dialect && (*framework)->find_defects) {
+      (*framework)->find_defects(view, &defects);
+    }
+  }
   return defects;
 }
 
@@ -37,6 +23,15 @@ const char *pk_blocking_defect(const pk_defects *defects) {
     if (defects->items[i].kind <= PK_WRONG_OUTPUT) return defects->items[i].text;
   }
   return NULL;
+}
+
+int pk_defect_weight(const pk_defects *defects) {
+  int weight = 0;
+  for (int i = 0; i < defects->count; i++) {
+    const pk_defect_kind kind = defects->items[i].kind;
+    weight += kind == PK_BACKEND_OUTPUT ? 2 : kind == PK_WRONG_GRADIENT;
+  }
+  return weight;
 }
 
 void pk_add_defect(pk_defects *defects, bool applies, pk_defect_kind kind, const char *text) {
@@ -55,13 +50,6 @@ void pk_add_finite_start_defect(pk_defects *defects, const pk_view *view) {
 int64_t pk_same_total(const poolkit_axis *given, const pk_axis *settled) {
   const bool same = given->sizing == POOLKIT_SIZE_SAME || given->sizing == POOLKIT_SIZE_SAME_LOWER;
   return same && settled->output > 0 ? pk_reach(settled) + settled->pad_before - settled->input : 0;
-}
-
-int64_t pk_count_windows(poolkit_axis given, poolkit_sizing sizing, int64_t input) {
-  given.sizing = sizing;
-  given.output = 0;
-  pk_axis settled;
-  return pk_resolve_axis(&given, input, 0, &settled, NULL) == POOLKIT_OK ? settled.output : -1;
 }
 
 static int64_t field_of(const poolkit_axis *axis, pk_field field) {

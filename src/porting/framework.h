@@ -2,16 +2,19 @@
 // Every spelling is parsed and compared before use, so a wrong one is only a wasted attempt.
 #pragma once
 
+#include "dialects/rules.h"
 #include "porting/view.h"
 #include "porting/writer.h"
 
-enum { PK_MOST_DEFECTS = 8, PK_LONGEST_CALL = 1024 };
+enum { PK_MOST_DEFECTS = 12, PK_LONGEST_CALL = 1024 };
 
 typedef enum {
-  PK_REFUSAL,       // the framework refuses what the dialect accepts
-  PK_WRONG_OUTPUT,  // for finite input
+  PK_REFUSAL,         // the framework refuses what the dialect accepts
+  PK_WRONG_OUTPUT,    // for finite input
+  PK_BACKEND_OUTPUT,  // wrong only on a backend other than the one that the dialect follows
   PK_WRONG_GRADIENT,
-  PK_ERRATIC_NAN
+  PK_BACKEND_RULE,  // such a backend's own rule for NaN or ties, which no spelling avoids
+  PK_NOTE
 } pk_defect_kind;
 
 typedef struct {
@@ -50,7 +53,7 @@ typedef struct {
 } pk_family;
 
 typedef struct {
-  const char *dialect;
+  const pk_dialect *dialect;
   const char *prefix;  // before a layer's name in the framework's own code
   int fewest_axes, most_axes;
   bool channels_last;
@@ -70,11 +73,13 @@ typedef struct {
 // One for each dialect, in the same order, then NULL. The neutral one alone has no families.
 extern const pk_framework *const pk_frameworks[];
 
-const pk_framework *pk_framework_of(const pk_dialect *dialect);
 pk_defects pk_defects_of(const pk_view *view);
 
 // The first defect that spoils a forward pass, or NULL.
 const char *pk_blocking_defect(const pk_defects *defects);
+
+// How much a translation should avoid these defects. 0 if it need not.
+int pk_defect_weight(const pk_defects *defects);
 
 // ---- For the frameworks' own files ----
 
@@ -85,9 +90,6 @@ void pk_add_finite_start_defect(pk_defects *defects, const pk_view *view);
 
 // What 'same' padding would total if it could be negative. 0 under another sizing.
 int64_t pk_same_total(const poolkit_axis *given, const pk_axis *settled);
-
-// The axis's number of windows under other sizes, or -1 if it has none.
-int64_t pk_count_windows(poolkit_axis given, poolkit_sizing sizing, int64_t input);
 
 typedef enum { PK_WINDOWS, PK_STRIDES, PK_DILATIONS, PK_BEFORES, PK_AFTERS, PK_OUTPUTS } pk_field;
 

@@ -112,13 +112,28 @@ static bool is_proportional(const pk_view *goal, int a, const poolkit_pooling *r
   return true;
 }
 
-static sizes trailing_pads(const pk_axis *own, const poolkit_axis *axis, unsigned traits) {
+// The trailing pad under which a floor counts the goal's windows at every size.
+static int64_t pad_for_rounding(const poolkit_axis *given, const pk_axis *own) {
+  const int64_t stride = pk_min(given->stride, LARGEST_SIZE);
+  switch (given->sizing) {
+    case POOLKIT_SIZE_CEIL: return own->pad_after + stride - 1;
+    case POOLKIT_SIZE_CEIL_INSIDE: return pk_min(own->pad_after + stride, pk_extent(own)) - 1;
+    case POOLKIT_SIZE_ROUND: return own->pad_after + stride / 2;
+    default: return own->pad_after;
+  }
+}
+
+static sizes trailing_pads(const pk_view *goal, int a, const poolkit_axis *axis, unsigned traits) {
+  const pk_axis *own = &goal->settled.axes[a];
   const int64_t least = traits & PK_CROPS ? INT64_MIN : 0;
   sizes pads = {0};
   if (axis->pad_before < least) return pads;
   if (traits & PK_UNEVEN_PADS) {
     const int64_t reach = (own->output - 1) * axis->stride - axis->pad_before +
                           (axis->window - 1) * axis->dilation + 1;
+    if (axis->sizing == POOLKIT_SIZE_FLOOR) {
+      add(&pads, pad_for_rounding(&goal->pooling.axes[a], own), least);
+    }
     add(&pads, own->pad_after, least);
     add(&pads, reach - own->input, least);
     add_range(&pads, 0, SMALL_END_PAD);
@@ -141,7 +156,7 @@ void pk_complete_placements(const pk_view *goal, int a, const pk_placements *par
     if (tried.axis.stride > 1 && (family->traits & PK_UNIT_STRIDE)) continue;
     tried.axis.sizing = sizing;
     if (same) tried.axis.pad_before = 0;
-    const sizes pads = trailing_pads(own, &tried.axis, same ? 0 : family->traits);
+    const sizes pads = trailing_pads(goal, a, &tried.axis, same ? 0 : family->traits);
     for (int p = 0; p < pads.count && found->count < PK_MOST_PLACEMENTS; p++) {
       tried.axis.pad_after = pads.items[p];
       pk_axis settled;

@@ -264,11 +264,8 @@ static int cost_of(const pk_recipe *recipe) {
     const pk_step_kind kind = recipe->steps[i].kind;
     cost += kind == PK_GATHER ? 8 : kind == PK_MULTIPLY_ALONG ? 2 : 1;
   }
-  // Any number of further steps is better than a layer whose gradient the framework gets wrong.
-  for (int i = 0; i < recipe->match.defects.count; i++) {
-    if (recipe->match.defects.items[i].kind == PK_WRONG_GRADIENT) cost += 8 * PK_MOST_STEPS;
-  }
-  return cost;
+  // Any number of further steps is better than a layer that the framework gets wrong.
+  return cost + 8 * PK_MOST_STEPS * pk_defect_weight(&recipe->match.defects);
 }
 
 poolkit_status pk_find_recipe(const pk_view *source, const pk_framework *framework,

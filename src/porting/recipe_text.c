@@ -20,7 +20,7 @@ void pk_write_call(pk_writer *out, const pk_equivalent *match, const pk_framewor
   } else {
     pk_append(&text, "poolkit.Layer(\"%s%s\")", framework->prefix, match->call);
   }
-  pk_json(out, "layer", "\"%s.%s\"", framework->dialect, match->call);
+  pk_json(out, "layer", "\"%s.%s\"", framework->dialect->name, match->call);
   pk_json_string(out, "code", code);
   pk_say(out, "%s", code);
 }

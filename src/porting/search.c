@@ -13,7 +13,7 @@
 enum { MOST_STEPS = 400000, MOST_ATTEMPTS = 48, MOST_MATCHES = 2 };
 
 // Of several equal layers, the one with the lowest cost is proposed.
-enum { COST_OF_BAD_GRADIENT = 1000, COST_OF_ONE_SIZE = 100, COST_OF_OTHER_KIND = 2 };
+enum { COST_OF_DEFECT = 1000, COST_OF_ONE_SIZE = 100, COST_OF_OTHER_KIND = 2 };
 
 enum { FEWEST_SIZES = 12, MOST_SIZES = 160, OTHER_AXES_SIZES = 4 };
 
@@ -90,9 +90,7 @@ static void judge(search *state, const char *call, const pk_layer *layer, int co
     return;
   }
   state->matches++;
-  for (int i = 0; i < defects.count; i++) {
-    if (defects.items[i].kind == PK_WRONG_GRADIENT) cost += COST_OF_BAD_GRADIENT;
-  }
+  cost += COST_OF_DEFECT * pk_defect_weight(&defects);
   if (cost >= state->best_cost) return;
   const bool any_size = holds_for_any_size(state->goal, &view);
   if (state->goal->layer && !any_size) cost += COST_OF_ONE_SIZE;
@@ -106,7 +104,7 @@ static void judge(search *state, const char *call, const pk_layer *layer, int co
 static void attempt(search *state, int cost) {
   char spelled[PK_LONGEST_CALL];
   pk_text text = pk_text_over(spelled, sizeof spelled);
-  pk_append(&text, "%s.", state->framework->dialect);
+  pk_append(&text, "%s.", state->framework->dialect->name);
   const char *call = spelled + text.length;
   state->framework->spell(&text, state->family, &state->candidate);
   state->attempts++;

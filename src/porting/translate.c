@@ -31,7 +31,7 @@ static pk_phrase windows_text(const pk_resolved *settled) {
 static void write_obstacles(pk_writer *out, const pk_view *source, const pk_framework *framework,
                             const pk_equivalent *match, const pk_recipe *recipe) {
   const poolkit_pooling *rules = &source->settled.rules;
-  const char *name = framework->dialect, *label = "because";
+  const char *name = framework->dialect->name, *label = "because";
   const size_t written = out->text.length;
   if (match->obstacle) {
     pk_write_item(out, label, "%s can spell it, but %s", name, match->obstacle);
@@ -70,11 +70,11 @@ static void write_differences(pk_writer *out, const pk_view *source, const pk_eq
   const char *const names[] = {source->layer->dialect->name, used->layer.dialect->name};
   const pk_defects own = pk_defects_of(source);
   pk_write_rule_differences(out, &source->settled.rules, &used->settled.rules, names);
-  pk_write_defects(out, "warning", names[1], &used->defects, PK_WRONG_GRADIENT, PK_WRONG_GRADIENT);
-  pk_write_defects(out, "note", names[1], &used->defects, PK_ERRATIC_NAN, PK_ERRATIC_NAN);
+  pk_write_defects(out, "warning", names[1], &used->defects, PK_BACKEND_OUTPUT, PK_WRONG_GRADIENT);
+  pk_write_defects(out, "note", names[1], &used->defects, PK_BACKEND_RULE, PK_NOTE);
   if (source->layer->dialect == used->layer.dialect) return;
   pk_write_defects(out, "note", pk_format("not carried over from %s", names[0]).text, &own,
-                   PK_WRONG_OUTPUT, PK_ERRATIC_NAN);
+                   PK_WRONG_OUTPUT, PK_NOTE);
 }
 
 static poolkit_status translate(pk_writer *out, const pk_view *source,
@@ -101,7 +101,7 @@ static poolkit_status translate(pk_writer *out, const pk_view *source,
   *all_exact &= match.found;
 
   pk_json(out, NULL, "{");
-  pk_write_field(out, "to", "dialect", framework->dialect);
+  pk_write_field(out, "to", "dialect", framework->dialect->name);
   pk_json_flag(out, "exact", match.found);
   pk_json_flag(out, "any_size", match.any_size);
   pk_label(out, "exact");
@@ -157,8 +157,8 @@ static poolkit_status write_translations(pk_writer *out, const poolkit_layer *la
   pk_phrase known;
   pk_text names = pk_text_over(known.text, sizeof known.text);
   for (const pk_framework *const *framework = pk_frameworks; *framework; framework++) {
-    if (pk_is_named(dialect, (*framework)->dialect)) target = *framework;
-    pk_append(&names, "%s, ", (*framework)->dialect);
+    if (pk_is_named(dialect, (*framework)->dialect->name)) target = *framework;
+    pk_append(&names, "%s, ", (*framework)->dialect->name);
   }
   if (!target && !pk_is_named(dialect, "all")) {
     return PK_REFUSE(error, "there is no dialect '%s'; choose %sor all",

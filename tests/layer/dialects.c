@@ -45,6 +45,26 @@ TEST(some_layers_turn_integers_into_floats) {
   assert_output("keras.GlobalAveragePooling1D()", "1x4x3 int32", "1x3 float32");
 }
 
+TEST(a_quantized_activation_needs_its_scale) {
+  const char *relu6 = "tflite.MaxPool2D(2, 2, 2, 2, 'VALID', 'RELU6', scale=0.05, zero_point=-10)";
+  poolkit_pooling p = pooling_of(relu6, "1x2x2x1 int8");
+  assert_true(p.clamp && p.clamp_min == -10 && p.clamp_max == 110);
+  p = pooling_of(relu6, "1x2x2x1");
+  assert_true(p.clamp && p.clamp_min == 0 && p.clamp_max == 6);
+  assert_input_refused(relu6, "1x2x2x1 uint8", "zero_point is -10");
+  assert_input_refused("tflite.AveragePool2D(2, 2, 2, 2, 'SAME', 'RELU')", "1x2x2x1 int16",
+                       "scale");
+  assert_input_refused("tflite.MaxPool2D(2, 2, 2, 2, 'SAME', 'RELU', 0.5)", "1x2x2x1 int8",
+                       "zero_point");
+  assert_input_refused("tflite.MaxPool2D(2, 2, 2, 2, 'SAME', 'RELU', 0, 0)", "1x2x2x1 int8",
+                       "scale");
+  assert_text_refused("tflite.MaxPool2D(2, 2, 2, 2, 'SAME', scale=-1)", "scale is -1");
+  assert_text_refused("tflite.MaxPool2D(2, 2, 2, 2, 'SAME', scale=nan)", "scale is");
+  assert_output("tflite.MaxPool2D(2, 2, 2, 2, 'SAME')", "1x2x2x1 int8", "1x1x1x1 int8");
+  assert_output("tflite.MaxPool2D(2, 2, 2, 2, 'SAME', 'RELU6', 1e-44, 0)", "1x2x2x1 int8",
+                "1x1x1x1 int8");
+}
+
 TEST(plain_gaps_are_lifted) {
   assert_output("tinytensor.MaxPool2d(2, 2, 0)", "1x1x4x6 bool", "1x1x2x3 bool");
   assert_output("megengine.MaxPool2d(2)", "3x4x6 uint16", "3x2x3 uint16");
@@ -66,7 +86,8 @@ TEST(shape_defects_are_not_copied) {
 TEST(an_output_may_be_empty_where_the_framework_allows_it) {
   assert_output("onnx.MaxPool(kernel_shape=[8], strides=[2])", "1x1x7", "1x1x0");
   assert_input_refused("onnx.MaxPool(kernel_shape=[10], strides=[2])", "1x1x7", "kernel_shape");
-  assert_output("tflite.MaxPool2D(99, 2, 1, 1, 'VALID')", "1x4x4x1", "1x0x0x1");
+  assert_output("tflite.MaxPool2D(99, 2, 1, 1, 'VALID')", "1x4x4x1", "1x0x3x1");
+  assert_output("tflite.MaxPool2D(2, 99, 1, 1, 'VALID')", "1x4x4x1", "1x0x0x1");
   assert_output("tf.maxPool([7, 2], 2, 0)", "4x4x1", "0x2x1");
   assert_input_refused("tf.maxPool([7, 2], 2, 0, 'floor')", "4x4x1", "filterSize=[7, 2]");
 }
@@ -119,6 +140,7 @@ int main(void) {
       cmocka_unit_test(refusals_name_the_frameworks_own_argument),
       cmocka_unit_test(ranks_and_types_are_checked),
       cmocka_unit_test(some_layers_turn_integers_into_floats),
+      cmocka_unit_test(a_quantized_activation_needs_its_scale),
       cmocka_unit_test(plain_gaps_are_lifted),
       cmocka_unit_test(shape_defects_are_not_copied),
       cmocka_unit_test(an_output_may_be_empty_where_the_framework_allows_it),

@@ -1,7 +1,9 @@
 """Translations and recipes are run, and checked against a search over small arguments."""
 
+import json
 import random
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -146,3 +148,61 @@ def test_every_pair_of_dialects(sizes):
             twins = [rival for rivals in known.values() for rival in rivals if equal(y, rival[1])]
             for other, z, _ in (draw.choice(known[draw.choice(list(known))]), draw.choice(twins)):
                 assert layer.diff(other, shape)["same"] == equal(y, z), (layer, other)
+
+
+@pytest.mark.parametrize(
+    ("text", "shape"),
+    [
+        ("keras.MaxPooling2D(2)", (None, 1, 8, 8)),
+        ("keras.AveragePooling1D(4, 3, data_format='channels_first')", (None, 8, 2)),
+        ("keras.GlobalMaxPooling2D()", (None, 0, 8, 8)),
+        ("tflite.AveragePool2D(2, 2, 2, 2, 'VALID')", (1, 1, 8, 8)),
+        ("tflite.MaxPool2D(2, 2, 2, 2, 'VALID')", (1, 4, 4, 0)),
+        ("onnx.MaxPool(kernel_shape=[2, 2])", (1, 8, 1, 8)),
+        ("onnx.GlobalAveragePool()", (1, 1, 0, 8)),
+    ],
+)
+def test_frameworks_that_fail_without_cells(text, shape):
+    assert not Layer(text).explain(shape)["forward_works"]
+    assert Layer(text).explain((1, 8, 8, 8)[: len(shape)])["forward_works"]
+
+
+def wasm_spoils_output(report):
+    ours = [text for text in report["defects"] if "wasm" in text]
+    return any("NaN" not in text and "gradient" not in text for text in ours)
+
+
+def test_wasm_defects_are_those_of_the_real_backend():
+    lines = (Path(__file__).parents[1] / "porting" / "tfjs_wasm.jsonl").read_text().splitlines()
+    seen = []
+    for case in map(json.loads, lines):
+        report = Layer(case["layer"]).explain(case["shape"])
+        if report["forward_works"]:
+            assert wasm_spoils_output(report) != case["agrees"], case
+            seen.append(case["agrees"])
+    assert min(seen.count(True), seen.count(False)) > 50
+
+
+@pytest.mark.parametrize("size", [55, 56])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "torch.MaxPool2d(3, 2, ceil_mode=True)",
+        "torch.MaxPool2d(2, 3, 1, ceil_mode=True)",
+        "torch.AvgPool2d(9, 7, 2, True, False)",
+        "tfjs.maxPool(3, 3, 0, 'round')",
+    ],
+)
+def test_translation_to_tfjs_pads_instead_of_rounding(text, size):
+    shape = (1, size, size, 2) if text.startswith("tfjs") else (1, 2, size, size)
+    found = Layer(text).translate("tfjs", shape)
+    assert found["any_size"] and "'ceil'" not in found["code"] and "'round'" not in found["code"]
+    assert not wasm_spoils_output(Layer(found["layer"]).explain(found["input_shape"]))
+
+
+def test_reports_on_a_quantized_layer_are_of_real_values():
+    layer = Layer("tflite.MaxPool2D(2, 2, 2, 2, 'VALID', 'RELU6', scale=0.05, zero_point=-10)")
+    assert layer.explain((1, 4, 4, 1))["clamp"] == "0 to 6"
+    found = layer.translate("torch", (1, 4, 4, 1))
+    assert found["recipe"][-1] == {"op": "clamp", "low": 0, "high": 6}
+    assert any("zero_point" in text for text in found["differences"])

@@ -26,11 +26,11 @@ PARAMETERS = {
 }
 
 
-def start_node() -> subprocess.Popen[str]:
+def start_node(backend: str) -> subprocess.Popen[str]:
     install = ["npm", "install", "--silent", "--ignore-scripts", "--prefix", sys.prefix, *PACKAGES]
     subprocess.run(install, check=True)
     return subprocess.Popen(
-        ["node", HERE / "tfjs_server.cjs"],
+        ["node", HERE / "tfjs_server.cjs", backend],
         env={**os.environ, "NODE_PATH": f"{sys.prefix}/node_modules"},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
@@ -122,6 +122,6 @@ def observe(node: subprocess.Popen[str], case: Case, draw: Draw) -> None:
 
 
 if __name__ == "__main__":
-    with start_node() as server:
+    with start_node("cpu") as server:
         version = PACKAGES[0].rsplit("@", 1)[1]
         record("tfjs", f"tfjs {version} cpu", 300, propose, partial(observe, server))

@@ -25,7 +25,7 @@ def fill(table, **fields):
 
 
 def model_bytes(case: Case) -> bytes:
-    """Integers get scale 1 and zero point 0, so that stored and real values are the same."""
+    """Without an activation the quantization has no effect, so a layer may leave it out."""
     given = case.call.arguments
     activation = given.get("fused_activation_function", "NONE")
     options = fill(
@@ -44,12 +44,16 @@ def model_bytes(case: Case) -> bytes:
         builtinOptionsType=schema.BuiltinOptions.Pool2DOptions,
         builtinOptions=options,
     )
-    identity = fill(schema.QuantizationParametersT(), scale=[1.0], zeroPoint=[0])
+    quantization = fill(
+        schema.QuantizationParametersT(),
+        scale=[given.get("scale", 0.1)],
+        zeroPoint=[given.get("zero_point", 0)],
+    )
     tensor = fill(
         schema.TensorT(),
         shape=list(case.x.shape),
         type=getattr(schema.TensorType, case.dtype.upper()),
-        quantization=None if case.is_float else identity,
+        quantization=None if case.is_float else quantization,
     )
     code = OPERATORS[case.call.name]
     graph = fill(
@@ -83,6 +87,17 @@ def run(case: Case) -> np.ndarray:
     return model.get_tensor(1) if np.prod(shape) else np.zeros(shape, case.x.dtype)
 
 
+def quantize(case: Case, draw: Draw) -> None:
+    """Favours scales that put a limit near a half, where float32 and float64 round apart."""
+    limits = np.iinfo(case.dtype)
+    steps = draw.randint(1, limits.max // 2)
+    real_limit = 6 if case.call.arguments.get("fused_activation_function") == "RELU6" else 1
+    near_half = real_limit / (steps + 0.5) * draw.one(1, 1 + 1e-9, 1 - 1e-9, 1 + 1e-7)
+    scale = draw.one(near_half, near_half, near_half, 6 / 255, 1 / 128, draw.uniform(0.001, 3))
+    zero_point = draw.one(limits.min, draw.randint(limits.min // 2, limits.max // 2))
+    case.call.arguments.update(scale=scale, zero_point=0 if case.dtype == "int16" else zero_point)
+
+
 def propose(draw: Draw) -> Case:
     name = draw.one(*OPERATORS)
     call = draw.call(
@@ -96,7 +111,11 @@ def propose(draw: Draw) -> Case:
     )
     is_float = draw.chance(0.9 if name == "L2Pool2D" else 0.4)
     dtype = "float32" if is_float else draw.one("int8", "int8", "uint8", "int16")
-    return draw.case(call, draw.shape(2, channels_last=True), dtype)
+    case = draw.case(call, draw.shape(2, channels_last=True), dtype)
+    activated = call.arguments.get("fused_activation_function", "NONE") != "NONE"
+    if not is_float and (activated or draw.chance(0.3)):
+        quantize(case, draw)
+    return case
 
 
 def observe(case: Case, draw: Draw) -> None:
@@ -109,4 +128,4 @@ def observe(case: Case, draw: Draw) -> None:
 
 
 if __name__ == "__main__":
-    record("tflite", f"LiteRT {version('ai-edge-litert')} reference kernels", 200, propose, observe)
+    record("tflite", f"LiteRT {version('ai-edge-litert')} reference kernels", 400, propose, observe)

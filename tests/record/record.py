@@ -13,6 +13,7 @@ ENVIRONMENTS = {
     "megengine": "megengine",
     "onnx": "onnxruntime",
     "tfjs": "tfjs",
+    "tfjs_wasm": "tfjs",
     "tflite": "litert",
     "torch": "torch-newest",
 }

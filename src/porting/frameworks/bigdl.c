@@ -20,8 +20,7 @@ static const pk_family families[] = {
 
 static bool fits(const poolkit_axis *given, const pk_axis *settled) {
   return given->sizing == POOLKIT_SIZE_SAME ||
-         (given->pad_before <= given->window / 2 &&
-          settled->input + given->pad_before >= given->window);
+         (given->pad_before <= given->window / 2 && pk_fits_with_one_pad(given, settled->input));
 }
 
 static void spell(pk_text *call, const pk_family *family, const poolkit_pooling *pooling) {
@@ -59,7 +58,7 @@ static void find_defects(const pk_view *view, pk_defects *defects) {
 }
 
 const pk_framework pk_bigdl_framework = {
-    .dialect = "bigdl",
+    .dialect = &pk_bigdl,
     .prefix = "",
     .fewest_axes = 2,
     .most_axes = 2,

@@ -37,7 +37,7 @@ static void find_defects(const pk_view *view, pk_defects *defects) {
 }
 
 const pk_framework pk_loco_framework = {
-    .dialect = "loco",
+    .dialect = &pk_loco,
     .prefix = "loco::",
     .fewest_axes = 2,
     .most_axes = 2,

@@ -23,12 +23,12 @@ static void spell(pk_text *call, const pk_family *family, const poolkit_pooling 
 static void find_defects(const pk_view *view, pk_defects *defects) {
   pk_add_defect(defects, view->settled.input.rank == 3, PK_REFUSAL,
                 "an input without a batch axis is refused");
-  pk_add_defect(defects, pk_is_extreme(&view->pooling), PK_ERRATIC_NAN,
+  pk_add_defect(defects, pk_is_extreme(&view->pooling), PK_NOTE,
                 "in MegEngine itself a NaN discards the cells before it");
 }
 
 const pk_framework pk_megengine_framework = {
-    .dialect = "megengine",
+    .dialect = &pk_megengine,
     .prefix = "megengine.module.",
     .fewest_axes = 2,
     .most_axes = 2,

@@ -84,7 +84,6 @@ static void spell_rules(pk_text *call, const pk_layer_type *type, const poolkit_
 
 static void spell(pk_text *call, const pk_family *family, const poolkit_pooling *pooling) {
   (void)family;
-  extern const pk_dialect pk_neutral;
   const pk_layer_type *type = pk_neutral.types;
   while (type->reduction != pooling->reduction) type++;
   const poolkit_sizing sizing = pooling->axes[0].sizing;
@@ -102,7 +101,7 @@ static void spell(pk_text *call, const pk_family *family, const poolkit_pooling 
 }
 
 const pk_framework pk_neutral_framework = {
-    .dialect = "poolkit",
+    .dialect = &pk_neutral,
     .prefix = "poolkit.",
     .fewest_axes = 1,
     .most_axes = 3,

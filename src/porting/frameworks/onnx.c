@@ -89,17 +89,24 @@ static void find_defects(const pk_view *view, pk_defects *defects) {
   for (int a = 0; pk_takes(view->layer, "kernel_shape") && a < pooling->axis_count; a++) {
     find_axis_defects(view, a, defects);
   }
+  const int64_t *shape = view->settled.input.shape;
+  pk_add_defect(defects, shape[0] > 0 && poolkit_tensor_count(&view->settled.input) == 0,
+                PK_REFUSAL, "ONNX Runtime refuses an empty axis other than the batch");
+  const bool blocked =
+      pooling->axis_count == 2 && pooling->reduction != POOLKIT_LP && shape[1] % 8 == 0;
+  pk_add_defect(defects, blocked && view->settled.axes[0].output == 0, PK_REFUSAL,
+                "ONNX Runtime can crash on an output with no rows and a multiple of 8 channels");
   const bool counts_cells =
       pooling->reduction == POOLKIT_AVERAGE && pooling->divisor == POOLKIT_DIVISOR_REAL;
   pk_add_defect(defects, counts_cells && view->settled.has_empty_windows, PK_WRONG_OUTPUT,
                 "ONNX Runtime averages a window with no real cell to 0 instead of NaN");
   pk_add_finite_start_defect(defects, view);
-  pk_add_defect(defects, pk_is_extreme(pooling), PK_ERRATIC_NAN,
+  pk_add_defect(defects, pk_is_extreme(pooling), PK_NOTE,
                 "in ONNX Runtime the effect of a NaN depends on its position");
 }
 
 const pk_framework pk_onnx_framework = {
-    .dialect = "onnx",
+    .dialect = &pk_onnx,
     .prefix = "onnx.",
     .fewest_axes = 1,
     .most_axes = 3,

@@ -2,15 +2,17 @@
 
 #include "porting/framework.h"
 
-enum { WINDOWED = PK_SIZING(FLOOR) | PK_SIZING(SAME) | PK_SIZING(CEIL) | PK_SIZING(ROUND) };
+// In 2-D, pads can say all that dimRoundingMode can, and they are right on every backend.
+enum { PADDED = PK_SIZING(FLOOR) | PK_SIZING(SAME) };
+enum { ROUNDED = PADDED | PK_SIZING(CEIL) | PK_SIZING(ROUND) };
 enum { PLANAR = PK_UNEVEN_PADS | PK_CROPS, CUBIC = PK_EVEN_PADS | PK_CROPS | PK_ONE_PAD };
 enum { DILATED = PK_DILATES | PK_UNIT_STRIDE, DILATED_SAME = DILATED | PK_PADS_ZEROS };
 
 static const pk_family families[] = {
-    {"maxPool", "", POOLKIT_MAX, POOLKIT_DIVISOR_REAL, WINDOWED, PLANAR, 2},
-    {"avgPool", "", POOLKIT_AVERAGE, POOLKIT_DIVISOR_REAL, WINDOWED, PLANAR, 2},
-    {"maxPool3d", "", POOLKIT_MAX, POOLKIT_DIVISOR_REAL, WINDOWED, CUBIC, 3},
-    {"avgPool3d", "", POOLKIT_AVERAGE, POOLKIT_DIVISOR_REAL, WINDOWED, CUBIC, 3},
+    {"maxPool", "", POOLKIT_MAX, POOLKIT_DIVISOR_REAL, PADDED, PLANAR, 2},
+    {"avgPool", "", POOLKIT_AVERAGE, POOLKIT_DIVISOR_REAL, PADDED, PLANAR, 2},
+    {"maxPool3d", "", POOLKIT_MAX, POOLKIT_DIVISOR_REAL, ROUNDED, CUBIC, 3},
+    {"avgPool3d", "", POOLKIT_AVERAGE, POOLKIT_DIVISOR_REAL, ROUNDED, CUBIC, 3},
     {"pool", "max", POOLKIT_MAX, POOLKIT_DIVISOR_REAL, PK_SIZING(FLOOR), DILATED, 2},
     {"pool", "avg", POOLKIT_AVERAGE, POOLKIT_DIVISOR_REAL, PK_SIZING(FLOOR), DILATED, 2},
     {"pool", "max", POOLKIT_MAX, POOLKIT_DIVISOR_REAL, PK_SIZING(SAME), DILATED_SAME, 2},
@@ -58,23 +60,65 @@ static bool missizes_width(const pk_view *view) {
   return pk_max(0, pk_count_windows(height, sizing, settled->input)) != settled->output;
 }
 
-static void find_planar_defects(const pk_view *view, pk_defects *defects) {
-  bool copied = !pk_takes(view->layer, "includeBatchInIndex"), identity = true, rounded = false;
+static bool rounds_up(const pk_view *view) {
+  if (pk_argument(view->layer, "dimRoundingMode")->form == PK_NONE) return false;
   for (int a = 0; a < 2; a++) {
     const poolkit_axis *given = &view->pooling.axes[a];
     const pk_axis *axis = &view->settled.axes[a];
+    if (axis->output == 0) continue;
+    if (given->sizing == POOLKIT_SIZE_STATED ||
+        pk_count_windows(*given, POOLKIT_SIZE_FLOOR, axis->input) != axis->output) {
+      return true;
+    }
+  }
+  return false;
+}
+
+static void find_planar_defects(const pk_view *view, pk_defects *defects) {
+  bool copied = !pk_takes(view->layer, "includeBatchInIndex"), identity = true;
+  for (int a = 0; a < 2; a++) {
+    const pk_axis *axis = &view->settled.axes[a];
     copied &= axis->window == 1 && axis->output == axis->input;
     identity &= pk_axis_is_identity(axis);
-    rounded |= pk_argument(view->layer, "dimRoundingMode")->form != PK_NONE && axis->output > 0 &&
-               (given->sizing == POOLKIT_SIZE_STATED ||
-                pk_count_windows(*given, POOLKIT_SIZE_FLOOR, axis->input) != axis->output);
   }
   pk_add_defect(defects, missizes_width(view), PK_WRONG_OUTPUT,
                 "with a number as pad, the width is sized by the height's window and stride");
   pk_add_defect(defects, copied && !identity, PK_WRONG_OUTPUT,
                 "a window of 1 that keeps the shape is a copy, whatever the stride and padding");
-  pk_add_defect(defects, rounded, PK_WRONG_GRADIENT,
+  pk_add_defect(defects, rounds_up(view), PK_WRONG_GRADIENT,
                 "the gradient forgets dimRoundingMode, so the last window gets none");
+}
+
+// The wasm backend gives maxPool, avgPool and pool to XNNPACK.
+static void find_xnnpack_defects(const pk_view *view, pk_defects *defects) {
+  const pk_axis *axes = view->settled.axes;
+  const bool lone_cells = pk_field_is(&view->pooling, PK_WINDOWS, 1);
+  const bool is_max = pk_is_extreme(&view->pooling);
+  const bool has_empty = view->settled.has_empty_windows && !view->pooling.zero_padding;
+  pk_add_defect(
+      defects, rounds_up(view), PK_BACKEND_OUTPUT,
+      "the wasm backend ignores dimRoundingMode, and leaves part of the output unwritten");
+  pk_add_defect(defects, has_empty, PK_BACKEND_OUTPUT,
+                lone_cells ? "the wasm backend ignores the padding of a window of 1"
+                           : "the wasm backend gives a wrong value for a window with no real cell");
+  pk_add_defect(defects, axes[0].pad_before < 0 || axes[1].pad_before < 0, PK_BACKEND_OUTPUT,
+                "the wasm backend misplaces the windows after a negative pad");
+  pk_add_defect(defects, axes[0].output == 0 || axes[1].output == 0, PK_BACKEND_OUTPUT,
+                "the wasm backend can crash or hang where the window does not fit");
+  pk_add_defect(defects, is_max || !lone_cells, PK_BACKEND_RULE,
+                is_max ? "on the wasm backend a NaN can make a max -inf or NaN"
+                       : "on the wasm backend a NaN makes an average -inf");
+}
+
+static void find_wasm_defects(const pk_view *view, pk_defects *defects) {
+  const bool with_argmax = pk_takes(view->layer, "includeBatchInIndex");
+  const bool is_3d = view->pooling.axis_count == 3, is_max = pk_is_extreme(&view->pooling);
+  if (!is_3d && !with_argmax) find_xnnpack_defects(view, defects);
+  pk_add_defect(defects, is_max && (is_3d || with_argmax), PK_BACKEND_OUTPUT,
+                "the wasm backend gives 1.2e-38 for a window with no positive cell");
+  pk_add_defect(defects, is_max && !with_argmax, PK_BACKEND_RULE,
+                "the wasm backend sends a tied gradient to the last cell, and that of a window "
+                "with no positive cell to the input's first");
 }
 
 static void find_defects(const pk_view *view, pk_defects *defects) {
@@ -92,10 +136,11 @@ static void find_defects(const pk_view *view, pk_defects *defects) {
   pk_add_defect(defects, is_3d && is_max && pooling->axes[1].window != pooling->axes[2].window,
                 PK_WRONG_GRADIENT,
                 "the gradient goes astray when the window's height and width differ");
+  find_wasm_defects(view, defects);
 }
 
 const pk_framework pk_tfjs_framework = {
-    .dialect = "tfjs",
+    .dialect = &pk_tfjs,
     .prefix = "tf.",
     .fewest_axes = 2,
     .most_axes = 3,

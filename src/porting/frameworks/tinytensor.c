@@ -11,7 +11,7 @@ static const pk_family families[] = {
 };
 
 static bool fits(const poolkit_axis *given, const pk_axis *settled) {
-  return settled->input + given->pad_before >= given->window;
+  return pk_fits_with_one_pad(given, settled->input);
 }
 
 static void spell(pk_text *call, const pk_family *family, const poolkit_pooling *pooling) {
@@ -27,7 +27,7 @@ static void find_defects(const pk_view *view, pk_defects *defects) {
 }
 
 const pk_framework pk_tinytensor_framework = {
-    .dialect = "tinytensor",
+    .dialect = &pk_tinytensor,
     .prefix = "tinytensor::nn::",
     .fewest_axes = 2,
     .most_axes = 2,

@@ -51,7 +51,7 @@ static void find_defects(const pk_view *view, pk_defects *defects) {
 }
 
 const pk_framework pk_torch_framework = {
-    .dialect = "torch",
+    .dialect = &pk_torch,
     .prefix = "torch.nn.",
     .fewest_axes = 1,
     .most_axes = 3,
