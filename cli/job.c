@@ -70,6 +70,17 @@ static void lay_out_image(job *work, const char *order) {
   }
 }
 
+// A TFLite activation's limits depend on the input's type, and pixels are integers even while they
+// are held as floats.
+static bool clamp_as_stored(job *work) {
+  const bool is_tflite = strstr(poolkit_layer_name(work->layer), "tflite.") != NULL;
+  if (!is_tflite || work->pooling.reduction == POOLKIT_LP) return true;
+  poolkit_tensor stored = work->x_view;
+  stored.dtype = work->stored_dtype;
+  poolkit_error error;
+  return succeeded(poolkit_layer_pooling(work->layer, &stored, &work->pooling, &error), &error);
+}
+
 // Finds the axis order in which the layer pools the image's height and width.
 static bool resolve_image(job *work, poolkit_dtype dtype) {
   static const char *const FIRST[] = {"NCHW", NULL}, *const LAST[] = {"NHWC", NULL};
@@ -88,7 +99,7 @@ static bool resolve_image(job *work, poolkit_dtype dtype) {
     }
     if (work->pooling.axis_count != 2 || (*orders)[first_pooled_axis(work)] != 'H') continue;
     lay_out_image(work, *orders);
-    return true;
+    return clamp_as_stored(work);
   }
   if (error.message[0]) return FAIL("%s", error.message);
   return FAIL("an image is pooled over its height and width, which %s does not do; use a 2-D layer",

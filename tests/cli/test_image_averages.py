@@ -132,6 +132,16 @@ def test_real_pixels_never_give_nodata(layer, row, expected):
     assert samples(layer, write_png(np.uint8([row]))).tolist() == [expected]
 
 
+@pytest.mark.parametrize(("name", "middle"), [("AveragePool2D", 70), ("MaxPool2D", 80)])
+def test_a_tflite_activation_treats_pixels_as_quantized(name, middle):
+    write_png(np.uint8([[0, 2, 60, 80, 200, 250]]))
+    start = f"tflite.{name}(1, 2, 1, 2, 'VALID', 'RELU6'"
+    assert "scale" in refusal("run", start + ")", "in.png", "out.png")
+    layer = start + ", scale=0.05, zero_point=10)"
+    assert samples(layer, "in.png").tolist() == [[10, middle, 130]]
+    assert pool(layer, "in.png").tolist() == [[10, middle, 130]]
+
+
 def test_clipping_never_gives_nodata():
     write_png(np.uint8([[200, 200]]))
     assert attempt("run", "poolkit.sum((1, 2), nodata=255)", "in.png", "out.png").returncode == 0
