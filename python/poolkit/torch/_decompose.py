@@ -1,52 +1,58 @@
 """Any pooling, in PyTorch's own operators: for other devices, and for higher derivatives."""
 
 import copy
-import functools
 import math
-import operator
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from poolkit import _core
-from poolkit.torch._geometry import Axis, Geometry
+from poolkit.torch import _taps, _values
+from poolkit.torch._calls import TorchError
+from poolkit.torch._geometry import DTYPE_NAMES, Axis, Geometry
+
+_HEADROOM = 2.0**40  # more than the cells of any window
+_HALF = 2**32
 
 
 def pool(x: Tensor, geometry: Geometry) -> Tensor:
     if x.is_quantized:
         y = pool(x.dequantize(), geometry)
         return torch.quantize_per_tensor(y, x.q_scale(), x.q_zero_point(), x.dtype)
+    if x.dtype not in DTYPE_NAMES:
+        raise TorchError(f"poolkit cannot pool {x.dtype}")
     rules, planes = geometry.rules, _to_planes(x, geometry)
-    if rules.reduction == _core.LP and math.isinf(rules.lp_order):
+    gaps = _values.find_gaps(planes, rules)
+    if rules.sums_powers:
+        y = _norm(planes, gaps, geometry)
+    elif rules.reduction == _core.LP:
         extreme = copy.copy(geometry)
         extreme.rules = rules._replace(reduction=_core.MAX if rules.lp_order > 0 else _core.MIN)
-        y = _choose(planes.to(geometry.output_dtype).abs(), extreme)[0]
+        y = _choose(planes.to(geometry.output_dtype).abs(), gaps, extreme)[0]
     elif not rules.is_extreme:
-        y = _accumulate(planes, geometry)
+        add = _add_floats if planes.is_floating_point() else _add_integers
+        y = add(planes if gaps is None else planes.masked_fill(gaps, 0), gaps, geometry)
     elif _is_ordinary_extreme(planes, geometry):
         sign = 1 if rules.reduction == _core.MAX else -1
-        y = sign * _pad_and_pool("max", sign * planes, -math.inf, geometry.axes)
+        y = sign * _taps.pad_and_pool("max", sign * planes, -math.inf, geometry.axes)
     else:
-        y = _choose(planes, geometry)[0]
-    if rules.clamp:
-        low, high = rules.clamp_min, rules.clamp_max
-        clamped = y.clamp(low, high) if y.is_floating_point() else y.clamp(int(low), int(high))
-        y = torch.where(y == rules.nodata, y, clamped) if rules.has_nodata else clamped
-    return _from_planes(y, x, geometry)
+        y = _choose(planes, gaps, geometry)[0]
+    return _from_planes(_values.finish(y, gaps, geometry), x, geometry)
 
 
 def indices(x: Tensor, geometry: Geometry) -> Tensor:
     x = x.dequantize() if x.is_quantized else x.detach()
-    _, tap, won = _choose(_to_planes(x, geometry), geometry)
+    planes = _to_planes(x, geometry)
+    _, tap, won = _choose(planes, _values.find_gaps(planes, geometry.rules), geometry)
     numbers = _to_planes(_numbering(x, geometry), geometry)
-    numbers = _windows(*_with_padding_cells(numbers, geometry, -1))
+    numbers = _taps.windows(*_with_padding_cells(numbers, geometry, -1))
     return _from_planes(torch.where(won, numbers.gather(-1, tap)[..., 0], -1), x, geometry)
 
 
 def is_empty(geometry: Geometry, device: torch.device) -> Tensor:
     """Which outputs have no real cell in their window, in a shape that broadcasts to them."""
-    empty = _count_taps(geometry.axes, device, padded=False) == 0
+    empty = _taps.count_taps(geometry.axes, device, padded=False) == 0
     if geometry.output_shape != geometry.kept_shape:
         return empty.all()
     return empty.reshape(*empty.shape, *[1] * geometry.rules.trailing_axes)
@@ -72,111 +78,6 @@ def _numbering(x: Tensor, geometry: Geometry) -> Tensor:
     return numbers.expand(x.shape)
 
 
-def _starts(axis: Axis, device: torch.device) -> Tensor:
-    window = torch.arange(axis.output, device=device)
-    if axis.adaptive:
-        return window * axis.input // max(axis.output, 1)
-    return window * axis.stride - axis.before
-
-
-def _taps_before(limit: int, axis: Axis, device: torch.device) -> Tensor:
-    """How many taps of each sliding window lie before this cell."""
-    return (-((_starts(axis, device) - limit) // axis.dilation)).clamp(0, axis.window)
-
-
-def _taps(axis: Axis, device: torch.device) -> tuple[Tensor, Tensor]:
-    """Each window's cells from its first real one, and which are real. Padding takes no room."""
-    start = _starts(axis, device)[:, None]
-    tap = torch.arange(max(1, min(axis.window, -(-axis.input // axis.dilation))), device=device)
-    if axis.adaptive:
-        following = torch.arange(1, axis.output + 1, device=device)[:, None]
-        return start + tap, (start + tap) * axis.output < following * axis.input
-    tap = tap + _taps_before(0, axis, device)[:, None]
-    end = _taps_before(axis.input + min(axis.after, 0), axis, device)[:, None]
-    return start + tap * axis.dilation, tap < end
-
-
-def _outer(factors: list[Tensor]) -> Tensor:
-    spread = (f.view(-1, *[1] * (len(factors) - 1 - i)) for i, f in enumerate(factors))
-    return functools.reduce(operator.mul, spread)
-
-
-def _count_taps(axes: tuple[Axis, ...], device: torch.device, padded: bool) -> Tensor:
-    """Each window's taps inside the input, or inside the input and its padding."""
-    return _outer(
-        [
-            _taps_before(axis.input + axis.after, axis, device)
-            if padded and not axis.adaptive
-            else _taps(axis, device)[1].sum(-1)
-            for axis in axes
-        ]
-    )
-
-
-def _join_taps(split: Tensor, count: int) -> Tensor:
-    """[..., output 1, tap 1, output 2, tap 2] to [..., output 1, output 2, tap]."""
-    taps_last = split.movedim(tuple(range(1 - 2 * count, 0, 2)), tuple(range(-count, 0)))
-    return taps_last.flatten(-count)
-
-
-def _windows(planes: Tensor, axes: tuple[Axis, ...]) -> Tensor:
-    """Each window's cells along a new last axis. Taps outside the input repeat its edge."""
-    for dim, axis in reversed(list(enumerate(axes, planes.dim() - len(axes)))):
-        cell = _taps(axis, planes.device)[0].clamp(0, axis.input - 1)
-        shape = (*planes.shape[:dim], *cell.shape, *planes.shape[dim + 1 :])
-        planes = planes.index_select(dim, cell.flatten()).reshape(shape)
-    return _join_taps(planes, len(axes))
-
-
-def _real_taps(axes: tuple[Axis, ...], device: torch.device) -> Tensor:
-    masks = [_taps(axis, device)[1] for axis in axes]
-    shape = [size for mask in masks for size in mask.shape]
-    return _join_taps(_outer([mask.flatten() for mask in masks]).view(shape), len(axes))
-
-
-def _pad_and_pool(kind: str, planes: Tensor, fill: float, axes: tuple[Axis, ...]) -> Tensor:
-    """PyTorch's own kernel over a padded copy, which needs far less memory than `_windows`."""
-    given, beyond = [], []
-    for axis in reversed(axes):
-        reach = (axis.output - 1) * axis.stride + axis.extent
-        given += [axis.before, axis.after]
-        beyond += [0, reach - (axis.before + axis.input + axis.after)]
-    padded = F.pad(F.pad(planes, given, value=fill), beyond, value=fill)
-    lead = planes.shape[: -len(axes)]
-    dilation = {"dilation": [axis.dilation for axis in axes]} if kind == "max" else {}
-    with torch.autocast("cpu", enabled=False):
-        y: Tensor = getattr(F, f"{kind}_pool{len(axes)}d")(
-            padded.reshape(math.prod(lead), 1, *padded.shape[-len(axes) :]),
-            [axis.window for axis in axes],
-            [axis.stride for axis in axes],
-            **dilation,
-        )
-    return y.reshape(*lead, *y.shape[2:])
-
-
-def _slides(axes: tuple[Axis, ...]) -> bool:
-    return all(not axis.adaptive and axis.output > 0 for axis in axes)
-
-
-def _pads_cheaply(planes: Tensor, axes: tuple[Axis, ...]) -> bool:
-    modest = all(max(axis.extent, abs(axis.before), abs(axis.after)) <= axis.input for axis in axes)
-    return modest and _slides(axes) and planes.is_floating_point()
-
-
-def _gaps(cells: Tensor, geometry: Geometry) -> Tensor | None:
-    rules = geometry.rules
-    nans = cells.isnan() if rules.nan == _core.NAN_GAP and cells.is_floating_point() else None
-    if not rules.has_nodata:
-        return nans
-    marked = cells.eq(rules.nodata)
-    return marked if nans is None else marked | nans
-
-
-def _put_gaps(y: Tensor, only_gaps: Tensor, geometry: Geometry) -> Tensor:
-    rules = geometry.rules
-    return y.masked_fill(only_gaps, rules.nodata if rules.has_nodata else math.nan)
-
-
 def _is_ordinary_extreme(planes: Tensor, geometry: Geometry) -> bool:
     rules = geometry.rules
     special = rules.has_nodata or rules.zero_padding or rules.infinity_never_wins
@@ -184,7 +85,7 @@ def _is_ordinary_extreme(planes: Tensor, geometry: Geometry) -> bool:
         _core.NAN_PROPAGATE,
         _core.TIES_FIRST,
     ) and rules.empty != _core.EMPTY_ZERO
-    return ordinary and not special and _pads_cheaply(planes, geometry.axes)
+    return ordinary and not special and _taps.pads_cheaply(planes, geometry.axes)
 
 
 def _with_padding_cells(
@@ -201,15 +102,16 @@ def _with_padding_cells(
     )
 
 
-def _choose(planes: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor, Tensor]:
+def _choose(
+    planes: Tensor, gaps: Tensor | None, geometry: Geometry
+) -> tuple[Tensor, Tensor, Tensor]:
     """Each window's extreme, the tap that holds it, and whether any does."""
     rules, largest = geometry.rules, geometry.rules.reduction == _core.MAX
-    gaps = _gaps(planes, geometry)
     planes, axes = _with_padding_cells(planes, geometry, 0)
-    cells = _windows(planes, axes)
+    cells = _taps.windows(planes, axes)
     values = cells.detach()
-    real = _real_taps(axes, planes.device)
-    known = real if gaps is None else real & ~_windows(*_with_padding_cells(gaps, geometry, 0))
+    real = _taps.real_taps(axes, planes.device)
+    known = real if gaps is None else real & ~_taps.windows(*_with_padding_cells(gaps, geometry, 0))
     live = known & ~values.isnan() if rules.nan == _core.NAN_SKIP else known
 
     worst: float = not largest
@@ -237,83 +139,99 @@ def _choose(planes: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor, Tensor]
         y = torch.where(won, cells.gather(-1, tap)[..., 0], best[..., 0])
     if rules.empty == _core.EMPTY_ZERO:
         y = y.masked_fill(~real.any(-1), 0)
-    if gaps is not None:
-        y = _put_gaps(y, real.any(-1) & ~known.any(-1), geometry)
     return y, tap, won
 
 
-def _sum_windows(planes: Tensor, axes: tuple[Axis, ...]) -> Tensor:
-    if _pads_cheaply(planes, axes) and all(axis.dilation == 1 for axis in axes):
-        return _pad_and_pool("avg", planes, 0, axes) * math.prod(axis.window for axis in axes)
-    return _windows(planes, axes).masked_fill(~_real_taps(axes, planes.device), 0).sum(-1)
+def _divisor(gaps: Tensor | None, geometry: Geometry, device: torch.device) -> Tensor:
+    divisor = _divisor_without_gaps(geometry, device)
+    if gaps is None or geometry.rules.divisor == _core.DIVISOR_FIXED:
+        return divisor
+    return divisor - _taps.sum_windows(gaps.long(), geometry.axes)
 
 
-def _scalar(value: float, device: torch.device) -> Tensor:
-    dtype = torch.float32 if device.type == "mps" else torch.float64  # it has no doubles
-    return torch.full((), float(value), dtype=dtype, device=device)
-
-
-def _divisor(geometry: Geometry, device: torch.device) -> Tensor:
+def _divisor_without_gaps(geometry: Geometry, device: torch.device) -> Tensor:
     rules, axes = geometry.rules, geometry.axes
     if rules.divisor == _core.DIVISOR_FIXED:
-        return _scalar(rules.fixed_divisor, device)
+        return _values.real_number(rules.fixed_divisor, device)
     if rules.divisor == _core.DIVISOR_WINDOW and not any(axis.adaptive for axis in axes):
-        return _scalar(math.prod(axis.window for axis in axes), device)
+        return _values.real_number(math.prod(axis.window for axis in axes), device)
     padded = rules.divisor == _core.DIVISOR_PADDED or rules.zero_padding
-    if rules.empty != _core.EMPTY_SIGNED or not _slides(axes):
-        return _count_taps(axes, device, padded)
+    if rules.empty != _core.EMPTY_SIGNED or not _taps.slides(axes):
+        return _taps.count_taps(axes, device, padded)
     lengths = []
     for axis in axes:
-        start = _starts(axis, device)
+        start = _taps.starts(axis, device)
         low, high = (-axis.before, axis.input + axis.after) if padded else (0, axis.input)
         lengths.append((start + axis.window).clamp(max=high) - start.clamp(min=low))
-    return _outer(lengths)
+    return _taps.outer(lengths)
 
 
-def _accumulate(planes: Tensor, geometry: Geometry) -> Tensor:
-    rules, axes, device = geometry.rules, geometry.axes, planes.device
-    is_norm, gaps = rules.reduction == _core.LP, _gaps(planes, geometry)
-    if planes.is_floating_point() or is_norm:
-        terms = planes.to(torch.promote_types(planes.dtype, torch.float32))
-    else:
-        terms = planes.long()
-    if gaps is not None:
-        terms = terms.masked_fill(gaps, 1)
-    if is_norm:
-        terms = (terms if rules.lp_signed else terms.abs()) ** rules.lp_order
-    y = _sum_windows(terms if gaps is None else terms.masked_fill(gaps, 0), axes)
-
-    real = _count_taps(axes, device, padded=False)
-    missing = None if gaps is None else _sum_windows(gaps.long(), axes)
-    if rules.reduction == _core.AVERAGE or (is_norm and rules.lp_mean):
-        divisor = _divisor(geometry, device)
-        if missing is not None and rules.divisor != _core.DIVISOR_FIXED:
-            divisor = divisor - missing
-        y = _divide(y, divisor, geometry)
-        if rules.times_window:
-            y = y * (math.prod(axis.window for axis in axes) if _slides(axes) else real)
-    if is_norm:
-        vanishes = (y == 0) & (rules.lp_order > 0)  # the root has no derivative there
-        y = (y.masked_fill(vanishes, 1) ** (1 / rules.lp_order)).masked_fill(vanishes, 0)
-    if rules.empty == _core.EMPTY_ZERO:
-        y = y.masked_fill(real == 0, 0)
-    y = y.to(geometry.output_dtype)
-    if missing is None:
+def _zero_if_empty(y: Tensor, geometry: Geometry) -> Tensor:
+    if geometry.rules.empty != _core.EMPTY_ZERO:
         return y
-    filled = _count_taps(axes, device, padded=rules.zero_padding)
-    return _put_gaps(y, (missing == filled) & (missing > 0), geometry)
+    return y.masked_fill(_taps.count_taps(geometry.axes, y.device, padded=False) == 0, 0)
 
 
-def _divide(total: Tensor, divisor: Tensor, geometry: Geometry) -> Tensor:
-    nothing = divisor == 0
-    divisor = divisor.masked_fill(nothing, 1)
+def _divide(total: Tensor, gaps: Tensor | None, geometry: Geometry) -> Tensor:
+    """Each window's result from its floating-point sum."""
+    rules, axes = geometry.rules, geometry.axes
+    if not rules.divides:
+        return total
+    divisor = _divisor(gaps, geometry, total.device).to(total.dtype)
+    y = total / divisor.masked_fill(divisor == 0, 1)
+    if rules.times_window and _taps.slides(axes):
+        y = y * math.prod(axis.window for axis in axes)
+    elif rules.times_window:
+        y = y * _taps.count_taps(axes, y.device, padded=False)
+    return y.masked_fill(divisor == 0, math.nan)
+
+
+def _add_floats(terms: Tensor, gaps: Tensor | None, geometry: Geometry) -> Tensor:
+    terms = terms.to(torch.promote_types(terms.dtype, torch.float32))
+    y, scaled = (
+        _divide(_taps.sum_windows(each, geometry.axes), gaps, geometry)
+        for each in (terms, terms / _HEADROOM)
+    )
+    return _zero_if_empty(torch.where(y.isfinite(), y, scaled * _HEADROOM), geometry)
+
+
+def _add_integers(terms: Tensor, gaps: Tensor | None, geometry: Geometry) -> Tensor:
+    """The halves of each integer are summed apart, since a sum may not fit in 64 bits."""
+    rules, terms = geometry.rules, terms.long()
+    high, low = (_taps.sum_windows(t, geometry.axes) for t in (terms // _HALF, terms % _HALF))
+    high, low = high + low // _HALF, low % _HALF
+    if not rules.divides:
+        return high * _HALF + low
     if geometry.output_dtype.is_floating_point:
-        total = total if total.is_floating_point() else total.float()
-        return (total / divisor.to(total.dtype)).masked_fill(nothing, math.nan)
-    sign, total, divisor = total.sign() * divisor.long().sign(), total.abs(), divisor.long().abs()
-    quotient, twice_rest = total // divisor, 2 * (total % divisor)
-    if geometry.rules.integer_average == _core.INTEGER_HALF_AWAY:
-        quotient = quotient + (twice_rest >= divisor)
-    elif geometry.rules.integer_average == _core.INTEGER_HALF_EVEN:
-        quotient = quotient + (twice_rest + quotient % 2 > divisor)
-    return sign * quotient
+        total = _values.widened(high) * _HALF + _values.widened(low)
+        return _zero_if_empty(_divide(total, gaps, geometry), geometry)
+    divisor = _divisor(gaps, geometry, terms.device).long()
+    high, low, divisor = high * divisor.sign(), low * divisor.sign(), divisor.abs().clamp(min=1)
+    low = high.fmod(divisor) * _HALF + low
+    floor = high.div(divisor, rounding_mode="trunc") * _HALF + low // divisor
+    twice_rest = 2 * (low % divisor)
+    if rules.integer_average == _core.INTEGER_HALF_AWAY:
+        return floor + (twice_rest + (floor >= 0) > divisor)
+    if rules.integer_average == _core.INTEGER_HALF_EVEN:
+        return floor + (twice_rest + floor % 2 > divisor)
+    return floor + ((twice_rest > 0) & (floor < 0))
+
+
+def _norm(planes: Tensor, gaps: Tensor | None, geometry: Geometry) -> Tensor:
+    """Each window is scaled by its dominant cell, so that no power overflows or vanishes."""
+    rules, axes, order = geometry.rules, geometry.axes, geometry.rules.lp_order
+    cells = _taps.windows(_values.widened(planes), axes)
+    cells = cells if rules.lp_signed else cells.abs()
+    unused = ~_taps.real_taps(axes, planes.device)
+    if gaps is not None:
+        unused = unused | _taps.windows(gaps, axes)
+    if 0 < order < 1 and not rules.lp_signed:
+        unused = unused | (cells == 0)  # the power has no derivative there
+    sizes = cells.detach().abs().masked_fill(unused, 0 if order > 0 else math.inf)
+    scale = sizes.amax(-1) if order > 0 else sizes.amin(-1)
+    scale = torch.where(scale.isfinite() & (scale > 0), scale, 1)
+    powers = (cells / scale[..., None]).masked_fill(unused, 1) ** order
+    y = _divide(powers.masked_fill(unused, 0).sum(-1), gaps, geometry)
+    vanishes = (y == 0) & (order > 0)  # nor has the root there
+    y = (y.masked_fill(vanishes, 1) ** (1 / order)).masked_fill(vanishes, 0)
+    return _zero_if_empty(scale * y, geometry)

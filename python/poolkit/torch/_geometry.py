@@ -119,7 +119,7 @@ class Geometry:
         self._dtype = DTYPE_NAMES.get(dtype, "float32")
         self._example = tuple(map(_example, shape))
         self.rules, settled_axes, output_dtype = _describe(layer, self._dtype, self._example)
-        self.output_dtype = getattr(torch, output_dtype) if dtype in DTYPE_NAMES else dtype
+        self.output_dtype = getattr(torch, output_dtype)
         self.pooled = self.rules.pooled_axes(len(shape))
 
         axes = []

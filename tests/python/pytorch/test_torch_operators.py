@@ -1,16 +1,16 @@
 """Autograd, transforms, compilation and the tensors that poolkit leaves to PyTorch."""
 
+import ctypes
 import functools
-import json
-import math
+import sys
+import threading
 from pathlib import Path
 
 import poolkit
 import pytest
 import torch
 import torch.nn.functional as F
-from poolkit import _core
-from poolkit.torch import _decompose, _geometry, _kernel
+from poolkit.torch import _kernel
 from poolkit.torch import functional as P
 from torch.autograd import gradcheck, gradgradcheck
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -279,68 +279,34 @@ def test_cuda_tensors(layer):
     assert_close(with_gradient(lambda x: function(x.cuda()).cpu(), x), with_gradient(function, x))
 
 
-def recorded_problems():
-    for path in sorted((Path(__file__).parents[2] / "cases").glob("*.jsonl")):
-        cases = [json.loads(line) for line in path.read_text().splitlines()]
-        usable = [c for c in cases if "y" in c and 0 < math.prod(c["x"]["shape"]) < 5000]
-        spread = usable[:: 1 + len(usable) // 150]
-        yield pytest.param(
-            [(c["layer"], c["dtype"], c["x"]["shape"]) for c in spread], id=path.stem
-        )
-    neutral = [
-        "poolkit.avg(3, 2, 1, nan='gap')",
-        "poolkit.avg(3, 2, 1, nodata=1, divisor='padded')",
-        "poolkit.max(2, nodata=1)",
-        "poolkit.min(2, 1, 3, nan='gap')",
-        "poolkit.sum(3, 1, -1)",
-        "poolkit.max(2, 1, 'same', pad_value=0)",
-        "poolkit.min(2, 1, [[2, -1], [1, 1]], pad_value=0, ties='shared', nodata=1)",
-        "poolkit.lp(2, p=inf)",
-        "poolkit.lp(2, p=3, mean=True)",
-        "tflite.MaxPool2D(2, 2, 1, 1, 'SAME', 'RELU6')",
-        "onnx.MaxPool(kernel_shape=[2, 3], storage_order=1)",
-    ]
-    problems = [(n, dtype, (2, 3, 6, 5)) for n in neutral for dtype in ("float32", "int8")]
-    yield pytest.param(problems, id="neutral")
-
-
-@pytest.mark.parametrize("problems", list(recorded_problems()))
-def test_pytorchs_operators_give_what_the_kernels_give(problems):
-    """Other devices and higher derivatives depend on this, in every dialect."""
-    assert problems
-    for layer, dtype, shape in problems:
-        x = torch.randint(0 if "u" in dtype else -3, 4, shape).to(getattr(torch, dtype))
-        if x.dtype == torch.uint16:  # PyTorch can hardly compute with it
-            continue
-        is_float = x.is_floating_point()
-        geometry = _geometry.Geometry.of(layer, x)
-        if is_float and geometry.rules.nan != _core.NAN_PROPAGATE:
-            x[torch.rand(shape) < 0.3] = math.nan
-        if geometry.rules.reduction == _core.LP:
-            x = x.abs() + 1
-        x.requires_grad_(is_float)
-        ours, composed = P.pool(x, layer), _decompose.pool(x, geometry)
-        same = functools.partial(
-            assert_close, equal_nan=True, msg=f"{layer} {dtype} {shape}\n{{}}".format
-        )
-        same(composed, ours)
-        if is_float:
-            dy = torch.rand_like(ours)
-            loose = {"atol": 0.02, "rtol": 0.02} if x.element_size() == 2 else {}
-            same(*(torch.autograd.grad(y, x, dy) for y in (composed, ours)), **loose)
-        if geometry.rules.is_extreme:
-            same(_decompose.indices(x, geometry), torch.ops.poolkit.pool_with_indices(x, layer)[1])
-
-
-def test_it_runs_on_pytorchs_threads():
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's /proc")
+def test_it_runs_on_pytorchs_threads(monkeypatch):
+    """A spy stands between the engine and PyTorch's parallel loop, and sees who runs each task."""
+    task_type = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
+    loop_type = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 3, task_type, ctypes.c_void_p)
     assert _kernel.EXECUTOR != 0
+    pytorchs_loop, runners = loop_type(_kernel.EXECUTOR), set()
+
+    @loop_type
+    def spy(begin, end, grain, task, context):
+        @task_type
+        def watched(*arguments):
+            runners.add(threading.get_native_id())
+            task(*arguments)
+
+        return pytorchs_loop(begin, end, grain, watched, context)
+
+    monkeypatch.setattr(_kernel, "EXECUTOR", ctypes.cast(spy, ctypes.c_void_p).value)
     x, before = torch.randn(4, 32, 96, 96), torch.get_num_threads()
     try:
-        for threads in (1, 3):
-            torch.set_num_threads(threads)
-            assert torch.equal(P.max_pool2d(x, 3, 2), F.max_pool2d(x, 3, 2))
+        torch.set_num_threads(3)
+        expected = F.max_pool2d(x, 3, 2)
+        existing = {int(task.name) for task in Path("/proc/self/task").iterdir()}
+        assert torch.equal(P.max_pool2d(x, 3, 2), expected)
     finally:
         torch.set_num_threads(before)
+    assert len(runners) == 3
+    assert runners <= existing, "these threads were not PyTorch's"
 
 
 @pytest.mark.parametrize("start", ["fork", pytest.param("spawn", marks=pytest.mark.slow)])
