@@ -114,8 +114,9 @@ def prefers_pytorch(x: Any) -> bool:
     if torch.compiler.is_dynamo_compiling():
         # The operator sorts out the rest, beyond the reach of the bytecode tracer.
         return not (is_ordinary and _ops.is_readable(x))
-    is_named = any(getattr(x, "names", ()))
-    return is_named or not ((is_ordinary or _private.is_tracing_tensor(x)) and _ops.can_run(x))
+    if is_ordinary and any(getattr(x, "names", ())):
+        return True  # named tensors, which older releases have
+    return not ((is_ordinary or _private.is_tracing_tensor(x)) and _ops.can_run(x))
 
 
 def _run_watched(x: Any, kind: str, axes: int, arguments: Arguments, with_indices: bool) -> Any:

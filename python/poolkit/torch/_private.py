@@ -100,3 +100,17 @@ def function_modes() -> list[object]:
 def saved_tensors_hooks() -> object:
     """The innermost hooks, such as a checkpoint's, or None."""
     return _top_saved_tensors_hooks(True)
+
+
+def compiles_a_subgraph() -> bool:
+    """Whether torch.compile is inside a checkpoint, `cond` or the like, which bar side effects."""
+    try:
+        from torch._dynamo.symbolic_convert import InstructionTranslator
+
+        return not InstructionTranslator.current_tx().output.is_root_tracer()
+    except (ImportError, AttributeError):
+        return True
+
+
+# As torch.compiler.assume_constant_result does, without the second that importing it takes.
+compiles_a_subgraph._dynamo_marked_constant = True  # type: ignore[attr-defined]

@@ -2,6 +2,7 @@
 
 A pair of forward hooks runs the module under a function mode. Hooks are handed their module, so
 they stay right in every copy and replica of it, which a bound `forward` attribute would not.
+Stored pickles name `enter`, `leave` and `Hooks`.
 """
 
 from collections.abc import Callable
@@ -49,11 +50,15 @@ class _Mode(TorchFunctionMode):
 # torch.compile may compile a hook alone, and can then only push a mode that already exists.
 _COMPILED = _Mode(None, None)
 
-# Stored pickles name `enter`, `leave` and `Hooks`.
+
+def _can_push() -> bool:
+    if not _private.AVAILABLE or is_recording():
+        return False
+    return not (torch.compiler.is_dynamo_compiling() and _private.compiles_a_subgraph())
 
 
 def enter(module: nn.Module, args: Any) -> None:
-    if not _private.AVAILABLE or is_recording():
+    if not _can_push():
         return
     mode = _COMPILED
     if not torch.compiler.is_compiling():
@@ -63,7 +68,7 @@ def enter(module: nn.Module, args: Any) -> None:
 
 
 def leave(module: nn.Module, args: Any, output: Any) -> None:
-    modes = _private.function_modes() if _private.AVAILABLE and not is_recording() else []
+    modes = _private.function_modes() if _can_push() else []
     if modes and isinstance(modes[-1], _Mode):
         modes[-1].__exit__(None, None, None)  # type: ignore[no-untyped-call]
 

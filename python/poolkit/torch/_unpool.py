@@ -27,7 +27,9 @@ def run(
     output_size: Sequence[int] | None,
 ) -> Any:
     axes = operator.index(axes)  # torch.compile may have made a symbol of it
-    if _calls.is_even(padding, axes) and (_dispatch.prefers_pytorch(y) or y.is_cuda):
+    if _calls.is_even(padding, axes) and (
+        _dispatch.prefers_pytorch(y) or y.is_cuda or 0 in y.shape
+    ):
         function = getattr(F, f"max_unpool{axes}d")
         return function(y, indices, kernel_size, stride, padding, output_size)
     size = _output_size(y, axes, kernel_size, stride, padding, output_size)
@@ -69,7 +71,11 @@ def _unpool(y: Tensor, indices: Tensor, size: list[int]) -> Any:
         raise TorchError(f"the output's size would be {size}; the padding is too large")
     axes = len(size)
     if y.is_cpu and _ops.can_run(y):
-        return torch.ops.poolkit._unpool(y, indices, size, channels_last_order(y, axes))
+        # PyTorch keeps channels last only in 2-D, and takes a row for an image of one column.
+        images = y.unsqueeze(-1) if axes == 1 else y
+        layout = channels_last_order(images, 2) if axes < 3 else range(y.dim())
+        order = [axis for axis in layout if axis < y.dim()]
+        return torch.ops.poolkit._unpool(y, indices, size, order)
     # One spare cell in front takes what has the index -1.
     cells = y.new_zeros(*y.shape[:-axes], 1 + math.prod(size))
     placed = cells.scatter(-1, indices.flatten(-axes) + 1, y.flatten(-axes))

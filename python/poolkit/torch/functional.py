@@ -131,11 +131,13 @@ def _average(axes: int) -> Callable[..., Tensor]:
 def _is_ordinary_norm(input: Any, order: Any) -> bool:
     """False where the result comes from the steps that PyTorch takes, and not from a norm.
 
-    An order that is a tensor may be learned, and powers of integers wrap and are truncated.
+    An order that is a tensor may be learned, one below 1 has no derivative at zero, and powers of
+    integers wrap and are truncated.
     """
     if not (isinstance(order, (int, float)) and isinstance(input, Tensor)):
         return False
-    return input.is_floating_point() and (_HAS_INFINITE_NORMS or order not in (math.inf, -math.inf))
+    is_infinite = order in (math.inf, -math.inf)
+    return input.is_floating_point() and (_HAS_INFINITE_NORMS if is_infinite else order >= 1)
 
 
 def _as_after_power(input: Tensor) -> Tensor:

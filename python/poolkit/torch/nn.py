@@ -41,6 +41,8 @@ __all__ = [
     "Pool",
 ]
 
+_MaxPoolNd: Any = nn.MaxPool1d.__base__  # it holds the arguments, and its name is private
+
 
 def _recast(module: nn.Module, cls: type[nn.Module]) -> nn.Module:
     """Changes the module's class, to or from one of these."""
@@ -250,15 +252,15 @@ class MaxPool3d(_Extreme, nn.MaxPool3d, _Leaf):
     _function = functional.max_pool3d
 
 
-class MinPool1d(_Extreme, nn.modules.pooling._MaxPoolNd, _Leaf):
+class MinPool1d(_Extreme, _MaxPoolNd, _Leaf):  # type: ignore[misc]
     _function = functional.min_pool1d
 
 
-class MinPool2d(_Extreme, nn.modules.pooling._MaxPoolNd, _Leaf):
+class MinPool2d(_Extreme, _MaxPoolNd, _Leaf):  # type: ignore[misc]
     _function = functional.min_pool2d
 
 
-class MinPool3d(_Extreme, nn.modules.pooling._MaxPoolNd, _Leaf):
+class MinPool3d(_Extreme, _MaxPoolNd, _Leaf):  # type: ignore[misc]
     _function = functional.min_pool3d
 
 

@@ -406,6 +406,24 @@ def test_compile_with_a_graph_break(in_loop, x, compile_graph):
     assert_close(compile_graph(accelerate(Broken()), fullgraph=False)(x), Broken()(x))
 
 
+def test_compile_with_a_checkpoint_around_a_module(x, compile_graph):
+    class Outer(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.inner = Holder()
+
+        def forward(self, x):
+            return (
+                F.max_pool2d(checkpoint(self.inner, x, use_reentrant=False), 2)
+                + self.inner(x).sum()
+            )
+
+    model = Outer()
+    expected = model(x)
+    assert_close(compile_graph(accelerate(model))(x), expected)
+    assert torch._C._len_torch_function_stack() == 0
+
+
 def test_a_compiled_part_of_an_eager_model(x, compile_graph):
     model = Net()
     expected = model(x)

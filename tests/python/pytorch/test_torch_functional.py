@@ -62,6 +62,7 @@ def test_values_and_gradients_match(name, args, kwargs, axes, layout):
     assert_close(
         with_gradient(lambda x: ours(x, *args, **kwargs), x),
         with_gradient(lambda x: theirs(x, *args, **kwargs), x),
+        equal_nan=True,  # an infinite norm's gradient, before PyTorch 2.13
     )
 
 
@@ -106,6 +107,34 @@ def test_types(dtype):
     x = (100 * torch.randn(2, 3, 8, 8)).to(dtype)
     assert_close(P.max_pool2d(x, 3, 2), F.max_pool2d(x, 3, 2))
     assert_close(P.avg_pool2d(x, 3, 2), F.avg_pool2d(x, 3, 2))
+
+
+@pytest.mark.parametrize("order", [1, 2, 3, 4, 1.5, 0.5, -1, -2, np.float32(2), torch.tensor(2)])
+@pytest.mark.parametrize("cells", [(0, 3), (-2, 3)], ids=["rectified", "signed"])
+def test_norms_of_zeros_and_negative_cells(order, cells):
+    x = torch.randint(*cells, (2, 3, 16, 16)).double()
+    assert_close(
+        with_gradient(lambda x: P.lp_pool2d(x, order, 2), x),
+        with_gradient(lambda x: F.lp_pool2d(x, order, 2), x),
+        equal_nan=True,
+    )
+
+
+def test_a_norm_of_integers_is_truncated_as_in_pytorch():
+    x = torch.randint(9, (1, 2, 6, 6))
+    assert_close(P.lp_pool2d(x, 2, 2), F.lp_pool2d(x, 2, 2))
+
+
+def test_a_subclass_sees_pytorchs_function():
+    class Watched(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, func, types, args=(), kwargs=None):
+            seen.append(func)
+            return super().__torch_function__(func, types, args, kwargs)
+
+    seen = []
+    P.max_pool2d(sample(2).as_subclass(Watched), 2)
+    assert F.max_pool2d in seen
 
 
 def test_a_mask_can_be_pooled():
@@ -225,6 +254,7 @@ def test_a_lazily_negated_view_is_read_as_negated():
         lambda x: P.max_pool2d(x, 2, padding=2),
         lambda x: P.max_pool2d(x[0, 0], 2),
         lambda x: P.min_pool2d(x, (2, 2, 2)),
+        lambda x: P.avg_pool2d(x.cfloat(), 2, dilation=2),
         lambda x: P.avg_pool2d(x, 2, padding="full"),
         lambda x: P.avg_pool2d(x, 2, padding=[(1, 1, 1), 0]),
         lambda x: P.max_unpool2d(x, torch.full(x.shape, 10**6), 2),

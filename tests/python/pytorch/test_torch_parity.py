@@ -6,6 +6,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
+from poolkit.torch import _geometry
 from poolkit.torch import functional as P
 from torch.testing import assert_close
 
@@ -70,7 +71,9 @@ def test_every_layout(name, args, axes):
         found, dx = observe(ours, x, args, trains)
         case = f"{tuple(x.shape)} {x.stride()} {trains=}"
         assert [y.stride() for y in found] == [y.stride() for y in expected], case
-        assert_close((found, dx), (expected, expected_dx), msg=f"{case}\n{{}}".format)
+        assert_close(
+            (found, dx), (expected, expected_dx), equal_nan=True, msg=f"{case}\n{{}}".format
+        )
         # An Lp gradient's layout comes from elementwise steps, and a mean's may be a broadcast.
         if (
             dx is not None
@@ -81,3 +84,37 @@ def test_every_layout(name, args, axes):
             assert long_strides(dx) == long_strides(expected_dx), case
         compared += 1
     assert compared > 20
+
+
+@pytest.mark.parametrize("axes", [1, 2, 3])
+@pytest.mark.parametrize("window", [1, 2])
+def test_unpooling_in_every_layout(axes, window):
+    for x in inputs(axes):
+        indices = torch.arange(math.prod(x.shape[-axes:])).view(x.shape[-axes:]).expand(x.shape)
+        found, expected = (
+            getattr(space, f"max_unpool{axes}d")(x, indices, window) for space in (P, F)
+        )
+        assert_close(found, expected, check_stride=True, msg=f"{x.shape} {x.stride()}\n{{}}".format)
+
+
+@pytest.mark.parametrize("axes", [1, 2, 3])
+@pytest.mark.parametrize("dtype", _geometry.DTYPE_NAMES, ids=str)
+def test_every_type(dtype, axes):
+    x = torch.randint(1, 3, (2, 3, *[4] * axes)).to(dtype)
+    compared = 0
+    for (name, args), each in itertools.product(CALLS, (x, x.mT.contiguous().mT, x.movedim(-1, 1))):
+        ours, theirs = (getattr(space, name.format(axes)) for space in (P, F))
+        try:
+            expected = theirs(each, *args)
+        except RuntimeError:
+            continue
+        rounding = {"rtol": 0.03, "atol": 0} if x.is_floating_point() else {}
+        assert_close(
+            ours(each, *args),
+            expected,
+            check_stride=True,
+            msg=f"{name} {args}\n{{}}".format,
+            **rounding,
+        )
+        compared += 1
+    assert compared or not x.is_floating_point()
