@@ -60,6 +60,14 @@ endif
 test-integrations: build-tests
 	PYTHONPATH=$(SITE) $(call environment,torch)/python -m pytest -q -m 'not slow'
 
+# The PyTorch tests on the oldest supported release and on the newest CPU build.
+.PHONY: test-torch-versions
+test-torch-versions: build-tests
+	for name in torch-oldest torch-newest; do \
+	  PYTHONPATH=$(SITE) $(call environment,$$name)/python -m pytest -q -m 'not slow' tests/python/pytorch \
+	    tests/python/live/test_torch_live.py --ignore tests/python/pytorch/test_torch_models.py || exit; \
+	done
+
 test-install: build-tests
 	$(require) g++ git
 	tests/install/check $(RELEASE)
@@ -174,7 +182,7 @@ record:
 
 check: test lint test-sanitized test-threads fuzz test-arm test-old-x86 test-cuda test-integrations test-install
 
-check-all: check test-clang test-slow coverage
+check-all: check test-torch-versions test-clang test-slow coverage
 
 clean:
 	rm -rf build

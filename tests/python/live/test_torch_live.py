@@ -4,6 +4,7 @@ The layers, inputs and known departures are those of tests/record/from_torch.py,
 making the choices so that a failure shrinks. POOLKIT_LIVE_EXAMPLES and POOLKIT_LIVE_SEED vary it.
 """
 
+import math
 import os
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ import ml_dtypes
 import numpy as np
 import poolkit
 import pytest
+import torch
 from hypothesis import HealthCheck, event, given, note, reject, seed, settings
 from hypothesis import strategies as st
 
@@ -72,6 +74,8 @@ def test_poolkit_agrees_with_torch(data):
     case = from_torch.propose(draw)
     text = case.call.text("torch")
     note(f"{text} on {case.dtype} {case.x.shape}")
+    if torch.__version__ < "2.13" and math.isinf(case.call.arguments.get("norm_type", 1)):
+        reject()  # the dialect has the infinite norms of later releases
     try:
         from_torch.observe(case, draw)
     except LeftOut:
