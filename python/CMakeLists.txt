@@ -1,10 +1,15 @@
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 
 file(GLOB sources CONFIGURE_DEPENDS extension/*.c)
-Python_add_library(poolkit_python MODULE ${sources})
-set_target_properties(poolkit_python PROPERTIES OUTPUT_NAME _core SUFFIX .abi3.so)
-# By hand, since CMake's own USE_SABI needs version 3.26.
-target_compile_definitions(poolkit_python PRIVATE Py_LIMITED_API=0x030B0000)
+if(Python_SOABI MATCHES "^cpython-[0-9]+t") # free-threaded Python has no limited API
+  Python_add_library(poolkit_python MODULE WITH_SOABI ${sources})
+else()
+  Python_add_library(poolkit_python MODULE ${sources})
+  set_target_properties(poolkit_python PROPERTIES SUFFIX .abi3.so)
+  # By hand, since CMake's own USE_SABI needs version 3.26.
+  target_compile_definitions(poolkit_python PRIVATE Py_LIMITED_API=0x030B0000)
+endif()
+set_target_properties(poolkit_python PROPERTIES OUTPUT_NAME _core)
 target_link_libraries(poolkit_python PRIVATE poolkit::static)
 
 if(POOLKIT_CUDA) # the library brings the run time with it

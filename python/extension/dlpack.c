@@ -52,9 +52,9 @@ static dlpack_tensor *tensor_in(PyObject *capsule, uint64_t *flags) {
 PyObject *relabel_bfloat16(PyObject *Py_UNUSED(module), PyObject *capsule) {
   uint64_t flags;
   dlpack_tensor *tensor = tensor_in(capsule, &flags);
-  if (!tensor || tensor->type_code != DLPACK_BFLOAT || tensor->bits != 16) Py_RETURN_FALSE;
-  tensor->type_code = DLPACK_UINT;
-  Py_RETURN_TRUE;
+  const bool is_bfloat16 = tensor && tensor->type_code == DLPACK_BFLOAT && tensor->bits == 16;
+  if (is_bfloat16) tensor->type_code = DLPACK_UINT;
+  return PyBool_FromLong(is_bfloat16);
 }
 
 static PyObject *type_name(const dlpack_tensor *tensor) {

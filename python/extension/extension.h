@@ -5,15 +5,25 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+// After Python.h, which must come first.
+#include <stdatomic.h>
+
 #include "poolkit.h"
+
+// Newer headers define these to take no reference, which a wheel for Python 3.11 still needs.
+#undef Py_RETURN_NONE
+#undef Py_RETURN_TRUE
+#undef Py_RETURN_FALSE
+#undef Py_RETURN_NOTIMPLEMENTED
+#undef Py_RETURN_RICHCOMPARE
 
 // Fits any calling convention into a PyMethodDef.
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
 
 // ---- module.c ----
 
-extern PyObject *error_type;  // poolkit.Error
-extern int thread_limit;      // 0 for the library's default
+extern PyObject *error_type;     // poolkit.Error
+extern atomic_int thread_limit;  // 0 for the library's default
 
 // Returns whether `status` is success; if not, raises.
 bool succeeded(poolkit_status status, const poolkit_error *error);
@@ -56,17 +66,20 @@ typedef struct {
   Py_ssize_t shape[POOLKIT_MAX_RANK], strides[POOLKIT_MAX_RANK];
 } array_layout;
 
-// A call that the package has checked once, and that can run again without it.
+// A cached call: Python code has validated it once, so it can be repeated from C.
 typedef struct {
   plan_object *plan;
   PyObject *allocation;  // ndarray's arguments for a new output; NULL if the call had out=
   array_layout x, y;
 } shortcut;
 
-// The oldest makes way for the newest.
+// When it is full, a new entry replaces the oldest.
 typedef struct {
   shortcut *entries[SHORTCUT_COUNT];
   int next;
+#ifdef Py_GIL_DISABLED
+  PyMutex mutex;
+#endif
 } shortcut_cache;
 
 int prepare_shortcuts(void);
@@ -74,7 +87,7 @@ bool add_shortcut(shortcut_cache *cache, plan_object *plan, PyObject *x, PyObjec
 void clear_shortcuts(shortcut_cache *cache);
 
 // Returns the output. NULL without an exception means that no shortcut fits. `out` may be NULL.
-PyObject *take_shortcut(const shortcut_cache *cache, PyObject *x, PyObject *out);
+PyObject *take_shortcut(shortcut_cache *cache, PyObject *x, PyObject *out);
 
 // ---- layer.c ----
 

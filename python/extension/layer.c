@@ -49,7 +49,7 @@ static PyObject *layer_add_shortcut(PyObject *self, PyObject *args) {
       !add_shortcut(&((layer_object *)self)->shortcuts, (plan_object *)plan, x, y, is_out)) {
     return NULL;
   }
-  Py_RETURN_NONE;
+  return Py_NewRef(Py_None);
 }
 
 static PyObject *layer_pooling_fields(PyObject *self, PyObject *args) {
@@ -100,7 +100,7 @@ static PyObject *layer_report(PyObject *self, PyObject *args) {
 static PyObject *layer_compare(PyObject *self, PyObject *other, int operation) {
   if ((operation != Py_EQ && operation != Py_NE) ||
       !PyObject_TypeCheck(other, (PyTypeObject *)layer_type)) {
-    Py_RETURN_NOTIMPLEMENTED;
+    return Py_NewRef(Py_NotImplemented);
   }
   return PyBool_FromLong(poolkit_layer_equal(layer_of(self), layer_of(other)) ==
                          (operation == Py_EQ));

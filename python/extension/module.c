@@ -2,7 +2,7 @@
 #include "extension.h"
 
 PyObject *error_type, *plan_type, *layer_type;
-int thread_limit;
+atomic_int thread_limit;
 
 bool succeeded(poolkit_status status, const poolkit_error *error) {
   if (status == POOLKIT_OK) return true;
@@ -28,11 +28,15 @@ static PyObject *address(PyObject *Py_UNUSED(module), PyObject *array) {
 }
 
 static PyObject *set_threads(PyObject *Py_UNUSED(module), PyObject *args) {
-  return PyArg_ParseTuple(args, "i", &thread_limit) ? Py_NewRef(Py_None) : NULL;
+  int limit;
+  if (!PyArg_ParseTuple(args, "i", &limit)) return NULL;
+  thread_limit = limit;
+  return Py_NewRef(Py_None);
 }
 
 static PyObject *get_threads(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
-  return PyLong_FromLong(thread_limit ? thread_limit : poolkit_default_threads());
+  const int limit = thread_limit;
+  return PyLong_FromLong(limit ? limit : poolkit_default_threads());
 }
 
 static PyMethodDef functions[] = {
@@ -57,6 +61,10 @@ PyMODINIT_FUNC PyInit__core(void) {
                                    .m_methods = functions};
   PyObject *module = PyModule_Create(&definition);
   if (!module) return NULL;
+#ifdef Py_GIL_DISABLED
+  // Only the thread limit, which is atomic, and the shortcuts, which have a lock, ever change.
+  PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
+#endif
   error_type = PyErr_NewExceptionWithDoc(
       "poolkit.Error", "A refusal. The message names the argument, its value and the rule.",
       PyExc_ValueError, NULL);

@@ -1,12 +1,21 @@
-// Repeats a layer's call without entering Python. Once the package has checked a call and run it
-// on the caller's own arrays, any call with the same types, shapes and strides is as good, provided
-// that its arrays are aligned and apart. Everything else, each refusal too, is left to the package.
+// Repeats a layer's call without entering Python. Once Python code has validated a call and run it
+// without a copy, any call with the same types, shapes and strides is valid too, provided that its
+// arrays are aligned and do not overlap. All other calls, and all errors, are left to Python code.
 #include "extension.h"
 
 // Below this many bytes a run is shorter than the wait to get the GIL back.
 enum { BYTES_WORTH_RELEASING = 4096 };
 
 static PyObject *ndarray_type, *dtype_name;
+
+// Where there is a GIL, it guards the cache.
+#ifdef Py_GIL_DISABLED
+#define LOCK(cache) PyMutex_Lock(&(cache)->mutex)
+#define UNLOCK(cache) PyMutex_Unlock(&(cache)->mutex)
+#else
+#define LOCK(cache) (void)(cache)
+#define UNLOCK(cache) (void)(cache)
+#endif
 
 int prepare_shortcuts(void) {
   PyObject *numpy = PyImport_ImportModule("numpy");
@@ -23,7 +32,7 @@ typedef struct {
 } open_array;
 
 // Takes only a plain ndarray: a subclass may mean more than its buffer says. Raises nothing.
-// The dtype stands in for the buffer's format, which is slower to get and lacks bfloat16.
+// The dtype is used instead of the buffer's format, which is slower to get and lacks bfloat16.
 static bool open_plain_array(PyObject *object, int flags, open_array *array) {
   if ((PyObject *)Py_TYPE(object) != ndarray_type) return false;
   array->dtype = PyObject_GetAttr(object, dtype_name);
@@ -95,18 +104,20 @@ bool add_shortcut(shortcut_cache *cache, plan_object *plan, PyObject *x, PyObjec
   PyObject *allocation = is_out ? NULL : allocation_like(y);
   if (!is_out && !allocation) return false;
   open_array input = {0}, output = {0};
-  const bool is_new = open_plain_array(x, 0, &input) && open_plain_array(y, 0, &output) &&
-                      input.view.ndim <= POOLKIT_MAX_RANK && output.view.ndim <= POOLKIT_MAX_RANK &&
-                      !find(cache, &input, is_out ? &output : NULL);
-  shortcut *entry = is_new ? PyMem_Malloc(sizeof *entry) : NULL;
+  const bool plain = open_plain_array(x, 0, &input) && open_plain_array(y, 0, &output) &&
+                     input.view.ndim <= POOLKIT_MAX_RANK && output.view.ndim <= POOLKIT_MAX_RANK;
+  LOCK(cache);
+  const bool is_new = plain && !find(cache, &input, is_out ? &output : NULL);
+  shortcut *entry = is_new ? PyMem_Malloc(sizeof *entry) : NULL, *oldest = NULL;
   if (entry) {
     Py_INCREF((PyObject *)plan);
     *entry = (shortcut){plan, Py_XNewRef(allocation), layout_of(&input), layout_of(&output)};
-    shortcut *oldest = cache->entries[cache->next];
+    oldest = cache->entries[cache->next];
     cache->entries[cache->next] = entry;
     cache->next = (cache->next + 1) % SHORTCUT_COUNT;
-    free_shortcut(oldest);
   }
+  UNLOCK(cache);
+  free_shortcut(oldest);
   Py_XDECREF(allocation);
   close_array(&input);
   close_array(&output);
@@ -144,11 +155,14 @@ static bool run_forward(const poolkit_plan *plan, const Py_buffer *x, const Py_b
   return succeeded(status, &error);
 }
 
-static PyObject *follow(const shortcut *entry, const open_array *x, open_array *y, PyObject *out) {
-  // Another thread may evict the entry from here on.
-  plan_object *plan = entry->plan;
-  Py_INCREF((PyObject *)plan);
-  PyObject *allocation = Py_XNewRef(entry->allocation);
+static PyObject *repeat_call(shortcut_cache *cache, const open_array *x, open_array *y,
+                             PyObject *out) {
+  LOCK(cache);
+  const shortcut *entry = find(cache, x, out ? y : NULL);
+  plan_object *plan = entry ? (plan_object *)Py_NewRef((PyObject *)entry->plan) : NULL;
+  PyObject *allocation = entry ? Py_XNewRef(entry->allocation) : NULL;
+  UNLOCK(cache);  // another thread may evict the entry from here on
+  if (!plan) return NULL;
   PyObject *result = out ? Py_NewRef(out) : PyObject_CallObject(ndarray_type, allocation);
   const bool ready = result && (out || open_plain_array(result, PyBUF_WRITABLE, y)) &&
                      is_aligned(&x->view) && is_aligned(&y->view) &&
@@ -159,13 +173,12 @@ static PyObject *follow(const shortcut *entry, const open_array *x, open_array *
   return result;
 }
 
-PyObject *take_shortcut(const shortcut_cache *cache, PyObject *x, PyObject *out) {
+PyObject *take_shortcut(shortcut_cache *cache, PyObject *x, PyObject *out) {
   open_array input, output;
   input.dtype = output.dtype = NULL;
   const bool plain =
       open_plain_array(x, 0, &input) && (!out || open_plain_array(out, PyBUF_WRITABLE, &output));
-  const shortcut *entry = plain ? find(cache, &input, out ? &output : NULL) : NULL;
-  PyObject *result = entry ? follow(entry, &input, &output, out) : NULL;
+  PyObject *result = plain ? repeat_call(cache, &input, &output, out) : NULL;
   close_array(&input);
   close_array(&output);
   return result;

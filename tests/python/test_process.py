@@ -4,6 +4,7 @@ import ctypes
 import multiprocessing
 import subprocess
 import sys
+import sysconfig
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,6 +15,7 @@ from numpy.testing import assert_array_equal
 from poolkit import Layer
 
 LARGE = np.random.default_rng(4).random((8, 256, 256), np.float32)
+IS_FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 
 
 @pytest.fixture(autouse=True)
@@ -50,6 +52,39 @@ def test_threads_share_a_layer_while_its_plans_are_evicted():
         list(threads.map(check, list(range(1, 60)) * 2))
 
 
+def test_threads_race_for_a_layers_shortcuts():
+    layer, inputs = Layer("poolkit.max([1])"), [np.arange(size) for size in range(1, 25)]
+
+    def check(seed):
+        for i in np.random.default_rng(seed).integers(len(inputs), size=5000):
+            assert len(layer(inputs[i])) == i + 1
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(check, range(4)))
+
+
+def test_the_gil_stays_as_python_was_built():
+    has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
+    assert has_gil != IS_FREE_THREADED
+
+
+def test_constants_keep_their_references():
+    """They are immortal only from Python 3.12 on, whose headers may have built this wheel."""
+    layer, x = Layer("poolkit.max([2])"), np.ones(2)
+    plan = poolkit._core.Plan(layer.text, "float64", (2,), None)
+
+    def counts_after_calls():
+        for _ in range(500):
+            layer.__eq__(x)
+            layer._add_shortcut(plan, x, x[:1], False)
+            poolkit._core.relabel_bfloat16(x)
+        return [sys.getrefcount(constant) for constant in (None, False, NotImplemented)]
+
+    before, after = counts_after_calls(), counts_after_calls()
+    assert after == pytest.approx(before, abs=100)
+
+
+@pytest.mark.skipif(IS_FREE_THREADED, reason="needs a GIL")
 @pytest.mark.parametrize("call", ["first", "repeated"])
 def test_the_gil_is_released(call):
     text, out = "poolkit.lp(5, 1, 2, p=1.5)", np.zeros_like(LARGE)
