@@ -1,8 +1,8 @@
 """Runs a pooling on CUDA arrays, which it borrows through DLPack.
 
-Work is queued on the current stream of the input's library, if that has one. It then guards the
-arrays as it does for the library's own kernels, and the call returns at once. If any array is
-beyond that stream's care, the call holds them all and waits for the GPU.
+Work is queued on the current stream of the input's library, if that has one. The library's
+allocator is ordered by that stream, so the call can return at once. If any array belongs to
+another library, the call keeps them all alive and waits for the GPU.
 """
 
 import contextlib

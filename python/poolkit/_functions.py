@@ -57,8 +57,8 @@ def max_pool(
         pad: A number, one for each axis, a `(before, after)` pair for each axis, or 'valid', 'same'
             or 'same_lower'. Padding cells are ignored, and negative padding crops.
         axes: The 1 to 3 adjacent axes to pool. The default is the last `len(window)`, or the last
-            two for a single number.
-        out: An array to write into. It has the result's shape and type, and lies apart from `x`.
+            two for a single number. An array shaped like a colour picture needs them stated.
+        out: An array to write into. It has the result's shape and type, and must not overlap `x`.
         return_indices: Return `(y, indices)`: the cell that won each window, or -1 if none did.
         dilation: The step between the cells of a window.
         rounding: Of the output's size: 'floor', 'ceil', 'ceil_inside' or 'round'.
@@ -67,7 +67,8 @@ def max_pool(
         empty: The result of a window with no real cell: 'natural', 'zero', 'refuse' or 'signed'.
         nan: 'propagate'; 'skip', as if it were padding; or 'gap', which also leaves it out of
             sums and divisors, and gives NaN for a window of only gaps.
-        nodata: A value that marks gaps, and that a window of only gaps gives.
+        nodata: A value that marks gaps, and that a window of only gaps gives. Any other result
+            that equals it moves to the type's nearest other value.
         clamp: `(low, high)` limits on the result.
         ties: Which of several equal maxima wins: 'first', 'last', 'all' or 'shared'.
         index_scope: What indices count the cells of: the 'plane', 'sample' or 'tensor'.
@@ -115,8 +116,9 @@ def avg_pool(
         divisor: Count the 'real' cells (the default), the cells of the 'padded' input or the whole
             'window'; or a fixed number.
         times_window: Multiply the average by the whole window's area.
-        integer: What integers give: 'float32' (the default), 'refuse', or their own type, rounded
-            by 'truncate', 'half_away' or 'half_even'.
+        integer: What integers give: 'float' (the default: float64 for 32 and 64 bits, otherwise
+            float32), 'float32', 'refuse', or their own type, rounded by 'truncate', 'half_away'
+            or 'half_even'.
     """
     return _pool("avg", x, out, options, window=window, stride=stride, pad=pad, axes=axes)
 

@@ -1,17 +1,19 @@
 """Turns what users pass into NumPy arrays."""
 
 import sys
+from collections import deque
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from poolkit import _core
+from poolkit import _core, _fill_values
 from poolkit._core import Error
 
 Array: TypeAlias = NDArray[Any]
 
 _DLPACK_HOST_DEVICES = (1, 3, 11)  # plain memory, and memory pinned for CUDA or ROCm
+_SEQUENCES = (list, tuple, deque)
 
 
 def as_dask_array(x: object) -> Any | None:
@@ -32,9 +34,39 @@ def as_array(x: Any, role: str) -> Array:
     if hasattr(x, "__dlpack__"):
         return _from_dlpack(x, role)
     try:
-        return np.asarray(x)
-    except (TypeError, ValueError) as problem:
+        return _convert(x)
+    except (RecursionError, TypeError, ValueError) as problem:
         raise Error(f"{role} is not an array: {problem}") from None
+
+
+def _may_hold_masks(items: Any) -> bool:
+    """Looks only at types, so that a long list of numbers costs little."""
+    kinds = set(map(type, items))
+    plain = (np.generic, *_SEQUENCES)
+    if any(
+        k is not np.ndarray and hasattr(k, "__array__") and not issubclass(k, plain) for k in kinds
+    ):
+        return True
+    return any(issubclass(kind, _SEQUENCES) for kind in kinds) and any(
+        _may_hold_masks(item) for item in items if isinstance(item, _SEQUENCES)
+    )
+
+
+def _convert(x: Any) -> Array:
+    """As `numpy.asarray`, which would drop the masks of a list's items or of a netCDF variable."""
+    if x is np.ma.masked:  # it is float64, which would become the whole list's type
+        return _fill_values.masked(np.array(False), True, None)
+    if (lazy := as_dask_array(x)) is not None:
+        return _convert(lazy.compute())
+    if not (isinstance(x, _SEQUENCES) and _may_hold_masks(x)):
+        array = np.asanyarray(x)
+        return array if is_masked(array) else np.asarray(array)
+    parts = [_convert(item) for item in x]
+    data = np.array([np.ma.getdata(part) for part in parts])
+    if not any(map(is_masked, parts)):
+        return data
+    mask = np.array([np.ma.getmaskarray(part) for part in parts])
+    return _fill_values.masked(data, mask, _fill_values.first_fill_value(parts))
 
 
 def is_masked(x: Array) -> bool:
@@ -42,7 +74,7 @@ def is_masked(x: Array) -> bool:
 
 
 class _Relabelled:
-    """Offers a DLPack tensor to NumPy, with bfloat16 disguised as uint16."""
+    """Offers a DLPack tensor to NumPy, with bfloat16 labelled as uint16."""
 
     def __init__(self, tensor: Any) -> None:
         self.tensor = tensor

@@ -1,4 +1,4 @@
-"""Which arrays the engine runs on where they lie, and copies for the others."""
+"""Which arrays the engine can use in place, and copies for the others."""
 
 import functools
 import itertools
@@ -36,7 +36,7 @@ def is_addressable(array: Array) -> bool:
 
 
 def long_axes(shape: tuple[int, ...], strides: tuple[int, ...]) -> dict[int, int]:
-    """The stride of each axis that has one to speak of."""
+    """The strides of the axes that are longer than 1."""
     return {axis: stride for axis, stride in enumerate(strides) if shape[axis] > 1}
 
 
@@ -109,7 +109,7 @@ def _axes_nest(array: Array) -> bool:
 def overlap(a: Array, b: Array) -> bool:
     try:
         return np.shares_memory(a, b, max_work=_OVERLAP_EFFORT)  # type: ignore[arg-type]
-    except RuntimeError:  # TooHardError, whose home depends on NumPy's version
+    except RuntimeError:  # TooHardError, whose module depends on NumPy's version
         return True
 
 

@@ -5,13 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from poolkit import _core, _layout, _run
+from poolkit import _core, _fill_values, _layout, _run
 from poolkit._core import Error
 from poolkit._inputs import Array
 from poolkit._pooling import Pooling
-
-# nodata is a double, so it must stay among the integers that doubles tell apart.
-_LARGEST_NODATA = 2**52
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
@@ -25,8 +22,10 @@ def integer_limits(dtype: np.dtype[Any]) -> tuple[int, int]:
 def gap_value(pooling: Pooling, dtype: np.dtype[Any]) -> Any | None:
     """A value that already is a gap to this pooling, if there is one."""
     if pooling.has_nodata and not math.isnan(pooling.nodata):
+        if not is_float(dtype):  # 2^63 stands for the greatest int64
+            return dtype.type(min(int(pooling.nodata), integer_limits(dtype)[1]))
         with np.errstate(over="ignore"):
-            return dtype.type(pooling.nodata if is_float(dtype) else int(pooling.nodata))
+            return dtype.type(float(pooling.nodata))
     return dtype.type(np.nan) if _nan_is_gap(pooling, dtype) else None
 
 
@@ -49,7 +48,7 @@ def _find_unused_value(values: Array) -> tuple[np.dtype[Any], float]:
     """A value that no cell holds, and a type that holds it and them: a wider one if need be."""
     dtype = values.dtype.newbyteorder("=")
     low, high = (-60000, 60000) if is_float(dtype) else integer_limits(dtype)
-    for candidate in (max(low, -_LARGEST_NODATA), min(high, _LARGEST_NODATA)):
+    for candidate in (low, high):
         if not (values == dtype.type(candidate)).any():
             return dtype, candidate
     if dtype.itemsize == 8:
@@ -69,10 +68,21 @@ def _fill(pooling: Pooling, x: Array) -> tuple[Pooling, Array]:
         pooling, filler = pooling._replace(nan=_core.NAN_GAP), np.nan
     elif filler is None:
         dtype, filler = _find_unused_value(data[~mask])
-        pooling = pooling._replace(has_nodata=True, nodata=filler)
+        pooling = pooling._replace(has_nodata=True, nodata=filler, keep_nodata_results=True)
     filled = data.astype(dtype)
     filled[mask] = filler
     return pooling, filled
+
+
+def narrow(values: Array, dtype: np.dtype[Any], saturate: bool) -> Array:
+    """Integers that do not fit are an error, unless a clamp holds results within their type."""
+    if not is_float(dtype):
+        limited = np.clip(values, *integer_limits(dtype))
+        if not saturate and (limited != values).any():
+            raise Error(f"a result does not fit {dtype}")
+        values = np.asarray(limited)
+    with np.errstate(over="ignore"):
+        return values.astype(dtype)
 
 
 def _output_of(pooling: Pooling, x: Array) -> tuple[tuple[int, ...], np.dtype[Any]]:
@@ -81,24 +91,15 @@ def _output_of(pooling: Pooling, x: Array) -> tuple[tuple[int, ...], np.dtype[An
 
 
 def _mask_output(pooling: Pooling, x: Array, y: Array, threads: int) -> Array:
-    """Masks the windows that hold only gaps, and undoes any widening."""
-    all_of = Pooling(
-        _core.MIN, pooling.axes, pooling.trailing_axes, pooling.zero_padding, _core.EMPTY_ZERO
-    )
+    """Masks the windows that hold only gaps and ignored padding, and undoes any widening."""
+    empty = _core.EMPTY_ZERO if pooling.empty == _core.EMPTY_ZERO else _core.EMPTY_NATURAL
+    all_of = Pooling(_core.MIN, pooling.axes, pooling.trailing_axes, pooling.zero_padding, empty)
     mask = _run.forward(all_of, find_gaps(pooling, x), threads).y
     _, dtype = _output_of(pooling, x)
     if y.dtype != dtype:
         y[mask] = 0
-        if not is_float(dtype):
-            # An empty window's max or min is the wider type's limit.
-            limited = np.clip(y, *integer_limits(dtype))
-            if not pooling.is_extreme and (limited != y).any():
-                raise Error(f"a result does not fit {dtype}")
-            y = limited
-        y = y.astype(dtype)
-    fill_value = getattr(x, "_fill_value", None) if x.dtype == dtype else None
-    with np.errstate(over="ignore"):  # NumPy's default fill value does not fit float16
-        return np.ma.MaskedArray(y, mask, fill_value=fill_value)
+        y = narrow(y, dtype, saturate=pooling.clamp)
+    return _fill_values.masked(y, mask, _fill_values.fill_value_of(x))
 
 
 def forward(pooling: Pooling, x: Array, threads: int, out: Array | None = None) -> Array:
@@ -112,6 +113,8 @@ def forward(pooling: Pooling, x: Array, threads: int, out: Array | None = None) 
     if out is None:
         return y
     out[...] = y
+    if _fill_values.is_default(out) and not _fill_values.is_default(y):
+        np.ma.set_fill_value(out, _fill_values.fill_value_of(y))
     return out
 
 
@@ -123,7 +126,7 @@ def forward_indices(pooling: Pooling, x: Array, threads: int) -> tuple[Array, Ar
 def backward(pooling: Pooling, x: Array, dy: Array, threads: int) -> Array:
     dx = _run.backward(*_fill(pooling, x), dy, threads)
     dx = dx.astype(x.dtype.newbyteorder("="), copy=False)
-    return np.ma.MaskedArray(dx, np.ma.getmaskarray(x).copy())
+    return _fill_values.masked(dx, np.ma.getmaskarray(x).copy(), _fill_values.fill_value_of(x))
 
 
 def zero_filled(array: Array) -> Array:

@@ -49,7 +49,7 @@ class DivisorOptions(ValueOptions, total=False):
 
 
 class AverageOptions(DivisorOptions, total=False):
-    integer: Literal["float32", "refuse", "truncate", "half_away", "half_even"]
+    integer: Literal["float", "float32", "refuse", "truncate", "half_away", "half_even"]
 
 
 class NormOptions(DivisorOptions, total=False):
@@ -90,6 +90,6 @@ _parse = functools.lru_cache(maxsize=256)(Layer)
 
 
 def neutral_layer(reduction: str, arguments: Mapping[str, object]) -> Layer:
-    """The layer `poolkit.<reduction>(...)`. Its dialect judges every name and value."""
+    """The layer `poolkit.<reduction>(...)`. Its dialect validates every name and value."""
     spelled = ", ".join([f"{name}={_spell(name, value)}" for name, value in arguments.items()])
     return _parse(f"poolkit.{reduction}({spelled})")

@@ -54,6 +54,11 @@ class Pooling(NamedTuple):
         return self.reduction == _core.LP and math.isfinite(self.lp_order)
 
     @property
+    def power(self) -> float:
+        """What each cell is raised to before the reduction."""
+        return (self.lp_order or 2) if self.sums_powers else 1
+
+    @property
     def divides(self) -> bool:
         return self.reduction == _core.AVERAGE or (self.sums_powers and self.lp_mean)
 
@@ -63,7 +68,9 @@ class Pooling(NamedTuple):
 
     def settled_axes(self, shape: Sequence[int]) -> tuple[Axis, ...]:
         """Where the windows lie on this input: each axis is SIZE_STATED or SIZE_ADAPTIVE."""
-        return tuple([Axis(**fields) for fields in _core.pooling_axes(self, shape)])
+        # Without the rules on values, since whether those are valid depends on the input's type.
+        geometry = Pooling(_core.MAX, self.axes, self.trailing_axes)
+        return tuple([Axis(**fields) for fields in _core.pooling_axes(geometry, shape)])
 
     def indexed_axes(self, rank: int) -> list[int]:
         """The axes whose cells an index counts, slowest first."""

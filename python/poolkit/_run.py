@@ -80,10 +80,13 @@ def backward(pooling: Pooling, x: Array, dy: Array, threads: int) -> Array:
 
 
 def unpool(pooling: Pooling, y: Array, indices: Array, shape: tuple[int, ...]) -> Array:
+    unplaced, indices = np.ma.getmask(indices), np.ma.filled(indices, 0)
     if indices.dtype.kind not in "iu" and indices.size > 0:
         raise Error(f"indices has type {indices.dtype}; it must hold integers")
     if indices.dtype.kind == "u" and (largest := int(indices.max(initial=0))) >= 2**63:
         raise Error(f"index {largest} is outside the cells that it numbers")
+    if np.any(unplaced):
+        indices = np.where(unplaced, -1, indices.astype(_INDEX_TYPE))
     x = np.empty(shape, y.dtype.newbyteorder("="))
     plan = _plan(pooling, x)
     y = _like_output(plan, y, x.dtype, "y")

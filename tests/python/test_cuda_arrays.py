@@ -53,6 +53,14 @@ def test_results_are_of_the_callers_kind(library, dtype):
         assert_same(library.get(result), wanted)
 
 
+def test_a_picture_needs_its_axes(library):
+    x = sample((6, 8, 3))
+    with pytest.raises(poolkit.Error, match="axes="):
+        poolkit.max_pool(library.put(x), 2)
+    y = poolkit.max_pool(library.put(x), 2, axes=(0, 1))
+    assert_same(library.get(y), poolkit.max_pool(x, 2, axes=(0, 1)))
+
+
 @pytest.mark.parametrize("shape", [(700, 900), (0, 3, 4)])
 def test_a_result_of_one_cell_or_none(library, shape):
     x, layer = sample(shape), Layer("poolkit.avg(keepdims=False)")

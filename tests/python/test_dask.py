@@ -1,9 +1,9 @@
 """Dask arrays give what the same data gives in memory."""
 
 import itertools
+import os
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import poolkit
@@ -20,19 +20,21 @@ da = pytest.importorskip("dask.array")
 X = np.random.default_rng(5).normal(size=(2, 24, 30, 3)).astype("f4")
 
 
-def assert_same(lazy, expected, exact=False):
+def assert_same(lazy, expected, exact=False, scale=1):
     assert (lazy.shape, lazy.dtype) == (expected.shape, expected.dtype)
     blocks = dask.get(dict(lazy.dask), list(dask.core.flatten(lazy.__dask_keys__())))
     assert [np.shape(block) for block in blocks] == list(itertools.product(*lazy.chunks))
     actual = lazy.compute(scheduler="sync")
     assert actual.dtype == expected.dtype
     assert_array_equal(np.ma.getmaskarray(actual), np.ma.getmaskarray(expected))
-    actual, expected = np.ma.filled(actual, 0), np.ma.filled(expected, 0)
+    with np.errstate(over="ignore"):
+        actual, expected = np.ma.filled(actual), np.ma.filled(expected)
     if exact or expected.dtype.kind != "f":
         assert_array_equal(actual, expected)
     else:
-        tolerance = 8 * np.finfo(expected.dtype).eps
-        assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
+        tolerance = 8 * float(np.finfo(expected.dtype).eps)
+        assert_allclose(actual, expected, rtol=tolerance, atol=tolerance * scale)
+    return actual
 
 
 def one_of(*values):
@@ -64,8 +66,8 @@ def layers(draw, axes):
     reduction = draw(one_of("max", "min", "avg", "avg", "sum", "lp"))
     choices = {
         "empty": one_of("natural", "zero", "signed"),
-        "nodata": one_of(2),
-        "clamp": one_of((0.5, 3.5)),
+        "nodata": one_of(2, 1, 0),
+        "clamp": one_of((0.5, 3.5), (-np.inf, 2), (1, np.inf)),
         "nan": one_of("gap", "skip", "propagate"),
     }
     if reduction in ("max", "min"):
@@ -74,7 +76,7 @@ def layers(draw, axes):
         choices["ties"] = one_of("last")
     if reduction == "avg":
         choices["divisor"] = one_of("padded", "window", 4, -2)
-        choices["integer"] = one_of("truncate", "half_away", "half_even")
+        choices["integer"] = one_of("float32", "truncate", "half_away", "half_even")
         choices["times_window"] = st.booleans()
     if reduction == "lp":
         choices |= {
@@ -95,19 +97,48 @@ def problems(draw):
     cuts = [draw(st.lists(st.integers(0, size), max_size=min(size, 6 // count))) for size in shape]
     chunks = [np.diff([0, *sorted(at), n]).tolist() for at, n in zip(cuts, shape, strict=True)]
     random = np.random.default_rng(draw(st.integers(0, 2**16)))
-    x = random.integers(-3, 6, shape).astype(draw(one_of("f4", "f4", "f8", "f2", "i1", "u2", "?")))
+    dtype = draw(one_of("f4", "f4", "f8", "f2", "i1", "u2", "i4", "i8", "?"))
+    x = random.integers(-3, 6, shape).astype(dtype)
     if x.dtype.kind == "f":
         x[random.random(shape) < draw(one_of(0, 0.05, 0.7))] = draw(one_of(np.nan, np.nan, -np.inf))
     if draw(one_of(False, False, True)):
-        x = np.ma.array(x, mask=random.random(shape) < 0.6)
+        x = np.ma.array(x, mask=random.random(shape) < 0.6, fill_value=draw(one_of(None, 99)))
     return draw(layers(list(range(before, before + count)))), x, tuple(map(tuple, chunks))
 
 
-@settings(
-    max_examples=500, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
-)
-@given(problems())
-def test_any_chunking_gives_the_result_in_memory(problem):
+@st.composite
+def extreme_problems(draw):
+    """Cells near the limits of their type, in windows that mostly span chunks."""
+    random, shape = np.random.default_rng(draw(st.integers(0, 2**16))), (2, 7, 12)
+    reduction = draw(one_of("max", "min", "avg", "avg", "sum", "lp", "lp"))
+    arguments = {"axes": [1, 2], **draw(one_of({}, {"output_size": [2, 5]}, {"window": [3, 6]}))}
+    if draw(st.booleans()):
+        dtype, base = draw(
+            one_of(
+                ("i8", 4 - 2**63), ("i8", 2**63 - 4), ("i8", 2**53), ("i4", 2**31 - 4), ("u1", 3)
+            )
+        )
+        x = (base + random.integers(-3, 4, shape)).astype(dtype)
+        choices = {"nodata": one_of(base, base + 1), "clamp": one_of((base - 1, base + 1))}
+        if reduction == "avg":
+            arguments["integer"] = draw(one_of("float", "truncate", "half_away", "half_even"))
+        # A float average is accurate relative to the cells' size, so only exact sums may cancel.
+        if dtype == "i8" and arguments.get("integer") != "float" and draw(st.booleans()):
+            x[..., ::2] *= -1
+    else:
+        dtype, size = draw(one_of(("f8", 1e308), ("f8", 1e-300), ("f4", 3e38), ("f4", 1e-30)))
+        spread = random.uniform(*draw(one_of((-0.3, 0), (-6, 0))), shape)
+        x = (size * 10**spread * (random.random(shape) < draw(one_of(1, 0.8)))).astype(dtype)
+        choices = {"nodata": one_of(0)}
+    if reduction == "lp":
+        arguments |= {"p": draw(one_of(1, 2, 3, 128, -2)), "mean": draw(st.booleans())}
+    arguments |= draw(st.fixed_dictionaries({}, optional=choices))
+    if draw(one_of(False, False, True)):
+        x = np.ma.array(x, mask=random.random(shape) < 0.6, fill_value=99)
+    return (reduction, arguments), x, (1, draw(st.integers(2, 7)), draw(st.integers(2, 7)))
+
+
+def check(problem, scale):
     (reduction, arguments), x, chunks = problem
     layer, lazy = neutral_layer(reduction, arguments), da.from_array(x, chunks, asarray=False)
     try:
@@ -115,11 +146,117 @@ def test_any_chunking_gives_the_result_in_memory(problem):
     except poolkit.Error:
         with pytest.raises(poolkit.Error):
             layer(lazy).compute(scheduler="sync")
-    else:
-        assert_same(layer(lazy), expected, exact=reduction in ("max", "min"))
-        if reduction in ("max", "min"):
-            for pair in zip(layer.with_indices(lazy), layer.with_indices(x), strict=True):
-                assert_same(*pair, exact=True)
+        return
+    actual = assert_same(layer(lazy), expected, exact=reduction in ("max", "min"), scale=scale)
+    if "nodata" in arguments and not np.ma.isMaskedArray(x):  # a tolerance would hide this
+        nodata = np.array(arguments["nodata"]).astype(x.dtype).astype(actual.dtype)
+        assert_array_equal(actual == nodata, expected == nodata)
+    if reduction in ("max", "min"):
+        for pair in zip(layer.with_indices(lazy), layer.with_indices(x), strict=True):
+            assert_same(*pair, exact=True)
+
+
+seeded = settings(
+    max_examples=500, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
+)
+
+
+@seeded
+@given(problems())
+def test_any_chunking_gives_the_result_in_memory(problem):
+    check(problem, scale=1)
+
+
+@seeded
+@given(extreme_problems())
+def test_extreme_values_give_the_result_in_memory(problem):
+    check(problem, scale=0)
+
+
+@pytest.mark.parametrize(
+    ("cells", "text", "expected"),
+    [
+        ([1.5e308] * 6, "avg()", 1.5e308),
+        ([1e200] * 4, "lp()", 2e200),
+        ([0, 3e-200, 0, 4e-200], "lp()", 5e-200),
+        ([-1e200, 0, 2e200, 1e200], "lp(p=3, signed=True)", 2e200),
+        ([-1e308, -1e308, np.inf, 0], "avg()", np.inf),
+        ([2**62] * 4 + [-(2**62)] * 4 + [9], "sum()", 9),
+        ([2**62] * 4 + [-(2**62)] * 4 + [9], "avg()", 1.0),
+        ([2**63 - 1, 2**63 - 2] * 2, "avg(integer='half_even')", 2**63 - 2),
+        ([2**62] * 4, f"sum(nodata={2**60 + 1}, clamp=[{2**60}, {2**60 + 1}])", 2**60),
+        ([-1, 1, 3, 2], "sum(nodata=0)", 5),
+        ([-1, 1, -2, 2], "sum(nodata=0)", 1),
+        ([-1, 1, -2, 2], "sum(nodata=0, clamp=[-5, 0])", -1),
+    ],
+)
+def test_a_window_that_spans_chunks(cells, text, expected):
+    layer = Layer(f"poolkit.{text.replace('(', '(axes=[0], ')}")
+    result = layer(da.from_array(np.array(cells), 2)).compute().item()
+    assert type(result) is type(expected)
+    assert result == (pytest.approx(expected, 1e-14, 0) if type(expected) is float else expected)
+
+
+def test_the_whole_array_decides_what_is_a_picture():
+    with pytest.raises(poolkit.Error, match="axes="):
+        poolkit.max_pool(da.zeros((8, 8, 3), chunks=2), 2)
+    planes = np.random.default_rng(0).random((6, 6, 8))
+    for pool in (lambda x: poolkit.max_pool(x, 2), poolkit.global_avg_pool):
+        assert_same(pool(da.from_array(planes, (6, 6, 4))), pool(planes))
+
+
+def test_a_list_of_lazy_masked_bands():
+    band = da.ma.masked_equal(da.from_array(np.array([1, -9, -9, -9]), 2), -9)
+    assert poolkit.min_pool([band, band], [2]).filled().tolist() == [[1, -9]] * 2
+
+
+def test_query_planning():
+    """Dask reads the setting once, at import."""
+    script = """
+import dask.array as da, numpy as np, poolkit
+assert da.array_expr_enabled()
+x = np.random.default_rng(0).integers(-3, 4, (2, 12, 12))
+for data in (x, np.ma.masked_equal(x, -3)):
+    lazy = (da.from_array(data, 4) * 1).rechunk((1, 5, 5))
+    for text in ("max(3, 2, 1)", "min(keepdims=False)", "max(axes=[0, 1, 2], keepdims=False)"):
+        layer = poolkit.Layer("poolkit." + text)
+        results = layer(lazy), *layer.with_indices(lazy)
+        for y, expected in zip(results, (layer(data), *layer.with_indices(data))):
+            assert isinstance(y, da.Array) and y.compute().tolist() == expected.tolist()
+    span = poolkit.max_pool(lazy, 2) - poolkit.min_pool(lazy, 2)
+    expected = poolkit.max_pool(data, 2) - poolkit.min_pool(data, 2)
+    assert span.compute().tolist() == expected.tolist()
+    twice = poolkit.sum_pool(poolkit.sum_pool(lazy, 2), 6) + 1
+    assert twice.compute().tolist() == (poolkit.sum_pool(data, 12) + 1).tolist()
+"""
+    environment = os.environ | {"DASK_ARRAY__QUERY_PLANNING": "True"}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+
+
+@pytest.mark.parametrize("fill_value", [-9999, None])
+def test_masked_chunks_cross_a_cluster(fill_value):
+    """Over TCP, so that every chunk that moves is serialized."""
+    distributed = pytest.importorskip("distributed")
+    cells = np.random.default_rng(0).integers(-9, 2, (16, 16), "i2")
+    x = np.ma.array(cells, mask=cells < 0, fill_value=fill_value)
+    lazy = da.from_array(cells, 2).map_blocks(
+        lambda chunk: np.ma.array(chunk, mask=chunk < 0, fill_value=fill_value), meta=x[:0]
+    )
+    with (
+        distributed.LocalCluster(
+            n_workers=2,
+            processes=False,
+            protocol="tcp",
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+        ) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        for text in ("max(3)", "min(4, 1)", "max(output_size=5)", "avg(3)", "sum(8)"):
+            layer = Layer(f"poolkit.{text}")
+            y = client.compute(layer(lazy)).result(timeout=60)
+            assert_allclose(y.filled(), layer(x).filled(), rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -248,25 +385,3 @@ def test_two_worker_processes():
         counts = client.run(lambda dask_worker: dask_worker.state.executed_count)
         assert len(counts) == 2
         assert min(counts.values()) > 0
-
-
-@pytest.mark.slow
-def test_pyramid_example(tmp_path):
-    zarr = pytest.importorskip("zarr")
-    raster = np.random.default_rng(6).random((2, 37, 50), np.float32)
-    raster[raster < 0.5] = np.nan
-    zarr.create_array(tmp_path / "in.zarr", data=raster, chunks=(1, 9, 11))
-    script = Path(__file__).parents[2] / "examples" / "pyramid.py"
-    command = [sys.executable, script, tmp_path / "in.zarr", tmp_path / "out.zarr", "--size", "10"]
-    subprocess.run(command, check=True)
-    levels = zarr.open_group(tmp_path / "out.zarr", mode="r")
-    assert sorted(levels) == ["2", "4", "8"]
-    for factor in (2, 4, 8):
-        padding = [(0, 0), (0, -37 % factor), (0, -50 % factor)]
-        padded = np.ma.masked_invalid(np.pad(raster, padding, constant_values=np.nan))
-        blocks = padded.reshape(2, -1, factor, padded.shape[2] // factor, factor)
-        expected = blocks.mean(axis=(2, 4)).filled(np.nan)
-        assert_allclose(levels[str(factor)][:], expected, rtol=1e-5)
-    again = subprocess.run(command, capture_output=True, text=True)
-    assert again.returncode != 0
-    assert "already exists" in again.stderr

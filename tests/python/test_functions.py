@@ -79,6 +79,44 @@ def test_refusals_name_the_argument(arguments, message):
         poolkit.max_pool(X, **arguments)
 
 
+@pytest.mark.parametrize("number", [int, np.int64, np.array])
+@pytest.mark.parametrize("value", [2 - 2**63, 2**63 - 2, 2**53 + 1])
+def test_64_bit_arguments_keep_every_bit(value, number):
+    x = np.array([value, value, value, value - 1, value + 1, value + 1])
+    assert poolkit.max_pool(x, [2], nodata=number(value)).tolist() == [value, value - 1, value + 1]
+    assert poolkit.max_pool(x, [2], nodata=number(value + 1)).tolist() == [value, value, value + 1]
+    limits = (number(value - 1), number(value))
+    assert poolkit.min_pool(x, [2], clamp=limits).tolist() == [value, value - 1, value]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "result"), [("u1", "f4"), ("i2", "f4"), ("i4", "f8"), ("i8", "f8")]
+)
+def test_type_of_an_average_of_integers(dtype, result):
+    x = np.full(4, np.iinfo(dtype).max, dtype)
+    assert_array_equal(poolkit.avg_pool(x, [4]), x[:1].astype(result), strict=True)
+    assert poolkit.avg_pool(x, [4], integer="float32").dtype == "f4"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: poolkit.max_pool(x, 2),
+        lambda x: poolkit.max_pool(x.tolist(), 2),
+        lambda x: poolkit.avg_pool(np.ma.array(x), 2),
+        lambda x: poolkit.adaptive_sum_pool(x, 2),
+        lambda x: poolkit.global_lp_pool(x[None]),
+        lambda x: poolkit.max_unpool(x[:, :4, :1], np.zeros((6, 4, 1), int), x.shape, 2),
+        lambda x: poolkit.Layer("poolkit.max(2)").with_indices(x),
+        lambda x: poolkit.Layer("poolkit.max(2)").backward(x, x[:, :4, :1]),
+        lambda x: poolkit.Layer("poolkit.max(2)").output_shape(x.shape),
+    ],
+)
+def test_a_picture_needs_its_axes(call):
+    with pytest.raises(poolkit.Error, match="axes="):
+        call(np.zeros((6, 8, 3)))
+
+
 def test_max_unpool():
     geometry = {"window": 3, "stride": 2, "pad": 1, "axes": (0, 1), "index_scope": "tensor"}
     y, indices = poolkit.max_pool(X, return_indices=True, **geometry)

@@ -49,7 +49,8 @@ def test_bfloat16():
         np.arange(256, dtype="u1"),
         np.arange(-(2**15), 2**15, dtype="i2"),
         np.array([-(2**31), 2**31 - 1], "i4"),
-        np.array([-(2**52), 2**52, 0, 1, 2**63 - 1]),
+        np.array([-(2**63), 2**63 - 2, 0, 1]),
+        np.array([-(2**63), 2**63 - 1, 0, 1]),
         np.arange(2**16, dtype="u2").view("f2"),
         np.array([-60000, 60000, 0, np.nan]),
     ],
@@ -58,9 +59,8 @@ def test_bfloat16():
 def test_no_value_is_mistaken_for_a_gap(values):
     x = np.ma.array(np.stack([values, values], 1), mask=[[False, True]] * len(values))
     y = poolkit.min_pool(x, [2], pad=[(0, 2)])
-    assert not y.mask.any()
+    assert y.mask.tolist() == [[False, True]] * len(values)
     assert_array_equal(y.data[:, 0], values, strict=True)
-    assert (y[:, 1] == (np.inf if values.dtype.kind == "f" else np.iinfo(values.dtype).max)).all()
 
 
 def test_unmasked_nan_keeps_its_rule():
@@ -85,9 +85,88 @@ def test_a_plain_call_leaves_no_shortcut_for_a_masked_one():
     assert (layer(x.data).tolist(), layer(x).tolist()) == ([77], [1])
 
 
-def test_fill_value_is_kept():
-    x = np.ma.masked_equal(np.array([-9, -9, 1, 2], "i2"), -9)
-    assert poolkit.max_pool(x, [2]).filled().tolist() == [-9, 2]
+@pytest.mark.parametrize("dtype", ["f2", "f4", ">f8", ml_dtypes.bfloat16, "i1", "u2", "i4", "i8"])
+@pytest.mark.parametrize("reduction", ["max", "min", "avg", "sum", "lp"])
+def test_fill_value_is_kept(reduction, dtype):
+    x = np.ma.array(np.array([99, 99, 99, 2]).astype(dtype), mask=[1, 1, 1, 0], fill_value=99)
+    layer = Layer(f"poolkit.{reduction}([2])")
+    y = layer(x)
+    assert y.filled().tolist() == [99, 2]
+    assert layer(x, out=np.ma.empty(2, y.dtype)).filled().tolist() == [99, 2]
+    assert layer(x, out=np.ma.empty(2, y.dtype, fill_value=7)).filled().tolist() == [7, 2]
+    if reduction in ("max", "min"):
+        assert layer.with_indices(x)[0].filled().tolist() == [99, 2]
+    if x.dtype.kind not in "iu":
+        assert layer.backward(x, [1.0, 1.0]).filled().tolist() == [99, 99, 99, 1]
+
+
+def test_fill_values_at_the_limits():
+    x = np.ma.masked_equal([2 - 2**63, 2 - 2**63, 1, 2], 2 - 2**63)
+    assert poolkit.sum_pool(x, [2]).filled().tolist() == [2 - 2**63, 3]
+    x = np.ma.array([1.0, 2.0], mask=True, fill_value=np.nan)
+    assert np.isnan(poolkit.max_pool(x, [2]).filled()).all()
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "?", "f2"])
+def test_a_default_fill_value_does_not_turn_into_data(dtype):
+    x = masked([_, _, 1, 1], dtype)
+    assert poolkit.max_pool(x, [2]).fill_value == x.fill_value
+    with np.errstate(over="ignore"):
+        for array in (x, x[:]):  # a view wraps the default around
+            assert poolkit.avg_pool(array, [2]).filled()[0] >= 1e19
+
+
+def test_results_move_only_off_the_users_nodata():
+    x = masked([200, 55, _, 1, _, _], "u1")
+    assert poolkit.sum_pool(masked([-127, -1, _], "i1"), [3]).tolist() == [-128]
+    assert poolkit.avg_pool(x, [3], divisor=4, integer="truncate").tolist() == [63, 0]
+    assert poolkit.avg_pool(x, [3], divisor=4, integer="truncate", nodata=0).tolist() == [63, 1]
+
+
+@pytest.mark.parametrize("cells", [[7, 7, 7, 7], [_, 7, 7, 7]])
+@pytest.mark.parametrize("reduction", ["max", "min", "avg", "sum", "lp"])
+def test_a_window_of_only_padding_is_masked(reduction, cells):
+    pool, x = getattr(poolkit, f"{reduction}_pool"), masked(cells, "i2")
+    assert pool(x, [1], 3, pad=1, rounding="ceil").tolist() == [_, 7, _]
+    assert pool(x, [1], 3, pad=1, rounding="ceil", empty="zero").tolist() == [0, 7, 0]
+    assert pool(x, [1], 3, pad=[(1, 2)], pad_value=0).tolist() == [0, 7, 0]
+
+
+class Variable:
+    """Gives a masked array when it is read, as netCDF4's do."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __array__(self, dtype=None, copy=None):
+        return self.array
+
+
+def test_sequences_keep_masks_and_fill_value():
+    band = np.ma.masked_equal(np.array([-9, -9, 4, -9], "i2"), -9)
+    plain = np.array([1, 2, 3, 4], "i2")
+    for nested in ([(plain, band)], ((plain.view(np.ma.MaskedArray), Variable(band)),)):
+        y = poolkit.max_pool(nested, [2])
+        assert (y.dtype, y.filled().tolist()) == ("i2", [[[2, 4], [-9, 4]]])
+    assert poolkit.max_pool(Variable(band), [2]).tolist() == [_, 4]
+    assert poolkit.min_pool([2**62 + 1, np.ma.masked], [2]).tolist() == [2**62 + 1]
+    assert type(poolkit.max_pool([plain, Variable(plain)], [2])) is np.ndarray
+
+
+def test_every_argument_keeps_its_masks():
+    layer, x = Layer("poolkit.max([2])"), [masked([1, _, 3, 4])]
+    assert layer.with_indices(x)[1].tolist() == [[0, 3]]
+    assert layer.backward(x, [masked([5, _])]).tolist() == [[5, _, 0, 0]]
+    assert layer.unpool([masked([5, _])], [[0, 3]], (1, 4)).tolist() == [[5, 0, 0, 0]]
+    assert layer.unpool([[5, 6]], [masked([_, 3], "u1")], (1, 4)).tolist() == [[0, 0, 0, 6]]
+
+
+def test_bad_sequences_are_refused():
+    endless = []
+    endless.append(endless)
+    for x in ([masked([1, _]), masked([1])], endless):
+        with pytest.raises(poolkit.Error, match="not an array"):
+            poolkit.max_pool(x, [1])
 
 
 def test_out():

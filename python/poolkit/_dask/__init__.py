@@ -2,24 +2,27 @@
 
 The graph is planned from the output's chunks. Where windows are small beside the input's chunks,
 each output chunk gathers just the cells that it reads and pools them (`halos`). Where they are not,
-each input chunk is reduced where it lies, and the partial results meet in a tree (`partials`).
+each input chunk is reduced on its own, and the partial results merge in a tree (`partials`).
 """
 
 import math
 import operator
+from collections.abc import Mapping
 from typing import Any
 
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
+from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Task, TaskRef
 
-from poolkit import _core
+from poolkit import _core, _fill_values
 from poolkit._core import Error
 from poolkit._dask import halos, partials
 from poolkit._dask.geometry import resolve_axes
-from poolkit._inputs import is_masked
-from poolkit._pooling import Axis, Pooling
+from poolkit._inputs import Array, is_masked
+from poolkit._pooling import Pooling
 
 
 def shape_of(x: da.Array) -> tuple[int, ...]:
@@ -28,40 +31,65 @@ def shape_of(x: da.Array) -> tuple[int, ...]:
     return tuple(map(int, x.shape))
 
 
-def _keep_axes(pooling: Pooling, rank: int) -> tuple[Pooling, tuple[int, ...]]:
-    """The same pooling with no axis dropped, and the axes to drop from its result."""
-    numbered = dict(zip(pooling.pooled_axes(rank), pooling.axes, strict=True))
-    dropped = tuple(n for n, axis in numbered.items() if axis.sizing == _core.SIZE_WHOLE_DROPPED)
-    numbered |= dict.fromkeys(dropped, Axis(sizing=_core.SIZE_WHOLE))
-    return pooling._replace(axes=tuple(numbered.values())), dropped
+def _finish_chunk(chunk: Array, dropped: tuple[int, ...]) -> Array:
+    return _fill_values.serializable(chunk).squeeze(dropped)
 
 
-def _build(pooling: Pooling, x: Any, with_indices: bool) -> Any:
-    """With indices, each chunk of the result is a pair of arrays."""
-    dtype, shape = _core.pooling_output(pooling, x.dtype.name, x.shape)
-    name = f"pool-{tokenize(x.name, repr(pooling), with_indices)}"
-    axes = resolve_axes(pooling, x.chunks, shape)
-    if not with_indices and partials.are_needed(pooling, axes):
-        tasks = partials.build_tasks(name, x.name, pooling, axes)
-    else:
-        axes = halos.adapt(axes)
-        tasks = halos.build_tasks(name, x.name, pooling, axes, with_indices)
-    graph = HighLevelGraph.from_collections(name, tasks, dependencies=[x])
-    meta = (np.ma if is_masked(x._meta) else np).empty((0,) * x.ndim, dtype)
-    return da.Array(graph, name, [axis.output_chunks for axis in axes], meta=meta)
+class _Graph:
+    """The tasks that pool an array. With indices, each block is a pair of arrays."""
+
+    def __init__(self, pooling: Pooling, x: Any, with_indices: bool) -> None:
+        dtype = np.dtype(_core.pooling_output(pooling, x.dtype.name, x.shape)[0])
+        self.y_meta = np.empty(0, dtype)
+        if is_masked(x._meta):
+            self.y_meta = _fill_values.masked(
+                self.y_meta, False, _fill_values.fill_value_of(x._meta)
+            )
+            x = x.map_blocks(_fill_values.serializable, meta=x._meta)
+        self.x, self.name = x, f"pool-{tokenize(x.name, repr(pooling), with_indices)}"
+        source = next(flatten(x.__dask_keys__()))[0]  # not x.name, under query planning
+        axes = resolve_axes(pooling, x.chunks)
+        if not with_indices and partials.are_needed(pooling, axes):
+            self.tasks = partials.build_tasks(self.name, source, pooling, axes)
+        else:
+            axes = halos.adapt(axes)
+            self.tasks = halos.build_tasks(self.name, source, pooling, axes, with_indices)
+        self.dropped = tuple(
+            number
+            for number, axis in zip(pooling.pooled_axes(x.ndim), pooling.axes, strict=True)
+            if axis.sizing == _core.SIZE_WHOLE_DROPPED
+        )
+        self.chunks = [axis.output_chunks for n, axis in enumerate(axes) if n not in self.dropped]
+        self.blocks = [(self.name, *i) for i in np.ndindex(*[len(axis.blocks) for axis in axes])]
+
+    def as_array(self, role: str, chunks: Mapping[Any, Task], meta: Array) -> Any:
+        """`chunks` gives the task for each block."""
+        # Array's constructor takes no graph under query planning, but the collection protocol
+        # can always give an array of the right form another graph.
+        blank = da.empty(tuple(map(sum, self.chunks)), chunks=tuple(self.chunks))
+        form = blank.map_blocks(np.asarray, name=f"{role}-{self.name}", meta=meta, dtype=meta.dtype)
+        keys = list(flatten(form.__dask_keys__()))
+        tasks = self.tasks | {
+            key: Task(key, _finish_chunk, chunks[block], self.dropped)
+            for key, block in zip(keys, self.blocks, strict=True)
+        }
+        rebuild, arguments = form.__dask_postpersist__()
+        return rebuild(HighLevelGraph.from_collections(keys[0][0], tasks, [self.x]), *arguments)
 
 
 def pool(pooling: Pooling, x: Any) -> Any:
-    pooling, dropped = _keep_axes(pooling, x.ndim)
-    y = _build(pooling, x, with_indices=False)
-    return y.squeeze(dropped) if dropped else y
+    graph = _Graph(pooling, x, with_indices=False)
+    chunks = {block: graph.tasks.pop(block) for block in graph.blocks}
+    return graph.as_array("values", chunks, graph.y_meta)
 
 
 def pool_with_indices(pooling: Pooling, x: Any) -> tuple[Any, Any]:
-    pooling, dropped = _keep_axes(pooling, x.ndim)
-    pairs = _build(pooling, x, with_indices=True)
+    graph = _Graph(pooling, x, with_indices=True)
     y, indices = (
-        pairs.map_blocks(operator.getitem, item, meta=meta).squeeze(dropped)
-        for item, meta in enumerate([pairs._meta, np.empty((0,) * x.ndim, np.int64)])
+        {block: Task(block, operator.getitem, TaskRef(block), item) for block in graph.blocks}
+        for item in range(2)
     )
-    return y, indices
+    return (
+        graph.as_array("values", y, graph.y_meta),
+        graph.as_array("indices", indices, np.empty(0, np.int64)),
+    )

@@ -44,7 +44,7 @@ class ChunkedAxis:
     dilation: int = 1
     pad_before: int = 0
     pad_after: int = 0
-    bins: Axis | None = None  # set for adaptive bins of uneven size, or of no cells
+    bins: Axis | None = None  # set for adaptive bins of uneven size
     undivided: bool = False  # the output is one chunk
 
     @cached_property
@@ -67,12 +67,12 @@ class ChunkedAxis:
     def start(self, output: int) -> int:
         """Where a window starts, which may be in the padding."""
         if self.bins is not None:
-            return output * self.size // max(self.output, 1)
+            return output * self.size // self.output
         return output * self.stride - self.pad_before
 
     def stop(self, output: int) -> int:
         if self.bins is not None:
-            return -(-(output + 1) * self.size // max(self.output, 1))
+            return -(-(output + 1) * self.size // self.output)
         return self.start(output) + self.extent
 
     @cached_property
@@ -103,26 +103,24 @@ class ChunkedAxis:
         return found or [Piece(0, 0, self.chunks[0], 0, 0)]
 
 
-def _resolve_axis(axis: Axis, chunks: tuple[int, ...], output: int) -> ChunkedAxis:
-    size = sum(chunks)
-    if axis.sizing in (_core.SIZE_ADAPTIVE, _core.SIZE_WHOLE):
-        if size == 0 or output == 0 or size % output != 0:
-            return ChunkedAxis(chunks, output, bins=axis)
-        return ChunkedAxis(chunks, output, size // output, size // output)
-    window, stride, dilation = axis.window, axis.stride or axis.window, axis.dilation or 1
-    before, after = axis.pad_before, axis.pad_after
-    if axis.sizing in (_core.SIZE_SAME, _core.SIZE_SAME_LOWER):
-        total = max((output - 1) * stride + (window - 1) * dilation + 1 - size, 0)
-        before = total // 2 if axis.sizing == _core.SIZE_SAME else total - total // 2
-        after = total - before
-    return ChunkedAxis(chunks, output, window, stride, dilation, before, after)
+def _with_chunks(axis: Axis, chunks: tuple[int, ...]) -> ChunkedAxis:
+    if axis.sizing == _core.SIZE_ADAPTIVE:
+        return ChunkedAxis(chunks, axis.output, bins=axis)
+    return ChunkedAxis(
+        chunks,
+        axis.output,
+        axis.window,
+        axis.stride,
+        axis.dilation,
+        axis.pad_before,
+        axis.pad_after,
+    )
 
 
-def resolve_axes(
-    pooling: Pooling, chunks: Sequence[tuple[int, ...]], output_shape: Sequence[int]
-) -> list[ChunkedAxis]:
-    pooled = dict(zip(pooling.pooled_axes(len(chunks)), pooling.axes, strict=True))
+def resolve_axes(pooling: Pooling, chunks: Sequence[tuple[int, ...]]) -> list[ChunkedAxis]:
+    shape = [sum(sizes) for sizes in chunks]
+    pooled = dict(zip(pooling.pooled_axes(len(shape)), pooling.settled_axes(shape), strict=True))
     return [
-        _resolve_axis(pooled.get(number, Axis(window=1)), sizes, output)
-        for number, (sizes, output) in enumerate(zip(chunks, output_shape, strict=True))
+        _with_chunks(pooled[number], sizes) if number in pooled else ChunkedAxis(sizes, sum(sizes))
+        for number, sizes in enumerate(chunks)
     ]

@@ -13,7 +13,7 @@ import numpy as np
 from dask.task_spec import Task, TaskRef
 from dask.typing import Key
 
-from poolkit import _core, _masked, _run
+from poolkit import _core, _fill_values, _masked, _run
 from poolkit._dask.geometry import ChunkedAxis, Piece
 from poolkit._inputs import Array, as_array, is_masked
 from poolkit._pooling import Axis, Pooling
@@ -35,7 +35,7 @@ def _span(axis: ChunkedAxis, block: range) -> _Span:
     if axis.bins is not None:
         return _Span(axis.pieces(0, axis.size), axis.bins)
     start, stop = axis.start(block.start), axis.stop(block.stop - 1)
-    # Windows that lie wholly in the padding still get the nearest cell, to measure from.
+    # Windows that lie wholly in the padding still read the nearest cell, which the padding abuts.
     first = max(min(start, axis.real_end - 1), 0)
     end = min(max(stop, first + 1), axis.real_end)
     local = Axis(
@@ -52,7 +52,7 @@ def _span(axis: ChunkedAxis, block: range) -> _Span:
 
 def _copy_cells(chunk: object, cells: tuple[slice, ...]) -> Array:
     """A copy, since a view would keep the whole chunk in memory."""
-    return as_array(chunk, "a chunk")[cells].copy()
+    return _fill_values.serializable(as_array(chunk, "a chunk")[cells].copy())
 
 
 def _join(parts: Sequence[Array], grid: tuple[int, ...]) -> Array:
@@ -65,7 +65,9 @@ def _join(parts: Sequence[Array], grid: tuple[int, ...]) -> Array:
         for axis, count in enumerate(grid)
     ]
     shape = [axis_edges[-1] for axis_edges in edges]
-    whole: Array = (np.ma if any(map(is_masked, parts)) else np).empty(shape, parts[0].dtype)
+    whole: Array = np.empty(shape, parts[0].dtype)
+    if any(map(is_masked, parts)):
+        whole = _fill_values.masked(whole, False, _fill_values.first_fill_value(parts))
     places = [list(itertools.starmap(slice, itertools.pairwise(axis))) for axis in edges]
     for part, place in zip(parts, itertools.product(*places), strict=True):
         whole[place] = part

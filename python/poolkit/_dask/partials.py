@@ -1,4 +1,4 @@
-"""Reduces each input chunk where it lies, and merges the partial results in a tree.
+"""Reduces each input chunk on its own, and merges the partial results in a tree.
 
 This serves windows that are too large to gather, and adaptive bins of uneven size, which the engine
 cannot lay over a part of an axis. Here both are called bins.

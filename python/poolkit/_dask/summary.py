@@ -1,20 +1,25 @@
 """What a part of a bin contributes to its result, and how the parts become that result.
 
-The engine does every reduction over cells. Only the last step, a division or a root for each
-output, is taken here, because it needs the totals of all parts.
+The engine does every reduction over cells. `results` takes the last step, which needs all parts.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from poolkit import _core, _masked, _run
+from poolkit import _core, _fill_values, _masked
 from poolkit._core import Error
+from poolkit._dask import results
+from poolkit._dask.results import reduce_runs
 from poolkit._inputs import Array, as_array, is_masked
-from poolkit._pooling import Axis, Pooling
+from poolkit._pooling import Pooling
+
+# Sums of powers between 2^-400 and 2^400 need no scale, however many of them are added.
+_SAFE_EXPONENT = 400
+_SUM = Pooling(_core.SUM, ())
 
 
 @dataclass(frozen=True)
@@ -25,17 +30,24 @@ class Bins:
     stops: Array
 
 
+class Totals(NamedTuple):
+    """Extremes, or sums of cells or of their powers. Sums past int64 are Python integers."""
+
+    values: Array
+    scales: Array | None = None  # what the cells were divided by, to keep a sum within float64
+
+
 @dataclass(frozen=True)
 class Summary:
-    totals: Array  # the extreme, or the sum of the cells or their powers
-    counts: Array  # the cells that are not gaps; this and `areas` broadcast against `totals`
+    totals: Totals
+    counts: Array  # the cells that are not gaps; this and `areas` broadcast against the totals
     areas: Array  # all the cells
-    input_dtype: np.dtype[Any]
-    masked: bool
+    empty_input: Array  # has the input's type and, if that is masked, its fill value
 
     def __sizeof__(self) -> int:
         """Lets Dask's scheduler weigh a summary."""
-        return self.totals.nbytes + self.counts.nbytes + self.areas.nbytes
+        arrays = (*self.totals, self.counts, self.areas)
+        return sum(array.nbytes for array in arrays if array is not None)
 
 
 def _identity(reduction: int, dtype: np.dtype[Any]) -> float:
@@ -43,35 +55,31 @@ def _identity(reduction: int, dtype: np.dtype[Any]) -> float:
     return {_core.MAX: low, _core.MIN: high}.get(reduction, 0)
 
 
-def _reduce_runs(rule: Pooling, x: Array, axis: int, run: int) -> Array:
-    """Reduces each `run` consecutive cells along an axis."""
-    pooling = rule._replace(axes=(Axis(window=run),), trailing_axes=x.ndim - 1 - axis)
-    return _run.forward(pooling, x, threads=1).y
+def _line_up(x: Array, axis: int, bins: Bins, filler: float) -> tuple[Array, int]:
+    """Lays the bins end to end as runs of one length, which it also returns."""
+    run = max(int((bins.stops - bins.starts).max()), 1)
+    cells = bins.starts[:, None] + np.arange(run)
+    spare = (cells >= bins.stops[:, None]).ravel()
+    if spare.any() or not np.array_equal(cells.ravel(), np.arange(x.shape[axis])):
+        x = np.take(x, cells.ravel(), axis, mode="clip")
+        np.moveaxis(x, axis, 0)[spare] = filler
+    return x, run
 
 
-def _reduce_bins(rule: Pooling, x: Array, axes: range, all_bins: Sequence[Bins]) -> Array:
-    """One axis at a time: lines the bins up as runs of one length, and has the engine pool them."""
-    for axis, bins in zip(axes, all_bins, strict=True):
-        run = max(int((bins.stops - bins.starts).max()), 1)
-        cells = bins.starts[:, None] + np.arange(run)
-        spare = (cells >= bins.stops[:, None]).ravel()
-        if spare.any() or not np.array_equal(cells.ravel(), np.arange(x.shape[axis])):
-            x = np.take(x, cells.ravel(), axis, mode="clip")
-            np.moveaxis(x, axis, 0)[spare] = _identity(rule.reduction, x.dtype)
-        x = _reduce_runs(rule, x, axis, run)
+def _reduce_bins(rule: Pooling, x: Array, bins: dict[int, Bins]) -> Array:
+    for axis, axis_bins in bins.items():
+        x, run = _line_up(x, axis, axis_bins, _identity(rule.reduction, x.dtype))
+        x = reduce_runs(rule, x, axis, run)
     return x
 
 
-def _divide_and_round(totals: Array, divisors: Array, rule: int) -> Array:
-    negative = (totals < 0) != (divisors < 0)
-    divisors = np.abs(divisors).astype(np.uint64)
-    quotients, remainders = np.divmod(np.abs(totals).astype(np.uint64), divisors)
-    if rule == _core.INTEGER_HALF_AWAY:
-        quotients += 2 * remainders >= divisors
-    elif rule == _core.INTEGER_HALF_EVEN:
-        quotients += 2 * remainders + quotients % 2 > divisors
-    signed: Array = quotients.astype(np.int64)
-    return np.where(negative, -signed, signed)
+def _reduce_exactly(reduce: Callable[[Array], Array], x: Array) -> Array:
+    try:
+        return reduce(x)
+    except Error:  # a sum overflowed int64, but the sums of the cells' halves will not
+        x = x.astype(np.int64, copy=False)
+        sums: Array = (reduce(x >> 32).astype(object) << 32) + reduce(x & 0xFFFFFFFF)
+        return sums
 
 
 @dataclass(frozen=True)
@@ -82,83 +90,98 @@ class Reduction:
     def _rule(self) -> Pooling:
         """How totals combine. Gaps hold its identity by then."""
         pooling = self.pooling
-        nan = _core.NAN_SKIP if pooling.nan == _core.NAN_SKIP else 0
+        nan = _core.NAN_SKIP if pooling.nan == _core.NAN_SKIP else _core.NAN_PROPAGATE
         if pooling.is_extreme:
             return Pooling(pooling.reduction, (), nan=nan)
         if pooling.reduction == _core.LP and not pooling.sums_powers:
             return Pooling(_core.MAX if pooling.lp_order > 0 else _core.MIN, (), nan=nan)
-        return Pooling(_core.SUM, ())
+        return _SUM
 
-    def _output_dtype(self, input_dtype: np.dtype[Any]) -> np.dtype[Any]:
-        whole = self.pooling._replace(axes=(Axis(sizing=_core.SIZE_WHOLE),), trailing_axes=0)
-        return np.dtype(_core.pooling_output(whole, input_dtype.name, (1,))[0])
-
-    def _terms(self, x: Array) -> Array:
+    def _bases(self, x: Array) -> Array:
+        """The cells as they are compared, or raised and added."""
         pooling = self.pooling
-        if pooling.is_extreme or not _masked.is_float(self._output_dtype(x.dtype)):
+        if pooling.reduction == _core.LP:
+            x = x.astype(np.float64, copy=False)
+            return x if pooling.lp_signed and pooling.sums_powers else abs(x)
+        if pooling.is_extreme or not _masked.is_float(x.dtype):
             return x
-        terms = x.astype(np.float64, copy=False)
-        if pooling.reduction != _core.LP:
-            return terms
-        if not pooling.sums_powers:
-            return abs(terms)
-        with np.errstate(all="ignore"):
-            powers: Array = (terms if pooling.lp_signed else abs(terms)) ** (pooling.lp_order or 2)
-        return powers
+        return x.astype(np.float64, copy=False)
+
+    def _terms(self, bases: Array, gaps: Array) -> Array:
+        terms = bases if self.pooling.power == 1 else bases**self.pooling.power
+        identity = terms.dtype.type(_identity(self._rule.reduction, terms.dtype))
+        return np.where(gaps, identity, terms) if gaps.any() else terms
+
+    def _needs_scales(self, totals: Array) -> bool:
+        if self._rule != _SUM or totals.dtype != np.float64:
+            return False
+        least = 0 if self.pooling.power == 1 else 2.0**-_SAFE_EXPONENT
+        return not ((abs(totals) >= least) & (abs(totals) <= 2.0**_SAFE_EXPONENT)).all()
+
+    def _add_scaled(self, sums: Array, scales: Array, axis: int, run: int) -> tuple[Array, Array]:
+        """Each run takes the scale of its greatest term."""
+        power, counted = self.pooling.power, sums != 0
+        rule = Pooling(_core.MAX if power > 0 else _core.MIN, ())
+        scales = np.where(counted, scales, _identity(rule.reduction, scales.dtype))
+        common = reduce_runs(rule, scales, axis, run)
+        common[np.isinf(common)] = 1
+        terms = np.where(counted, sums * (scales / np.repeat(common, run, axis)) ** power, 0)
+        return reduce_runs(_SUM, terms, axis, run), common
+
+    def _sum_with_scales(self, bases: Array, gaps: Array, bins: dict[int, Bins]) -> Totals:
+        limits = np.finfo(np.float64)
+        sizes = np.clip(abs(bases), limits.smallest_subnormal, limits.max)
+        scales = np.where(abs(np.log2(sizes) * self.pooling.power) > _SAFE_EXPONENT, sizes, 1)
+        sums = self._terms(bases / scales, gaps)
+        for axis, axis_bins in bins.items():
+            sums, run = _line_up(sums, axis, axis_bins, 0)
+            sums, scales = self._add_scaled(
+                sums, _line_up(scales, axis, axis_bins, 1)[0], axis, run
+            )
+        return Totals(sums, scales)
 
     def summarize(self, chunk: object, cells: tuple[slice, ...], bins: Sequence[Bins]) -> Summary:
         x = as_array(chunk, "a chunk")[cells]
-        axes = self.pooling.pooled_axes(x.ndim)
+        numbered = dict(zip(self.pooling.pooled_axes(x.ndim), bins, strict=True))
         lengths = functools.reduce(np.multiply.outer, [axis.stops - axis.starts for axis in bins])
         counts = areas = lengths.reshape(lengths.shape + (1,) * self.pooling.trailing_axes)
-        terms, gaps = self._terms(np.ma.getdata(x)), _masked.find_gaps(self.pooling, x)
+        with np.errstate(all="ignore"):
+            bases, gaps = self._bases(np.ma.getdata(x)), _masked.find_gaps(self.pooling, x)
+            reduce = functools.partial(_reduce_bins, self._rule, bins=numbered)
+            totals = Totals(_reduce_exactly(reduce, self._terms(bases, gaps)))
+            if self._needs_scales(totals.values):
+                totals = self._sum_with_scales(bases, gaps, numbered)
         if gaps.any():
-            terms = np.where(
-                gaps, terms.dtype.type(_identity(self._rule.reduction, terms.dtype)), terms
-            )
-            counts = areas - _reduce_bins(Pooling(_core.SUM, ()), gaps, axes, bins)
-        totals = _reduce_bins(self._rule, terms, axes, bins)
-        return Summary(totals, counts, areas, x.dtype, is_masked(x))
+            counts = areas - _reduce_bins(_SUM, gaps, numbered)
+        return Summary(totals, counts, areas, _fill_values.serializable(x[:0].copy()))
+
+    def _merge_totals(self, parts: Sequence[Totals]) -> Totals:
+        count, shape = len(parts), parts[0].values.shape
+        values = np.stack([part.values.ravel() for part in parts])
+        if values.dtype == object:
+            return Totals(values.sum(axis=0).reshape(shape))
+        if all(part.scales is None for part in parts):
+            reduce = functools.partial(reduce_runs, self._rule, axis=0, run=count)
+            return Totals(_reduce_exactly(reduce, values).reshape(shape))
+        scales = np.stack(
+            [np.ones(shape) if part.scales is None else part.scales for part in parts]
+        )
+        with np.errstate(all="ignore"):
+            merged = self._add_scaled(values, scales.reshape(values.shape), 0, count)
+        return Totals(*(array.reshape(shape) for array in merged))
 
     def merge(self, *parts: Summary) -> Summary:
-        stacked = np.stack([part.totals.ravel() for part in parts])
         return Summary(
-            _reduce_runs(self._rule, stacked, 0, len(parts)).reshape(parts[0].totals.shape),
+            self._merge_totals([part.totals for part in parts]),
             functools.reduce(np.add, [part.counts for part in parts]),
             functools.reduce(np.add, [part.areas for part in parts]),
-            parts[0].input_dtype,
-            any(part.masked for part in parts),
+            max([part.empty_input for part in parts], key=_fill_values.precedence),
         )
-
-    def _divide(self, summary: Summary) -> Array:
-        pooling, totals = self.pooling, summary.totals
-        is_fixed = pooling.divisor == _core.DIVISOR_FIXED
-        divisors = np.array(pooling.fixed_divisor) if is_fixed else np.maximum(summary.counts, 1)
-        if not _masked.is_float(totals.dtype):
-            return _divide_and_round(totals, divisors, pooling.integer_average)
-        averages: Array = totals / divisors * (summary.areas if pooling.times_window else 1)
-        return averages
-
-    def _clamp(self, y: Array) -> Array:
-        pooling = self.pooling
-        limits = Pooling(
-            _core.MAX, (), clamp=True, clamp_min=pooling.clamp_min, clamp_max=pooling.clamp_max
-        )
-        return _reduce_runs(limits, y, y.ndim - 1, 1) if pooling.clamp else y
 
     def finish(self, summary: Summary) -> Array:
-        pooling, y = self.pooling, summary.totals
-        dtype = self._output_dtype(summary.input_dtype)
-        with np.errstate(all="ignore"):
-            if pooling.divides:
-                y = self._divide(summary)
-            if pooling.sums_powers:
-                y = y ** (1 / (pooling.lp_order or 2))
-            y = self._clamp(y)
-            result = y.astype(dtype)
-        if not _masked.is_float(dtype) and (result != y).any():
-            raise Error(f"a result does not fit {dtype}")
-        gaps = np.broadcast_to(summary.counts == 0, y.shape)
-        if (gap := _masked.gap_value(pooling, summary.input_dtype)) is not None:
-            result[gaps] = gap
-        return np.ma.MaskedArray(result, gaps.copy()) if summary.masked else result
+        x, counts = summary.empty_input, summary.counts
+        y = results.from_totals(self.pooling, x.dtype, *summary.totals, counts, summary.areas)
+        if not is_masked(x):
+            return y
+        gaps = np.broadcast_to(counts == 0, y.shape).copy()
+        return _fill_values.masked(y, gaps, _fill_values.fill_value_of(x))
