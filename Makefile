@@ -58,7 +58,7 @@ endif
 
 # The Python tests again, with PyTorch, Dask and ONNX installed.
 test-integrations: build-tests
-	PYTHONPATH=$(SITE) $(call environment,torch)/python -m pytest -q -m 'not slow'
+	PYTHONPATH=$(SITE) $(call environment,torch)/python -m pytest -q --integrations -m 'not slow'
 
 # The PyTorch tests on the oldest supported release and on the newest CPU build.
 .PHONY: test-torch-versions
@@ -144,7 +144,7 @@ endif
 
 test-slow: build-tests
 	POOLKIT_SLOW_TESTS=1 $(CTEST) $(RELEASE) -R 'giant|cli_large'
-	PYTHONPATH=$(SITE) $(call environment,torch)/python -m pytest -q -m slow
+	PYTHONPATH=$(SITE) $(call environment,torch)/python -m pytest -q --integrations -m slow
 
 coverage:
 	$(require) $(TEST_PACKAGES) gcovr
