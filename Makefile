@@ -64,7 +64,7 @@ test-integrations: build-tests
 .PHONY: test-torch-versions
 test-torch-versions: build-tests
 	for name in torch-oldest torch-newest; do \
-	  PYTHONPATH=$(SITE) $(call environment,$$name)/python -m pytest -q -m 'not slow' tests/python/pytorch \
+	  PYTHONPATH=$(SITE) $(call environment,$$name)/python -m pytest -q --integrations -m 'not slow' tests/python/pytorch \
 	    tests/python/live/test_torch_live.py --ignore tests/python/pytorch/test_torch_models.py || exit; \
 	done
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-# What a machine may lack in any run.
+# Reasons that any run may give.
 ALWAYS = [
     "needs (a GPU|a real GPU|two GPUs|there to be no GPU|the emulated back end|JAX on a GPU)",
     "needs a build (without CUDA|of poolkit with CUDA(, and a GPU)?)",
@@ -16,7 +16,7 @@ ALWAYS = [
     "the library has no such views",
     "needs 11 GB of disk: set POOLKIT_SLOW_TESTS=1",
 ]
-# What it may also lack without --integrations.
+# Reasons that are expected only without --integrations.
 INTEGRATIONS = [
     "could not import '(dask|distributed|onnx|torch|xarray|zarr)'.*",
     "needs the library and the command in build/release",

@@ -48,7 +48,7 @@ def first_fill_value(arrays: Iterable[NDArray[Any]]) -> Any | None:
     return fill_value_of(max(arrays, key=precedence))
 
 
-def masked(data: NDArray[Any], mask: NDArray[Any] | bool, fill_value: Any | None) -> NDArray[Any]:
+def masked(data: NDArray[Any], mask: Any, fill_value: Any | None) -> NDArray[Any]:
     with np.errstate(over="ignore"):  # NumPy's default fill value does not fit float16
         return np.ma.MaskedArray(data, mask, fill_value=fill_value)
 

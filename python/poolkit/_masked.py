@@ -114,7 +114,7 @@ def forward(pooling: Pooling, x: Array, threads: int, out: Array | None = None) 
         return y
     out[...] = y
     if _fill_values.is_default(out) and not _fill_values.is_default(y):
-        np.ma.set_fill_value(out, _fill_values.fill_value_of(y))
+        out.fill_value = _fill_values.fill_value_of(y)
     return out
 
 
