@@ -136,6 +136,29 @@ pk_phrase pk_argument_text(const pk_layer *layer, const char *name) {
   return phrase;
 }
 
+void pk_append_layer_name(pk_text *text, const pk_layer *layer) {
+  pk_append(text, "%s.%s", layer->dialect->name, layer->type->name);
+}
+
+void pk_append_layer(pk_text *text, const pk_layer *layer) {
+  const pk_parameter *const *parameters = layer->type->parameters;
+  pk_append_layer_name(text, layer);
+  pk_append(text, "(");
+  int i = 0;
+  for (; pk_has_position(parameters[i]); i++) {
+    pk_append(text, "%s%s=", i ? ", " : "", parameters[i]->name);
+    pk_append_argument(text, layer, i);
+  }
+  pk_append(text, ")");
+  for (; parameters[i]; i++) {
+    for (const pk_method *method = layer->dialect->methods; method->name; method++) {
+      const bool sets_it =
+          method->value && method->parameter && strcmp(method->parameter, parameters[i]->name) == 0;
+      if (sets_it && layer->values[i].items[0]) pk_append(text, ".%s()", method->name);
+    }
+  }
+}
+
 void pk_explain_argument(poolkit_error *error, const pk_layer *layer, const char *name,
                          const char *rule, ...) {
   if (!error) return;

@@ -53,6 +53,11 @@ static poolkit_status settle(pk_layer *layer, const pk_spelling *spelling, poolk
     if (tiles) pk_set_argument(layer, names[a].stride, *pk_argument(layer, names[a].window));
     if (is_max) PK_TRY(pk_check_half_window(layer, names[a].pad, names[a].window, 0, error));
   }
+  // BigDL prints only the six sizes.
+  if (spelling->labelled && spelling->by_name == 0 && layer->given == (1U << 6) - 1) {
+    return pk_refuse_printed(layer, is_max ? "format and .ceil()" : "every argument after padH",
+                             error);
+  }
   layer->trailing_axes = pk_is_word(layer, "format", "NHWC");
   return POOLKIT_OK;
 }

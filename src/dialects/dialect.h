@@ -33,14 +33,13 @@ typedef struct {
 } pk_value;
 
 enum {
-  PK_GEOMETRY = 1 << 0,         // is quoted when windows do not fit an input
-  PK_PER_AXIS = 1 << 1,         // a list has an item for each axis; an integer becomes such a list
-  PK_SINGLETON = 1 << 2,        // a list of one is an integer, and an empty list is None
-  PK_NONE_ITEMS = 1 << 3,       // a list may hold None
-  PK_ZERO_IS_NONE = 1 << 4,     // Python's `stride or kernel_size`
-  PK_ANY_CASE = 1 << 5,         // of a word
-  PK_ELSE_FIRST_WORD = 1 << 6,  // any unknown string means the first word
-  PK_CHAINED = 1 << 7,          // is set by a method, not by the constructor
+  PK_GEOMETRY = 1 << 0,      // is quoted when windows do not fit an input
+  PK_PER_AXIS = 1 << 1,      // a list has an item for each axis; an integer becomes such a list
+  PK_SINGLETON = 1 << 2,     // a list of one is an integer, and an empty list is None
+  PK_NONE_ITEMS = 1 << 3,    // a list may hold None
+  PK_ZERO_IS_NONE = 1 << 4,  // Python's `stride or kernel_size`
+  PK_ANY_CASE = 1 << 5,      // of a word
+  PK_CHAINED = 1 << 6,       // is set by a method, not by the constructor
 };
 
 typedef enum { PK_ANY_SIGN, PK_NOT_NEGATIVE, PK_POSITIVE } pk_sign;
@@ -56,6 +55,11 @@ typedef struct {
   const char *const *words;
   const char *alias;
 } pk_parameter;
+
+// False at the end of a table, and for the chained parameters just before it.
+static inline bool pk_has_position(const pk_parameter *parameter) {
+  return parameter && !(parameter->traits & PK_CHAINED);
+}
 
 // The lists in these tables end with NULL.
 #define PK_WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -77,7 +81,9 @@ typedef struct {
 
 // How a call was written, for the few rules that depend on it.
 typedef struct {
-  bool with_new, labelled;
+  bool with_new, prefixed;
+  bool labelled;   // as in a printed model
+  bool in_source;  // assigned, or applied to an input
   int by_position, by_name;
 } pk_spelling;
 
@@ -89,6 +95,7 @@ typedef struct {
   const pk_layer_type *type;
   int axis_count, trailing_axes;  // as poolkit_layer_axis_count and _trailing_axes give them
   pk_value values[PK_MOST_PARAMETERS];
+  unsigned given;  // a bit for each parameter that the text sets
 } pk_layer;
 
 // How a framework's language writes values.
@@ -111,6 +118,7 @@ struct pk_dialect {
   const pk_method *methods;        // ends with an unnamed one
   bool by_name_only;
   bool loose_names;  // case and underscores do not matter in argument names
+  bool loose_text;   // nor does case in layer names and words, and 3x3 is a size
 
   // Optional: whether a bare name that several dialects accept is clearly this one's.
   bool (*claims)(const pk_layer *layer, const pk_spelling *spelling);
@@ -160,6 +168,10 @@ pk_value pk_repeated(int64_t item, int count);
 pk_phrase pk_real_text(double real, int64_t remainder);
 void pk_append_argument(pk_text *text, const pk_layer *layer, int number);
 pk_phrase pk_argument_text(const pk_layer *layer, const char *name);
+
+// "torch.MaxPool2d", and the canonical text that starts with it.
+void pk_append_layer_name(pk_text *text, const pk_layer *layer);
+void pk_append_layer(pk_text *text, const pk_layer *layer);
 
 // Refuses with "stride is 0; " and then the rule.
 void pk_explain_argument(poolkit_error *error, const pk_layer *layer, const char *name,

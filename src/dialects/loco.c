@@ -16,7 +16,12 @@ static const pk_layer_type types[] = {
 };
 
 static poolkit_status settle(pk_layer *layer, const pk_spelling *spelling, poolkit_error *error) {
-  (void)spelling;
+  if (!spelling->prefixed && spelling->by_position > 0) {
+    return PK_REFUSE(error,
+                     "the name is ambiguous, because Paddle and MXNet take the same arguments "
+                     "with channels first; write loco.%s if loco is meant",
+                     layer->type->name);
+  }
   if (!pk_is_word(layer, "convention", "Unknown")) return POOLKIT_OK;
   return PK_REFUSE_ARGUMENT(error, layer, "convention",
                             "choose 'Full' (padding counts) or 'Valid' (it does not)");

@@ -34,6 +34,12 @@ static bool claims(const pk_layer *layer, const pk_spelling *spelling) {
   return layer->type->parameters == max_pool && spelling->labelled && spelling->by_name == 3;
 }
 
+static poolkit_status settle(pk_layer *layer, const pk_spelling *spelling, poolkit_error *error) {
+  const bool hides_mode = pk_takes(layer, "mode") && pk_is_printed(layer, spelling);
+  if (!hides_mode || pk_items_are(layer, "padding", 0)) return POOLKIT_OK;
+  return pk_refuse_printed(layer, "mode", error);
+}
+
 // MegEngine's adaptive layers are ordinary pools, whose last window ends with the input.
 static poolkit_status fit_windows(const pk_layer *layer, int a, int64_t input, poolkit_axis *axis,
                                   poolkit_error *error) {
@@ -83,5 +89,6 @@ const pk_dialect pk_megengine = {
     .prefixes = PK_WORDS("M.", "mge.", "mge.module.", "megengine.module."),
     .ignored = PK_WORDS("name"),
     .claims = claims,
+    .settle = settle,
     .describe = describe,
 };

@@ -322,6 +322,8 @@ const pk_dialect pk_neutral = {
     .trailing_axes = AXES_NOT_GIVEN,
     .notation = &pk_python_notation,
     .input_names = PK_WORDS("x"),
+    .loose_names = true,
+    .loose_text = true,
     .settle = settle,
     .describe = describe,
 };

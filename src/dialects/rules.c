@@ -122,6 +122,22 @@ poolkit_status pk_check_half_window(const pk_layer *layer, const char *padding, 
                             window, pk_argument_text(layer, window).text);
 }
 
+bool pk_is_printed(const pk_layer *layer, const pk_spelling *spelling) {
+  const bool bare = !spelling->prefixed && !spelling->in_source;  // as a module prints itself
+  return (spelling->labelled || bare) && spelling->by_position == 0 &&
+         layer->given == (1U << 3) - 1;
+}
+
+poolkit_status pk_refuse_printed(const pk_layer *layer, const char *hidden, poolkit_error *error) {
+  char whole[256];
+  pk_text text = pk_text_over(whole, sizeof whole);
+  pk_append_layer(&text, layer);
+  return PK_REFUSE(error,
+                   "a printed line leaves out %s, so this result is ambiguous; write %s, with the "
+                   "layer's own values",
+                   hidden, whole);
+}
+
 void pk_scan_strictly(poolkit_pooling *pooling) {
   if (!pk_is_extreme(pooling)) return;
   pooling->nan = POOLKIT_NAN_SKIP;

@@ -49,5 +49,11 @@ poolkit_status pk_check_one_sided_fit(const pk_layer *layer, const char *window,
 poolkit_status pk_check_half_window(const pk_layer *layer, const char *padding, const char *window,
                                     int a, poolkit_error *error);
 
+// Whether the text is what PyTorch and MegEngine print: the first three arguments, by name.
+bool pk_is_printed(const pk_layer *layer, const pk_spelling *spelling);
+
+// Refuses a printed line that leaves out the arguments `hidden`, and shows `layer` in full.
+poolkit_status pk_refuse_printed(const pk_layer *layer, const char *hidden, poolkit_error *error);
+
 // A scan that starts from the lowest value and takes only strictly greater cells.
 void pk_scan_strictly(poolkit_pooling *pooling);

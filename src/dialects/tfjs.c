@@ -29,8 +29,8 @@ static const pk_parameter data_format = {"dataFormat", PK_WORD | PK_NONE, "'NDHW
                                          .words = PK_WORDS("NDHWC")};
 static const pk_parameter batch_in_index = {"includeBatchInIndex", PK_FLAG | PK_NONE,
                                             .fallback = "false"};
-static const pk_parameter pooling_type = {"poolingType", PK_WORD, .traits = PK_ELSE_FIRST_WORD,
-                                          .words = PK_WORDS("max", "avg")};
+// TF.js takes any other word for 'max', even 'AVG'.
+static const pk_parameter pooling_type = {"poolingType", PK_WORD, .words = PK_WORDS("max", "avg")};
 
 static const pk_parameter *const pool_2d[] = {&filter_size, &strides, &pad_2d, &rounding, NULL};
 

@@ -16,6 +16,8 @@ static const pk_parameter dilation = {"dilation", PK_SIZES, "1", .sign = PK_POSI
                                       .traits = SIZES};
 static const pk_parameter return_indices = {"return_indices", PK_FLAG, .fallback = "False"};
 static const pk_parameter ceil_mode = {"ceil_mode", PK_FLAG, .fallback = "False"};
+static const pk_parameter average_ceil_mode = {"ceil_mode", PK_FLAG | PK_WORD, "False",
+                                               .words = PK_WORDS("unknown")};
 static const pk_parameter count_include_pad = {"count_include_pad", PK_FLAG, .fallback = "True"};
 static const pk_parameter divisor_override = {"divisor_override", PK_INTEGER | PK_NONE,
                                               .fallback = "None"};
@@ -25,10 +27,11 @@ static const pk_parameter output_size = {"output_size", PK_SIZES, .sign = PK_NOT
 
 static const pk_parameter *const max_pool[] = {&kernel_size,    &stride,    &padding, &dilation,
                                                &return_indices, &ceil_mode, NULL};
-static const pk_parameter *const avg_pool_1d[] = {&kernel_size,       &stride, &padding, &ceil_mode,
-                                                  &count_include_pad, NULL};
+static const pk_parameter *const avg_pool_1d[] = {
+    &kernel_size, &stride, &padding, &average_ceil_mode, &count_include_pad, NULL};
 static const pk_parameter *const avg_pool[] = {
-    &kernel_size, &stride, &padding, &ceil_mode, &count_include_pad, &divisor_override, NULL};
+    &kernel_size,       &stride,           &padding, &average_ceil_mode,
+    &count_include_pad, &divisor_override, NULL};
 static const pk_parameter *const lp_pool[] = {&norm_type, &kernel_size, &stride, &ceil_mode, NULL};
 static const pk_parameter *const adaptive_max[] = {&output_size, &return_indices, NULL};
 static const pk_parameter *const adaptive_avg[] = {&output_size, NULL};
@@ -51,11 +54,41 @@ static const pk_layer_type types[] = {
     {"AdaptiveAvgPool3d", POOLKIT_AVERAGE, 3, adaptive_avg, NULL},
 };
 
-// PyTorch prints an average with just three arguments, which other frameworks accept too. It is
-// PyTorch's if it has a label, and without padding they all mean the same.
+// Other frameworks accept an average's three printed arguments too, but without padding they all
+// mean the same. A printed line with padding is refused later.
 static bool claims(const pk_layer *layer, const pk_spelling *spelling) {
   return layer->type->parameters == avg_pool && spelling->by_position == 0 &&
-         spelling->by_name == 3 && (spelling->labelled || pk_items_are(layer, "padding", 0));
+         spelling->by_name == 3 &&
+         (pk_is_printed(layer, spelling) || pk_items_are(layer, "padding", 0));
+}
+
+// count_include_pad matters wherever there is padding. Whether ceil_mode does depends on the input,
+// so it stays 'unknown', unless every axis has a window or a stride of 1.
+static poolkit_status settle_printed(pk_layer *layer, const pk_spelling *spelling,
+                                     poolkit_error *error) {
+  const bool printed = pk_takes(layer, "count_include_pad") && pk_is_printed(layer, spelling);
+  if (printed && !pk_items_are(layer, "padding", 0)) {
+    return pk_refuse_printed(layer, "count_include_pad and ceil_mode (in MegEngine, mode)", error);
+  }
+  if (!printed && !pk_is_word(layer, "ceil_mode", "unknown")) return POOLKIT_OK;
+  bool can_matter = false;
+  for (int a = 0; a < layer->axis_count; a++) {
+    can_matter |= pk_item(layer, "kernel_size", a) > 1 && pk_item(layer, "stride", a) > 1;
+  }
+  pk_set_argument(layer, "ceil_mode", pk_scalar(can_matter ? PK_WORD : PK_FLAG, 0));
+  return POOLKIT_OK;
+}
+
+static poolkit_status check_unknown_rounding(const pk_layer *layer, const poolkit_axis *axis,
+                                             int64_t input, poolkit_error *error) {
+  if (!pk_is_word(layer, "ceil_mode", "unknown") ||
+      pk_count_windows(*axis, POOLKIT_SIZE_FLOOR, input) ==
+          pk_count_windows(*axis, POOLKIT_SIZE_CEIL_INSIDE, input)) {
+    return POOLKIT_OK;
+  }
+  pk_layer shown = *layer;
+  pk_set_argument(&shown, "ceil_mode", pk_scalar(PK_FLAG, false));
+  return pk_refuse_printed(&shown, "ceil_mode", error);
 }
 
 static poolkit_status check_32_bits(const pk_layer *layer, int a, poolkit_error *error) {
@@ -69,7 +102,6 @@ static poolkit_status check_32_bits(const pk_layer *layer, int a, poolkit_error 
 }
 
 static poolkit_status settle(pk_layer *layer, const pk_spelling *spelling, poolkit_error *error) {
-  (void)spelling;
   if (pk_items_are(layer, "divisor_override", 0)) {
     return PK_REFUSE_ARGUMENT(error, layer, "divisor_override", "it must not be 0");
   }
@@ -82,7 +114,7 @@ static poolkit_status settle(pk_layer *layer, const pk_spelling *spelling, poolk
     PK_TRY(pk_check_half_window(layer, "padding", "kernel_size", a, error));
     if (!takes_64_bits) PK_TRY(check_32_bits(layer, a, error));
   }
-  return POOLKIT_OK;
+  return settle_printed(layer, spelling, error);
 }
 
 static poolkit_status describe_adaptive(const pk_layer *layer, const poolkit_tensor *input,
@@ -144,6 +176,7 @@ static poolkit_status describe(const pk_layer *layer, const poolkit_tensor *inpu
                                 "in 3-D it must fit the input of shape %s without padding",
                                 pk_shape_text(input).text);
     }
+    PK_TRY(check_unknown_rounding(layer, axis, pk_axis_size(pooling, input, a), error));
   }
   return POOLKIT_OK;
 }

@@ -128,6 +128,7 @@ static poolkit_status apply_method(const pk_call *call, int index, pk_layer *lay
       return PK_REFUSE_AT(error, call->text, name.start, ".%s() takes no arguments", method->name);
     }
     pk_set_argument(layer, method->parameter, pk_scalar(PK_FLAG, method->value));
+    layer->given |= 1U << pk_parameter_number(layer->type, method->parameter);
     return POOLKIT_OK;
   }
   return PK_REFUSE_AT(error, call->text, name.start, "there is no method .%s()%s",
@@ -141,6 +142,7 @@ poolkit_status pk_bind(const pk_call *call, pk_layer *layer, poolkit_error *erro
     const pk_parameter *parameter = layer->type->parameters[i];
     pk_value *value = &layer->values[i];
     if (given[i]) {
+      layer->given |= 1U << i;
       PK_TRY(pk_convert(call->text, given[i], parameter, layer, value, error));
       if (value->form != PK_NONE) continue;
     }

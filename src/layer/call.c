@@ -3,12 +3,17 @@
 
 #include "layer/syntax.h"
 
-// "(maxpool): " in a printed model.
+// "(maxpool): " in a printed model, or "(0-2): 3 x " before a layer that repeats.
 static bool take_label(pk_scanner *scanner) {
   const char *start = scanner->at;
   if (pk_take(scanner, "(")) {
     scanner->at += strcspn(scanner->at, "()\n");
-    if (pk_take(scanner, ")") && pk_take(scanner, ":")) return true;
+    if (pk_take(scanner, ")") && pk_take(scanner, ":")) {
+      pk_peek(scanner);
+      const size_t digits = strspn(scanner->at, "0123456789");
+      if (digits > 0 && strncmp(scanner->at + digits, " x ", 3) == 0) scanner->at += digits + 3;
+      return true;
+    }
   }
   scanner->at = start;
   return false;
@@ -22,18 +27,26 @@ static bool take_keyword(pk_scanner *scanner, const char *const *keywords) {
 }
 
 // "self.pool = " or "const y = ".
-static void skip_assignment(pk_scanner *scanner) {
+static bool take_assignment(pk_scanner *scanner) {
   const char *start = scanner->at;
   take_keyword(scanner, PK_WORDS("const", "let", "var", "val", "auto"));
-  if (pk_take_path(scanner).length == 0 || !pk_take(scanner, "=")) scanner->at = start;
+  if (pk_take_path(scanner).length > 0 && pk_take(scanner, "=")) return true;
+  scanner->at = start;
+  return false;
 }
 
 static poolkit_status parse_arguments(pk_scanner *scanner, pk_call *call) {
   pk_node *list;
-  if (pk_peek(scanner) == '[') {  // Scala's [Float]
-    scanner->at++;
-    if (pk_take_path(scanner).length == 0) return PK_REFUSE_UNEXPECTED(scanner, "a type");
+  if (pk_take(scanner, "[")) {  // Scala's [Float], or the instance's name that BigDL prints
+    pk_peek(scanner);
+    const pk_slice inside = {scanner->at, strcspn(scanner->at, "]( \t\r\n")};
+    if (inside.length == 0) return PK_REFUSE_UNEXPECTED(scanner, "a type");
+    scanner->at += inside.length;
     if (!pk_take(scanner, "]")) return PK_REFUSE_UNEXPECTED(scanner, "']'");
+    const bool is_type =
+        inside.length == 1 ||
+        pk_find_word(pk_last_part(inside), PK_WORDS("Float", "Double"), PK_EXACTLY) >= 0;
+    call->spelling.labelled |= !is_type;
   }
   call->end = scanner->at;
   if (pk_peek(scanner) == '\0') return POOLKIT_OK;
@@ -64,11 +77,12 @@ static poolkit_status parse_methods(pk_scanner *scanner, pk_call *call) {
 }
 
 // The "(x)" that applies a Keras layer.
-static void skip_application(pk_scanner *scanner) {
+static bool take_application(pk_scanner *scanner) {
   const char *start = scanner->at;
-  if (!pk_take(scanner, "(") || pk_take_path(scanner).length == 0 || !pk_take(scanner, ")")) {
-    scanner->at = start;
-  }
+  if (pk_take(scanner, "(") && pk_take_path(scanner).length > 0 && pk_take(scanner, ")"))
+    return true;
+  scanner->at = start;
+  return false;
 }
 
 poolkit_status pk_parse_call(const char *text, pk_call *call, poolkit_error *error) {
@@ -81,7 +95,7 @@ poolkit_status pk_parse_call(const char *text, pk_call *call, poolkit_error *err
   call->text = text;
   pk_scanner scanner = {text, text, error, call->nodes, .node_capacity = PK_MOST_NODES};
   call->spelling.labelled = take_label(&scanner);
-  skip_assignment(&scanner);
+  call->spelling.in_source = take_assignment(&scanner);
   call->spelling.with_new = take_keyword(&scanner, PK_WORDS("new"));
   const pk_slice path = pk_take_path(&scanner);
   if (path.length == 0) {
@@ -91,7 +105,8 @@ poolkit_status pk_parse_call(const char *text, pk_call *call, poolkit_error *err
   call->prefix = (pk_slice){path.start, path.length - call->name.length};
   PK_TRY(parse_arguments(&scanner, call));
   PK_TRY(parse_methods(&scanner, call));
-  skip_application(&scanner);
+  call->spelling.in_source |= take_application(&scanner);
+  call->spelling.prefixed = call->prefix.length > 0;
   if (!pk_take(&scanner, ",")) pk_take(&scanner, ";");
   return pk_peek(&scanner) ? PK_REFUSE_UNEXPECTED(&scanner, "the end of the layer") : POOLKIT_OK;
 }

@@ -35,10 +35,18 @@ static bool read_word(const pk_node *node, const pk_parameter *parameter, int64_
   if (node->kind != PK_NODE_STRING && node->kind != PK_NODE_NAME) return false;
   *number = pk_find_word(node->word, parameter->words,
                          parameter->traits & PK_ANY_CASE ? PK_IN_ANY_CASE : PK_EXACTLY);
-  if (*number < 0 && node->kind == PK_NODE_STRING && (parameter->traits & PK_ELSE_FIRST_WORD)) {
-    *number = 0;
-  }
   return *number >= 0;
+}
+
+static bool read_dimensions(const pk_node *node, const pk_parameter *parameter, pk_value *value) {
+  if (node->kind != PK_NODE_STRING || node->word.length == 0 ||
+      pk_read_dimensions(node->word.start, value) != node->word.length) {
+    return false;
+  }
+  for (int i = 0; i < value->count; i++) {
+    if (value->items[i] == 0 && parameter->sign == PK_POSITIVE) return false;
+  }
+  return true;
 }
 
 static bool read_list(const pk_node *node, const pk_parameter *parameter, int64_t *items) {
@@ -166,8 +174,14 @@ poolkit_status pk_convert(const char *text, const pk_node *node, const pk_parame
   static const pk_form forms[] = {PK_FLAG,  PK_INTEGER, PK_REAL, PK_LIST,
                                   PK_PAIRS, PK_RANGE,   PK_WORD, PK_NONE};
   const int length = list_length(parameter, layer);
+  pk_parameter relaxed = *parameter;
+  if (layer->dialect->loose_text) {
+    if ((parameter->traits & PK_GEOMETRY) && read_dimensions(node, parameter, value))
+      return POOLKIT_OK;
+    relaxed.traits |= PK_ANY_CASE;
+  }
   for (int i = 0; i < PK_COUNT(forms); i++) {
-    if ((parameter->forms & forms[i]) && read_as(forms[i], node, parameter, length, value)) {
+    if ((parameter->forms & forms[i]) && read_as(forms[i], node, &relaxed, length, value)) {
       return POOLKIT_OK;
     }
   }

@@ -9,11 +9,6 @@ struct poolkit_layer {
   char text[];
 };
 
-// False at the end of a table, and for the chained parameters just before it.
-static inline bool pk_has_position(const pk_parameter *parameter) {
-  return parameter && !(parameter->traits & PK_CHAINED);
-}
-
 // Checks an argument against its parameter. `text` is what the node was parsed from.
 poolkit_status pk_convert(const char *text, const pk_node *node, const pk_parameter *parameter,
                           const pk_layer *layer, pk_value *value, poolkit_error *error);
@@ -24,11 +19,15 @@ poolkit_status pk_bind(const pk_call *call, pk_layer *layer, poolkit_error *erro
 // How many of the call's keywords the layer's type knows.
 int pk_count_known_keywords(const pk_call *call, const pk_layer *layer);
 
+// Whether the dialect's layers may have this prefix, which may be empty.
+bool pk_has_prefix(pk_slice prefix, const pk_dialect *dialect);
+bool pk_has_name(pk_slice name, const pk_layer_type *type, pk_match match);
+
+// Refuses a name that no layer has, with advice.
+poolkit_status pk_refuse_name(const pk_call *call, poolkit_error *error);
+
 // Finds the layer that a call means, binds it and settles it.
 poolkit_status pk_look_up(const pk_call *call, pk_layer *layer, poolkit_error *error);
-
-void pk_append_layer_name(pk_text *text, const pk_layer *layer);
-void pk_append_layer(pk_text *text, const pk_layer *layer);
 
 // Puts the layer's name before a message, and returns `status`.
 poolkit_status pk_blame_layer(const pk_layer *layer, poolkit_status status, poolkit_error *error);

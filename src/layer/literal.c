@@ -72,6 +72,32 @@ static poolkit_status parse_number(pk_scanner *scanner, bool negative, pk_node *
   return POOLKIT_OK;
 }
 
+static bool take_times_sign(pk_scanner *scanner) {
+  scanner->at += strspn(scanner->at, " ");
+  const bool found =
+      pk_take_here(scanner, "x") || pk_take_here(scanner, "X") || pk_take_here(scanner, "\xc3\x97");
+  scanner->at += strspn(scanner->at, " ");
+  return found;
+}
+
+// A leading 0 is left alone, because 0x10 is hexadecimal.
+size_t pk_read_dimensions(const char *text, pk_value *list) {
+  *list = (pk_value){.form = PK_LIST};
+  pk_scanner scanner = {.at = text};
+  const char *end = text;
+  for (bool more = *text != '0'; more && pk_is_digit(*scanner.at);
+       more = take_times_sign(&scanner)) {
+    if (list->count == PK_MOST_ITEMS) return 0;
+    int64_t *size = &list->items[list->count++];
+    for (; pk_is_digit(*scanner.at); scanner.at++) {
+      if (*size > (INT64_MAX - 9) / 10) return 0;
+      *size = 10 * *size + (*scanner.at - '0');
+    }
+    end = scanner.at;
+  }
+  return list->count > 1 ? (size_t)(end - text) : 0;
+}
+
 // Word processors curl quotes, and not always the right way: any of a kind closes a string.
 static const char *const quotes[][4] = {{"'", "\xe2\x80\x98", "\xe2\x80\x99", NULL},
                                         {"\"", "\xe2\x80\x9c", "\xe2\x80\x9d", "\xe2\x80\x9e"},
@@ -102,11 +128,11 @@ static poolkit_status parse_name(pk_scanner *scanner, pk_node *node) {
   const pk_slice path = pk_take_path(scanner);
   if (path.length == 0) return PK_REFUSE_UNEXPECTED(scanner, "a value");
   node->word = pk_last_part(path);
-  const int flag = pk_find_word(path, PK_WORDS("False", "True", "false", "true"), PK_EXACTLY);
+  const int flag = pk_find_word(path, PK_WORDS("false", "true"), PK_IN_ANY_CASE);
   if (flag >= 0) {
     node->kind = PK_NODE_FLAG;
-    node->integer = flag % 2;
-  } else if (pk_find_word(path, PK_WORDS("None", "null", "undefined"), PK_EXACTLY) >= 0) {
+    node->integer = flag;
+  } else if (pk_find_word(path, PK_WORDS("None", "null", "undefined"), PK_IN_ANY_CASE) >= 0) {
     node->kind = PK_NODE_NONE;
   } else if (pk_read_special_number(node->word, &node->real)) {
     node->kind = PK_NODE_REAL;
@@ -126,6 +152,13 @@ static poolkit_status parse_scalar(pk_scanner *scanner, pk_node *node) {
   if (scanner->at[0] == 'b' && (scanner->at[1] == '\'' || scanner->at[1] == '"')) scanner->at++;
   for (int kind = 0; kind < PK_COUNT(quotes); kind++) {
     if (take_quote(scanner, kind)) return parse_string(scanner, kind, node);
+  }
+  pk_value dimensions;
+  node->word = (pk_slice){scanner->at, pk_read_dimensions(scanner->at, &dimensions)};
+  if (node->word.length > 0) {
+    node->kind = PK_NODE_STRING;
+    scanner->at += node->word.length;
+    return POOLKIT_OK;
   }
   const bool negative = pk_take_here(scanner, "-") || pk_take_here(scanner, "\xe2\x88\x92");
   const bool has_sign = negative || pk_take_here(scanner, "+");

@@ -1,35 +1,10 @@
-// Canonical layer text, and signatures.
-#include <string.h>
-
+// Signatures, and the name of a layer in its messages.
 #include "layer/layer.h"
-
-void pk_append_layer_name(pk_text *text, const pk_layer *layer) {
-  pk_append(text, "%s.%s", layer->dialect->name, layer->type->name);
-}
 
 poolkit_status pk_blame_layer(const pk_layer *layer, poolkit_status status, poolkit_error *error) {
   if (status == POOLKIT_OK || !error) return status;
   return PK_FAIL(status, error, "%s.%s: %s", layer->dialect->name, layer->type->name,
                  error->message);
-}
-
-void pk_append_layer(pk_text *text, const pk_layer *layer) {
-  const pk_parameter *const *parameters = layer->type->parameters;
-  pk_append_layer_name(text, layer);
-  pk_append(text, "(");
-  int i = 0;
-  for (; pk_has_position(parameters[i]); i++) {
-    pk_append(text, "%s%s=", i ? ", " : "", parameters[i]->name);
-    pk_append_argument(text, layer, i);
-  }
-  pk_append(text, ")");
-  for (; parameters[i]; i++) {
-    for (const pk_method *method = layer->dialect->methods; method->name; method++) {
-      const bool sets_it =
-          method->value && method->parameter && strcmp(method->parameter, parameters[i]->name) == 0;
-      if (sets_it && layer->values[i].items[0]) pk_append(text, ".%s()", method->name);
-    }
-  }
 }
 
 static void append_signature(pk_text *text, const pk_dialect *dialect, const pk_layer_type *type) {

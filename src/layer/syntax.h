@@ -21,8 +21,8 @@ typedef enum {
   PK_NODE_FLAG,
   PK_NODE_INTEGER,
   PK_NODE_REAL,
-  PK_NODE_STRING,
-  PK_NODE_NAME,  // a variable, or a constant such as DataFormat.NHWC
+  PK_NODE_STRING,  // also 3x3, with or without quotes
+  PK_NODE_NAME,    // a variable, or a constant such as DataFormat.NHWC
   PK_NODE_LIST,
   PK_NODE_EXPRESSION,  // a call or a subscript, which only an ignored argument may be
 } pk_node_kind;
@@ -67,6 +67,9 @@ poolkit_status pk_parse_list(pk_scanner *scanner, pk_node **list);
 
 // Reads "nan", "inf" or "infinity" in any case and with any sign.
 bool pk_read_special_number(pk_slice word, double *number);
+
+// Reads sizes such as 3x3 from the start of `text`. Returns their length in bytes, or 0.
+size_t pk_read_dimensions(const char *text, pk_value *list);
 
 // ---- Scanning ----
 

@@ -53,7 +53,7 @@ static bool holds_at(const pk_view *goal, const pk_view *match, const int64_t *s
 // long for that is sampled, and must also have the same padding and sizing rule on both sides.
 static bool holds_for_any_size(const pk_view *goal, const pk_view *match) {
   const int count = goal->settled.rules.axis_count;
-  if (!goal->layer) return false;
+  if (!goal->layer || pk_is_word(goal->layer, "ceil_mode", "unknown")) return false;
   int64_t least[POOLKIT_MAX_AXES], sizes[POOLKIT_MAX_AXES];
   for (int a = 0; a < count; a++) {
     least[a] = goal->pooling.axes[a].window ? pk_extent(&goal->settled.axes[a]) : 1;

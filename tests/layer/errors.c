@@ -51,6 +51,21 @@ TEST(unknown_names_get_the_nearest_one) {
   assert_text_refused("SpatialMaxPooling(2, 2).ceil(false)", ".ceil() takes no arguments");
 }
 
+TEST(no_suggestion_leads_to_another_frameworks_numbers) {
+  assert_text_refused("nn.AvgPool2D(3, 2, 1)", "nn.AvgPool2D; Paddle, MXNet and Flax");
+  assert_text_refused("nn.avg_pool(x, (2, 2))", "nn.avg_pool; Paddle, MXNet and Flax");
+  assert_text_refused("paddle.nn.AvgPool2d(3)", "AvgPool2d; no dialect has the prefix paddle.nn.");
+  assert_text_refused("nnx.max_pool(x, (2, 2))", "no dialect has the prefix nnx.");
+  assert_text_refused("tf.nn.pool(x, 2, 'AVG', 'SAME')", "pool; no dialect has the prefix tf.nn.");
+  assert_text_refused("tf.pool(x, 2, 'AVG', 'same')", "it must be 'max' or 'avg'");
+  assert_text_refused("torch.AveragePooling2D(2)", "torch has MaxPool1d");
+  assert_text_refused("torch.MinPool2d(2)", "torch has MaxPool1d");
+  assert_text_refused("torch.AvgPool2dSame(2)", "torch has MaxPool1d");
+  assert_text_refused("torch.AvgPool2D(2)", "did you mean torch.AvgPool2d?");
+  assert_text_refused("nn.AvgPol2d(2)", "did you mean torch.AvgPool2d? Other frameworks'");
+  assert_text_refused("MaxPool2D(3, 2, 1)", "write loco.MaxPool2D if loco is meant");
+}
+
 TEST(a_shared_name_needs_a_dialect) {
   assert_text_refused("AvgPool2d(3, 2, 1)",
                       "torch.AvgPool2d or megengine.AvgPool2d or tinytensor.AvgPool2d");
@@ -146,6 +161,7 @@ int main(void) {
       cmocka_unit_test(syntax_errors_point_at_the_column),
       cmocka_unit_test(nothing_is_evaluated_or_half_read),
       cmocka_unit_test(unknown_names_get_the_nearest_one),
+      cmocka_unit_test(no_suggestion_leads_to_another_frameworks_numbers),
       cmocka_unit_test(a_shared_name_needs_a_dialect),
       cmocka_unit_test(arguments_must_match_the_signature),
       cmocka_unit_test(values_must_fit_their_parameter),

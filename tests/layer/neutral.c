@@ -110,6 +110,26 @@ TEST(equal_layers_are_normalised) {
   assert_different_layers("poolkit.max(3)", "poolkit.max((3, 3))");  // only one takes rank 1
 }
 
+TEST(case_is_free_and_sizes_may_be_written_with_x) {
+  assert_same_layer(
+      "PoolKit.AVG(Window=3, pad='SAME', nan=Gap, integer='Half_Even', times_window=FALSE)",
+      "poolkit.avg(3, pad='same', nan='gap', integer='half_even')");
+  assert_same_layer("poolkit.max(3x2, 2X1, 1 x 0)", "poolkit.max((3, 2), (2, 1), (1, 0))");
+  assert_same_layer("poolkit.max('2x3x4')", "poolkit.max([2, 3, 4])");
+  assert_same_layer(
+      "poolkit.avg(output_size=7\xc3\x97"
+      "5)",
+      "poolkit.avg(output_size=(7, 5))");
+  assert_text_refused("poolkit.max(3x0)", "window is 3x0");
+  assert_text_refused("poolkit.max(3x)", "found \"x)\"");
+  assert_text_refused("poolkit.max('3x3x')", "window is '3x3x'");
+  assert_text_refused("poolkit.max(3x2.5)", "found \".5)\"");
+  assert_text_refused("poolkit.max(3, pad=0x1)", "found \"x1)\"");
+  assert_text_refused("poolkit.max(3, axes=1x2)", "axes is 1x2");
+  assert_text_refused("poolkit.max(3x18446744073709551617)", "found");
+  assert_text_refused("torch.MaxPool2d(3x3)", "kernel_size is 3x3");
+}
+
 TEST(an_argument_without_effect_is_refused) {
   assert_text_refused("poolkit.max(stride=2)", "stride is 2; it needs a window");
   assert_text_refused("poolkit.max(output_size=2, pad='same')", "pad is 'same'");
@@ -140,6 +160,7 @@ int main(void) {
       cmocka_unit_test(each_way_to_size_the_output),
       cmocka_unit_test(rules_reach_the_pooling),
       cmocka_unit_test(equal_layers_are_normalised),
+      cmocka_unit_test(case_is_free_and_sizes_may_be_written_with_x),
       cmocka_unit_test(an_argument_without_effect_is_refused),
       cmocka_unit_test(values_are_checked_when_parsing),
   };

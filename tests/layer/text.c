@@ -47,12 +47,38 @@ TEST(pytorch_as_people_paste_it) {
       "nn.MaxPool2d(padding = 1, stride = (2,), \\\n kernel_size = (3))  # halves",
       "\xef\xbb\xbfnn.MaxPool2d(3,\xc2\xa0+2, 1L, ceil_mode=0)");
   ASSERT_ALL_MEAN("torch.AvgPool2d(2)", "torch.AvgPool2d([2, 2], 2)", "torch.AvgPool2d(2, ())",
-                  "(pool): AvgPool2d(kernel_size=2, stride=2, padding=0)",
-                  "AvgPool2d(kernel_size=2, stride=2, padding=0)",
+                  "self.pool = AvgPool2d(kernel_size=2, stride=2, padding=0)",
+                  "nn.AvgPool2d(kernel_size=2, stride=2, padding=0)",
                   "AvgPool2d(2, count_include_pad=True)");
-  assert_same_layer("(1): AvgPool2d(kernel_size=3, stride=1, padding=1)", "nn.AvgPool2d(3, 1, 1)");
+  assert_same_layer("(0-2): 3 x LPPool2d(norm_type=2, kernel_size=3, stride=None, ceil_mode=True)",
+                    "torch.LPPool2d(2, 3, ceil_mode=True)");
   assert_same_layer("AdaptiveAvgPool2d(output_size=(1, 1))", "torch.AdaptiveAvgPool2d(1)");
   assert_same_layer("LPPool1d(norm_type=2.0, kernel_size=1_000)", "torch.LPPool1d(2, 1e3)");
+}
+
+TEST(a_printed_line_is_refused_where_what_it_hides_matters) {
+  assert_text_refused("(1): AvgPool2d(kernel_size=3, stride=1, padding=1)",
+                      "write torch.AvgPool2d(kernel_size=3, stride=1, padding=1, ceil_mode=False, "
+                      "count_include_pad=True, divisor_override=None)");
+  assert_text_refused("AvgPool1d(kernel_size=(3,), stride=(2,), padding=(1,))",
+                      "count_include_pad");
+  assert_text_refused("AvgPool3d(kernel_size=3, stride=1, padding=(0, 0, 1))", "count_include_pad");
+  assert_text_refused("(p): M.AvgPool2d(kernel_size=3, stride=1, padding=1)", "leaves out mode");
+  assert_text_refused("(3): SpatialMaxPooling[5d2f8a1c](3, 3, 2, 2, 0, 0)", ".ceil()");
+  assert_text_refused("SpatialAveragePooling[pool5/7x7](7, 7, 1, 1, 0, 0)", "countIncludePad=true");
+  assert_same_layer("(3): SpatialMaxPooling[p](3, 3, 2, 2, 0, 0).floor()",
+                    "SpatialMaxPooling[T](3, 3, 2, 2, 0, 0)");
+  assert_same_layer("(p): AvgPool2d(kernel_size=7, stride=1, padding=0)", "nn.AvgPool2d(7, 1)");
+  assert_same_layer("(p): AvgPool2d(kernel_size=1, stride=2, padding=0)", "nn.AvgPool2d(1, 2)");
+
+  const char *halves = "(pool): AvgPool2d(kernel_size=2, stride=2, padding=0)";
+  ASSERT_ALL_MEAN(halves, "AvgPool2d(kernel_size=2, stride=2, padding=0)",
+                  "torch.AvgPool2d(2, ceil_mode='unknown')");
+  assert_different_layers(halves, "torch.AvgPool2d(2)");
+  assert_output(halves, "1x1x4x6", "1x1x2x3");
+  assert_input_refused(halves, "1x1x4x7", "leaves out ceil_mode");
+  assert_input_refused(halves, "1x1x1x6", "ceil_mode=False");
+  assert_output("AvgPool1d(kernel_size=(2,), stride=(4,), padding=(0,))", "1x8", "1x2");
 }
 
 TEST(keras_as_people_paste_it) {
@@ -176,6 +202,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(canonical_text_names_every_argument_in_the_frameworks_notation),
       cmocka_unit_test(pytorch_as_people_paste_it),
+      cmocka_unit_test(a_printed_line_is_refused_where_what_it_hides_matters),
       cmocka_unit_test(keras_as_people_paste_it),
       cmocka_unit_test(javascript_as_people_paste_it),
       cmocka_unit_test(bigdl_as_people_paste_it),

@@ -1,6 +1,7 @@
 """Translations and recipes are run, and checked against a search over small arguments."""
 
 import json
+import pickle
 import random
 from itertools import product
 from pathlib import Path
@@ -206,3 +207,11 @@ def test_reports_on_a_quantized_layer_are_of_real_values():
     found = layer.translate("torch", (1, 4, 4, 1))
     assert found["recipe"][-1] == {"op": "clamp", "low": 0, "high": 6}
     assert any("zero_point" in text for text in found["differences"])
+
+
+def test_a_printed_average_is_exact_only_at_sizes_that_hide_nothing():
+    layer = pickle.loads(pickle.dumps(Layer("AvgPool2d(kernel_size=2, stride=2, padding=0)")))
+    found = layer.translate("keras", (1, 3, 8, 8))
+    assert found["exact"] and not found["any_size"]
+    with pytest.raises(Error, match="ceil_mode"):
+        layer.translate("keras", (1, 3, 8, 9))
