@@ -151,6 +151,7 @@ LIBRARIES = (
 @functools.cache
 def load(name):
     if not _core.HAS_CUDA:
+        assert not IS_EMULATED, f"{_core.__file__} lacks the emulated back end"
         pytest.skip("needs a build of poolkit with CUDA, and a GPU")
     if name not in LIBRARIES:
         pytest.skip("needs a real GPU" if IS_EMULATED else "needs the emulated back end")
