@@ -53,10 +53,12 @@ def recorded_problems():
         "poolkit.min(2, 1, [[2, -1], [1, 1]], pad_value=0, ties='shared', nodata=1)",
         "poolkit.lp(2, p=inf)",
         "poolkit.lp(2, p=3, mean=True)",
-        "tflite.MaxPool2D(2, 2, 1, 1, 'SAME', 'RELU6')",
         "onnx.MaxPool(kernel_shape=[2, 3], storage_order=1)",
     ]
     problems = [(n, dtype, (2, 3, 6, 5)) for n in neutral for dtype in ("float32", "int8")]
+    for dtype, quantization in [("float32", ""), ("int8", ", scale=2, zero_point=-1")]:
+        layer = f"tflite.MaxPool2D(2, 2, 1, 1, 'SAME', 'RELU6'{quantization})"
+        problems.append((layer, dtype, (2, 3, 6, 5)))
     yield pytest.param(problems, id="neutral")
 
 
