@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "core/rules.h"
+
 enum { MOST_CLASSES = 48, COUNTING_MARGIN = 1 << 14 };
 
 pk_operation pk_operation_of(const poolkit_pooling *rules) {
@@ -86,6 +88,7 @@ double pk_empty_value(const pk_resolved *settled, const int64_t *output) {
   const window found = window_at(settled, output);
   double value = 0;
   if (rules->empty != POOLKIT_EMPTY_ZERO && (!rules->zero_padding || found.outside_padding)) {
+    if (pk_has_gaps(rules)) return pk_gap_result(rules);
     value = rules->reduction == POOLKIT_MAX   ? -INFINITY
             : rules->reduction == POOLKIT_MIN ? INFINITY
                                               : pow(0 / found.divisor, 1 / rules->lp_order);

@@ -203,6 +203,7 @@ static bool take_apart(draft *plan, const method *way, const pk_framework *frame
   if (recipe->wanted.has_empty_windows) {
     const bool gives_zero = pooling->empty == POOLKIT_EMPTY_ZERO;
     if (extreme && (gives_zero || !framework->keeps_infinity)) return false;
+    if (!gives_zero && pk_has_gaps(pooling) && way->layout != KEEP_WINDOWS) return false;
     if (gives_zero && operation.order < 0) return false;
     if (way->layout == KEEP_WINDOWS && !way->own_divisor) return false;
   }

@@ -215,3 +215,16 @@ def test_a_printed_average_is_exact_only_at_sizes_that_hide_nothing():
     assert found["exact"] and not found["any_size"]
     with pytest.raises(Error, match="ceil_mode"):
         layer.translate("keras", (1, 3, 8, 9))
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("gaps", ["nan='gap'", "nodata=-9", "nan='gap', empty='zero'"])
+@pytest.mark.parametrize("start", ["max(", "min(clamp=(0, 6), ", "sum(", "avg(", "lp("])
+def test_reports_know_that_a_window_of_padding_is_a_gap(start, gaps):
+    layer = Layer(f"poolkit.{start}window=2, pad=2, {gaps})")
+    x = np.random.default_rng(3).normal(size=(1, 2, 6, 6))
+    y = layer(x)
+    assert equal(np.array(float(layer.explain(x.shape)["empty_value"])), y[0, 0, 0, 0])
+    for found in layer.translate("all", x.shape)["translations"]:
+        if found["exact"] or found["recipe"]:
+            check_translation(found, "poolkit", layer, x, y, [])
