@@ -31,7 +31,7 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-Wvla>"
 set(POOLKIT_INSTRUMENT "" CACHE STRING "Compiler and linker flags, such as -fsanitize=address")
 if(POOLKIT_INSTRUMENT)
   separate_arguments(flags UNIX_COMMAND "${POOLKIT_INSTRUMENT}")
-  add_compile_options(${flags} -DPK_UNSPECIALISED)
+  add_compile_options(${flags} -DPK_UNSPECIALISED -DPK_CHECKED)
   add_link_options(${flags})
 endif()
 

@@ -159,6 +159,7 @@ coverage:
 lint: build-tests configure-emulated
 	$(require) clang-format clang-tidy libclang-rt-dev libomp-dev git
 	clang-format --dry-run -Werror $(C_FILES)
+	scripts/check-includes
 	scripts/tidy $(RELEASE) $(if $(HAS_NVCC),build/emulated)
 	$(call environment,torch)/ruff check .
 	$(call environment,torch)/ruff format --check .

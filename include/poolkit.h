@@ -158,6 +158,7 @@ typedef enum poolkit_integer_average {
   POOLKIT_INTEGER_TO_FLOAT /* float64 for 32- and 64-bit integers, float32 for narrower ones */
 } poolkit_integer_average;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): released fields cannot move */
 typedef struct poolkit_pooling {
   poolkit_reduction reduction;
   int axis_count;    /* 1 to 3 adjacent axes are pooled; default: as many as `axes` fills */
@@ -275,12 +276,14 @@ void poolkit_plan_free(poolkit_plan *plan);
 /* Owned by the plan. Later releases append fields. */
 typedef struct poolkit_plan_info {
   poolkit_tensor input, output; /* with their strides filled in */
-  const char *kernel;           /* for people, such as "avx2 float32 strips" */
+  const char *kernel;           /* what runs, for people, such as "avx2 float32 rows_square" */
   const char *backward_kernel;  /* NULL for integers, which have no gradient */
   size_t scratch_bytes;         /* what each thread or stream needs, for any of the runs below */
   size_t forward_scratch_bytes; /* what is enough for the forward ones */
   size_t saved_bytes;           /* what poolkit_forward_saving keeps; may be 0 */
   bool backward_reads_x;        /* whether poolkit_backward needs x even when given `saved` */
+  const char *argmax_kernel;    /* what poolkit_forward_saving runs; NULL unless max or min */
+  const char *indices_kernel;   /* the same for poolkit_forward_indices */
 } poolkit_plan_info;
 
 const poolkit_plan_info *poolkit_plan_describe(const poolkit_plan *plan);
@@ -343,6 +346,10 @@ const char *poolkit_isa(void);
 
 /* Each instruction set that this build can run on this processor, slowest first, then NULL. */
 const char *poolkit_available_isa(size_t index);
+
+/* Each CPU kernel, then NULL. For tests and benchmarks, the environment variable POOLKIT_KERNEL
+ * names some, with commas between them, and these then take every job that they support. */
+const char *poolkit_kernel_name(size_t index);
 
 /* What OpenMP offers (see OMP_NUM_THREADS). 1 without OpenMP, and in a forked child. */
 int poolkit_default_threads(void);

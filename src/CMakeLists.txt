@@ -1,7 +1,7 @@
 include_directories(. ${PROJECT_SOURCE_DIR}/include)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c core/*.c layer/*.c dialects/*.c porting/*.c
-     porting/frameworks/*.c cpu/*.c)
+     porting/frameworks/*.c cpu/*.c cpu/plan/*.c cpu/exec/*.c)
 add_library(poolkit_objects OBJECT ${sources})
 set(objects $<TARGET_OBJECTS:poolkit_objects>)
 
@@ -10,7 +10,13 @@ set(dependencies m)
 # Neither flag changes a result: nothing here reads errno or floating-point traps. Contraction
 # would, by making results depend on the compiler's choices.
 set(math_flags -fno-math-errno -fno-trapping-math -ffp-contract=off)
-target_compile_options(poolkit_objects PRIVATE ${math_flags})
+target_compile_options(poolkit_objects PRIVATE ${math_flags} $<$<CONFIG:Release>:-O2>)
+set_source_files_properties(cpu/exec/finish.c cpu/exec/forward.c cpu/exec/backward.c cpu/exec/bands.c
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)  # for the vectoriser
+
+# What runs once for a layer is built for size.
+file(GLOB seldom_run layer/*.c dialects/*.c porting/*.c porting/frameworks/*.c)
+set_source_files_properties(${seldom_run} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
 if(POOLKIT_OPENMP)
   find_package(OpenMP COMPONENTS C)
@@ -61,28 +67,68 @@ function(add_kernel_unit name isa source)
   set(objects ${objects} $<TARGET_OBJECTS:poolkit_${name}> PARENT_SCOPE)
 endfunction()
 
+# Each type's kernel set, if it has one. The others are converted to float32 or float64.
+set(set_types float32:FLOAT32 float64:FLOAT64 float16:FLOAT16 bfloat16:BFLOAT16 int64:INT64
+              bytes:INT8 bytes:UINT8 bytes:BOOL)
+set(all_types float32 float64 float16 bfloat16 int8 uint8 int16 uint16 int32 int64 bool)
+set(POOLKIT_TYPES "${all_types}" CACHE STRING "The types that get tuned kernels")
+foreach(type ${POOLKIT_TYPES})
+  if(NOT type IN_LIST all_types)
+    message(FATAL_ERROR "POOLKIT_TYPES names ${type}; it must be among ${all_types}")
+  endif()
+  list(APPEND tuned_sets ${type})
+  if(type MATCHES "int8|bool")
+    list(APPEND tuned_sets bytes)
+  endif()
+  # These compute in float32 or float64.
+  if(type MATCHES "16$|int8")
+    list(APPEND tuned_sets float32)
+  elseif(type STREQUAL int32)
+    list(APPEND tuned_sets float64)
+  endif()
+endforeach()
+
 foreach(isa ${POOLKIT_ISAS})
   if(NOT DEFINED isa_${isa})
     message(FATAL_ERROR "POOLKIT_ISAS names ${isa}, which is no known instruction set")
   endif()
-  set(elements float32 float64 int64)
-  if(isa STREQUAL avx512 AND avx2 IN_LIST POOLKIT_ISAS)
-    set(borrowed PK_BYTES_SET=pk_avx2_bytes PK_NARROWER=pk_avx2_isa)
-  else()
-    set(borrowed PK_BYTES_SET=pk_${isa}_bytes)
-    list(APPEND elements bytes)
+  set(tuned ${tuned_sets})
+  # Every x86-64 and Arm processor has something better.
+  if(isa STREQUAL portable AND (sse2 IN_LIST POOLKIT_ISAS OR neon IN_LIST POOLKIT_ISAS))
+    set(tuned "")
   endif()
-  add_kernel_unit(${isa} ${isa} isa.c PK_ISA=${isa} PK_ISA_TEXT="${isa}" ${borrowed})
-  if(isa IN_LIST isas_with_halves)
-    list(APPEND elements float16 bfloat16)
+  if(NOT isa IN_LIST isas_with_halves)
+    list(REMOVE_ITEM tuned float16 bfloat16)
   endif()
-  foreach(element ${elements})
-    add_kernel_unit(${isa}_${element} ${isa} set.c PK_ELEMENT_${element} PK_SET_NAME=pk_${isa}_${element}
-                    PK_FLOAT32_PASS=pk_${isa}_float32_pass
-                    PK_FLOAT32_ACROSS=pk_${isa}_float32_across)
-    # The loops are vectorised by hand; the compiler's own attempts only add code and build time.
-    target_compile_options(poolkit_${isa}_${element} PRIVATE $<$<CONFIG:Release>:-O2>)
+  set(definitions PK_ISA=pk_${isa}_isa PK_ISA_TEXT="${isa}")
+  set(sets "")
+  if(isa MATCHES "512$" AND avx2 IN_LIST POOLKIT_ISAS)
+    list(APPEND definitions PK_NARROWER=pk_avx2_isa)
+  endif()
+  foreach(pair ${set_types})
+    string(REPLACE ":" ";" pair ${pair})
+    list(POP_FRONT pair element type)
+    if(NOT element IN_LIST tuned AND NOT element MATCHES "^(float32|float64|int64)$")
+      continue()
+    endif()
+    set(name ${isa}_${element})
+    if(name STREQUAL avx512_bytes AND avx2 IN_LIST POOLKIT_ISAS)
+      set(name avx2_bytes)
+    elseif(NOT TARGET poolkit_${name})
+      add_kernel_unit(${name} ${isa} set.c PK_ELEMENT_${element} PK_SET_NAME=pk_${name}
+                      PK_FLOAT32_PASS=pk_${isa}_float32_pass PK_FLOAT32_ACROSS=pk_${isa}_float32_across)
+      if(NOT element IN_LIST tuned)
+        target_compile_definitions(poolkit_${name} PRIVATE PK_UNSPECIALISED)
+      elseif(NOT element STREQUAL int64)
+        target_compile_definitions(poolkit_${name} PRIVATE PK_TUNED)
+      endif()
+      # The loops are vectorised by hand; the compiler's own attempts only add code and build time.
+      target_compile_options(poolkit_${name} PRIVATE $<$<CONFIG:Release>:-O2>)
+    endif()
+    string(APPEND sets "X(${type},pk_${name}) ")
   endforeach()
+  add_kernel_unit(${isa} ${isa} stages/convert.c ${definitions})
+  target_compile_options(poolkit_${isa} PRIVATE "-DPK_SETS=${sets}")
   string(APPEND built_isas "X(${isa}) ")
 endforeach()
 set_source_files_properties(cpu/isa.c PROPERTIES COMPILE_OPTIONS "-DPK_BUILT_ISAS=${built_isas}")

@@ -1,10 +1,9 @@
 // The public face of plans: checks each call's arguments, and hands it to the back end.
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "core/float_mode.h"
-#include "cpu/isa.h"
-#include "cpu/run.h"
+#include "cpu/exec/run.h"
+#include "cpu/plan/plan.h"
 #include "cuda/backend.h"
 
 struct poolkit_plan {
@@ -13,31 +12,32 @@ struct poolkit_plan {
   pk_cuda_plan *cuda;  // if not NULL, `cpu` is unused
   poolkit_plan_info info;
   int64_t x_count, y_count;
-  char kernel[64], backward_kernel[64];
+  char kernels[4][160];
 };
 
 const char *poolkit_version(void) { return POOLKIT_VERSION; }
 
-static const char *name_kernel(const pk_route *route, char name[64]) {
-  if (!route->kernel) return "none";
-  snprintf(name, 64, "%s %s %s", route->isa->name, poolkit_dtype_name(route->type),
-           route->kernel->name);
-  return name;
+static const char *describe_job(poolkit_plan *plan, pk_job_id id, bool with_indices) {
+  char *buffer = plan->kernels[with_indices          ? 3
+                               : id == PK_VALUES_JOB ? 0
+                               : id == PK_ARGMAX_JOB ? 1
+                                                     : 2];
+  pk_text text = pk_text_over(buffer, sizeof plan->kernels[0]);
+  pk_describe_job(&plan->cpu, id, with_indices, &text);
+  return buffer;
 }
 
 static poolkit_status plan_for_cpu(poolkit_plan *plan, poolkit_error *error) {
   const pk_problem *problem = &plan->problem;
-  const pk_isa *isa;
-  PK_TRY(pk_choose_isa(&isa, error));
-  pk_cpu_plan_init(&plan->cpu, problem, isa);
-  if (plan->cpu.scratch == SIZE_MAX) {
-    return PK_REFUSE(error, "pooling %s to %s would need more scratch than memory can hold",
-                     pk_shape_text(&problem->input).text, pk_shape_text(&problem->output).text);
-  }
+  PK_TRY(pk_cpu_plan_init(&plan->cpu, problem, error));
   poolkit_plan_info *info = &plan->info;
-  info->kernel = name_kernel(&plan->cpu.routes[PK_VALUES], plan->kernel);
+  info->kernel = describe_job(plan, PK_VALUES_JOB, false);
+  if (pk_is_extreme(&problem->rules)) {
+    info->argmax_kernel = describe_job(plan, PK_ARGMAX_JOB, false);
+    info->indices_kernel = describe_job(plan, PK_ARGMAX_JOB, true);
+  }
   if (pk_is_float(problem->input.dtype))
-    info->backward_kernel = name_kernel(&plan->cpu.routes[PK_BACKWARD], plan->backward_kernel);
+    info->backward_kernel = describe_job(plan, PK_BACKWARD_JOB, false);
   info->scratch_bytes = info->forward_scratch_bytes = pk_cpu_scratch_bytes(&plan->cpu);
   info->backward_reads_x = plan->cpu.backward_reads_x;
   return POOLKIT_OK;
@@ -49,6 +49,7 @@ static poolkit_status build(poolkit_plan *plan, const poolkit_pooling *pooling,
   PK_DEFAULT_FLOAT_MODE;
   const pk_problem *problem = &plan->problem;
   plan->cuda = NULL;
+  plan->cpu.tables = NULL;
   PK_TRY(pk_problem_init(&plan->problem, pooling, input, output, error));
   const bool saves = pk_is_float(problem->input.dtype) && pk_has_one_winner(&problem->rules);
   plan->x_count = poolkit_tensor_count(&problem->input);
@@ -77,7 +78,9 @@ poolkit_status poolkit_plan_create(const poolkit_pooling *pooling, const poolkit
 }
 
 void poolkit_plan_free(poolkit_plan *plan) {
-  if (plan) free(plan->cuda);
+  if (!plan) return;
+  free(plan->cuda);
+  pk_cpu_plan_free(&plan->cpu);
   free(plan);
 }
 

@@ -180,6 +180,12 @@ static void print_time(const char *label, double seconds, const benchmark *bench
          gigabytes_moved(bench) / seconds);
 }
 
+// Training a max runs another kernel than inference does.
+static const char *forward_kernel(const benchmark *bench) {
+  const poolkit_plan_info *info = bench->info;
+  return bench->backward && info->saved_bytes > 0 ? info->argmax_kernel : info->kernel;
+}
+
 static void print_text(const benchmark *bench) {
   const poolkit_plan_info *info = bench->info;
   printf("layer    %s\n", poolkit_layer_text(bench->layer));
@@ -187,7 +193,7 @@ static void print_text(const benchmark *bench) {
          poolkit_dtype_name(info->input.dtype), bench->channels_last ? ", channels last" : "");
   printf("output   %s %s\n", format_shape(&info->output).text,
          poolkit_dtype_name(info->output.dtype));
-  printf("kernel   %s\n", info->kernel);
+  printf("kernel   %s\n", forward_kernel(bench));
   if (bench->backward) printf("backward %s\n", info->backward_kernel);
   printf("threads  %d\n", bench->context.threads);
   print_time("time", bench->seconds, bench);
@@ -207,7 +213,7 @@ static void print_json(const benchmark *bench) {
   printf(", \"dtype\": \"%s\", \"channels_last\": %s, \"threads\": %d, \"kernel\": ",
          poolkit_dtype_name(info->input.dtype), bench->channels_last ? "true" : "false",
          bench->context.threads);
-  json_string(info->kernel);
+  json_string(forward_kernel(bench));
   fputs(", \"backward_kernel\": ", stdout);
   json_string(bench->backward ? info->backward_kernel : NULL);
   printf(

@@ -25,6 +25,12 @@ static int show_info(const arguments *given) {
   printf("instruction set   %s\n", isa ? isa : "none");
   fputs("available        ", stdout);
   for (size_t i = 0; poolkit_available_isa(i); i++) printf(" %s", poolkit_available_isa(i));
+  for (size_t i = 0; poolkit_kernel_name(i); i++)
+    printf("%s %s",
+           i == 0  ? "\nkernels          "
+           : i % 4 ? ""
+                   : "\n                 ",
+           poolkit_kernel_name(i));
   printf("\nthreads           %d (%s)\n", poolkit_default_threads(),
          poolkit_has_openmp() ? "OpenMP" : "built without OpenMP");
   print_gpus();
@@ -37,6 +43,6 @@ static int show_info(const arguments *given) {
 
 const command info_command = {
     .name = "info",
-    .summary = "Show the instruction sets, threads, GPUs and image formats of this build",
+    .summary = "Show the instruction sets, kernels, threads, GPUs and image formats of this build",
     .run = show_info,
 };

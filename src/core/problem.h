@@ -14,7 +14,8 @@ typedef struct {
 } pk_dim;
 
 // A winner is stored as its offset in the window: the sum of tap number times weight over the
-// axes, where taps count from the first real cell. All ones means that no cell won.
+// axes, where taps count from the first real cell. All ones means that no cell won. CUDA uses the
+// same weights, but numbers the taps in its own way (see code_of).
 typedef struct {
   int bytes;  // 1, 2, 4 or 8; beyond 1 the weights are powers of two
   int64_t weight[PK_AXES];
@@ -44,6 +45,21 @@ poolkit_status pk_problem_init(pk_problem *problem, const poolkit_pooling *pooli
 double pk_window_cells(const pk_problem *problem);
 double pk_greatest_divisor(const pk_problem *problem);
 double pk_greatest_sum(const pk_problem *problem);
+
+// The integer type of an offset's size.
+static inline poolkit_dtype pk_offset_dtype(int bytes) {
+  return bytes == 1   ? POOLKIT_UINT8
+         : bytes == 2 ? POOLKIT_UINT16
+         : bytes == 4 ? POOLKIT_INT32
+                      : POOLKIT_INT64;
+}
+
+// As a double, because a planner's guesses may be too large for an integer.
+static inline double pk_cells_in(const int64_t size[PK_DIMS]) {
+  double cells = 1;
+  for (int d = 0; d < PK_DIMS; d++) cells *= (double)size[d];
+  return cells;
+}
 
 // Forward if `dx` is NULL. Arrays that the run does not use are NULL.
 typedef struct {

@@ -16,20 +16,20 @@ typedef struct {
   bool has_nodata;  // honoured only where winners are wanted
   double nodata;
   int64_t nodata_int64;  // the same, whole
-} pk_contest;
+} pk_ordering;
 
 // `type` is that of the cells as kernels see them.
-PK_SHARED pk_contest pk_contest_of(const poolkit_pooling *rules, poolkit_dtype type) {
-  pk_contest contest;
-  contest.minimum = rules->reduction == POOLKIT_MIN;
-  contest.signed_bytes = type == POOLKIT_INT8;
-  contest.nan_propagates = rules->nan == POOLKIT_NAN_PROPAGATE;
-  contest.last_wins = rules->ties == POOLKIT_TIES_LAST;
-  contest.infinity_never_wins = rules->infinity_never_wins;
-  contest.has_nodata = rules->has_nodata && !pk_is_norm(rules);
-  contest.nodata = rules->nodata;
-  contest.nodata_int64 = pk_exact_int64(rules->nodata, rules->nodata_int64);
-  return contest;
+PK_SHARED pk_ordering pk_ordering_of(const poolkit_pooling *rules, poolkit_dtype type) {
+  pk_ordering ordering;
+  ordering.minimum = rules->reduction == POOLKIT_MIN;
+  ordering.signed_bytes = type == POOLKIT_INT8;
+  ordering.nan_propagates = rules->nan == POOLKIT_NAN_PROPAGATE;
+  ordering.last_wins = rules->ties == POOLKIT_TIES_LAST;
+  ordering.infinity_never_wins = rules->infinity_never_wins;
+  ordering.has_nodata = rules->has_nodata && !pk_is_norm(rules);
+  ordering.nodata = rules->nodata;
+  ordering.nodata_int64 = pk_exact_int64(rules->nodata, rules->nodata_int64);
+  return ordering;
 }
 
 PK_SHARED bool pk_is_gap_cell(const poolkit_pooling *rules, double x) {
@@ -77,29 +77,29 @@ PK_SHARED double pk_norm_gradient(const poolkit_pooling *rules, pk_scaled weight
 // Numbers of taps, along one axis or in a whole window.
 typedef struct {
   double real, padded, counted, multiplier;
-} pk_window_facts;
+} pk_tap_counts;
 
-PK_SHARED pk_window_facts pk_axis_facts(const poolkit_pooling *rules, const pk_axis *axis,
-                                        int64_t output) {
-  const pk_window_facts facts = {
+PK_SHARED pk_tap_counts pk_axis_tap_counts(const poolkit_pooling *rules, const pk_axis *axis,
+                                           int64_t output) {
+  const pk_tap_counts taps = {
       (double)pk_window_span(axis, output).count, (double)pk_padded_taps(axis, output),
       (double)pk_counted_taps(rules, axis, output), pk_axis_multiplier(rules, axis, output)};
-  return facts;
+  return taps;
 }
 
-PK_SHARED pk_window_facts pk_joined_facts(pk_window_facts a, pk_window_facts b) {
-  const pk_window_facts facts = {a.real * b.real, a.padded * b.padded, a.counted * b.counted,
-                                 a.multiplier * b.multiplier};
-  return facts;
+PK_SHARED pk_tap_counts pk_joined_tap_counts(pk_tap_counts a, pk_tap_counts b) {
+  const pk_tap_counts taps = {a.real * b.real, a.padded * b.padded, a.counted * b.counted,
+                              a.multiplier * b.multiplier};
+  return taps;
 }
 
 // How many true zeros the window's padding holds.
-PK_SHARED double pk_padding_zeros(const poolkit_pooling *rules, const pk_window_facts *window) {
+PK_SHARED double pk_padding_zeros(const poolkit_pooling *rules, const pk_tap_counts *window) {
   return rules->zero_padding ? window->padded - window->real : 0;
 }
 
 // Whether a window gives a gap if none of its cells is real.
-PK_SHARED bool pk_gaps_fill(const poolkit_pooling *rules, const pk_window_facts *window) {
+PK_SHARED bool pk_gaps_fill(const poolkit_pooling *rules, const pk_tap_counts *window) {
   return pk_has_gaps(rules) && pk_padding_zeros(rules, window) == 0 &&
          (window->real > 0 || rules->empty != POOLKIT_EMPTY_ZERO);
 }
@@ -109,7 +109,7 @@ PK_SHARED double pk_gap_result(const poolkit_pooling *rules) {
 }
 
 // How many of a window's gaps leave its divisor, if `cells` real ones are no gaps.
-PK_SHARED double pk_uncounted_gaps(const poolkit_pooling *rules, const pk_window_facts *window,
+PK_SHARED double pk_uncounted_gaps(const poolkit_pooling *rules, const pk_tap_counts *window,
                                    double cells) {
   return rules->divisor == POOLKIT_DIVISOR_FIXED ? 0 : window->real - cells;
 }

@@ -39,6 +39,10 @@ static inline double pk_round_to_dtype(double value, poolkit_dtype dtype) {
 // The next value of a type, above (1) or below (-1) one that it holds.
 double pk_next_in_dtype(double value, int direction, poolkit_dtype dtype);
 
+static inline int64_t pk_tensor_bytes(const poolkit_tensor *tensor) {
+  return poolkit_tensor_count(tensor) * (int64_t)poolkit_dtype_size(tensor->dtype);
+}
+
 bool pk_all_zero(const int64_t *values, int count);
 
 // Checks a caller's tensor, and copies it with its strides filled in. `role` is for messages.

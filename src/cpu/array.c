@@ -4,42 +4,26 @@
 #include <string.h>
 
 pk_array pk_dense_array(void *data, poolkit_dtype dtype, const int64_t size[PK_DIMS]) {
-  pk_array array = {{data, {0}}, dtype};
+  pk_array array = {{.data = data, .begin = data}, dtype};
   int64_t pitch = 1;
-  for (int d = PK_DIMS - 1; d >= 0; d--) {
-    array.view.pitch[d] = pitch;
-    pitch *= size[d];
-  }
+  for (int d = PK_DIMS - 1; d >= 0; pitch *= size[d--]) array.view.pitch[d] = pitch;
+  if (data) array.view.end = array.view.data + pitch * (int64_t)poolkit_dtype_size(dtype);
+  return array;
+}
+
+pk_array pk_side_array(const pk_problem *problem, bool of_x, const void *data,
+                       poolkit_dtype dtype) {
+  pk_array array = {{.data = (char *)data}, dtype};
+  for (int d = 0; d < PK_DIMS; d++)
+    array.view.pitch[d] = of_x ? problem->dims[d].x_pitch : problem->dims[d].y_pitch;
   return array;
 }
 
 pk_array pk_array_from(pk_array array, const int64_t position[PK_DIMS]) {
-  if (array.view.data) {
-    array.view.data += pk_place(&array.view, position) * (int64_t)poolkit_dtype_size(array.dtype);
-  }
+  int64_t place = 0;
+  for (int d = 0; d < PK_DIMS; d++) place += position[d] * array.view.pitch[d];
+  if (array.view.data) array.view.data += place * (int64_t)poolkit_dtype_size(array.dtype);
   return array;
-}
-
-static bool is_dense_from(const pk_view *view, const int64_t size[PK_DIMS], int slowest) {
-  int64_t pitch = 1;
-  for (int d = PK_DIMS - 1; d >= slowest; d--) {
-    if (size[d] > 1 && view->pitch[d] != pitch) return false;
-    pitch *= size[d];
-  }
-  return true;
-}
-
-bool pk_view_is_dense(const pk_view *view, const int64_t size[PK_DIMS]) {
-  return is_dense_from(view, size, PK_PLANE);
-}
-
-bool pk_view_is_flat(const pk_view *view, const int64_t size[PK_DIMS]) {
-  return is_dense_from(view, size, PK_WIDTH);
-}
-
-poolkit_dtype pk_offset_dtype(const pk_offset_format *format) {
-  if (format->bytes <= 2) return format->bytes == 1 ? POOLKIT_UINT8 : POOLKIT_INT16;
-  return format->bytes == 4 ? POOLKIT_INT32 : POOLKIT_INT64;
 }
 
 // Pitches are in bytes.
@@ -126,5 +110,5 @@ void pk_copy(const pk_isa *isa, pk_array to, pk_array from, const int64_t size[P
 
 void pk_clear(const pk_isa *isa, pk_array to, const int64_t size[PK_DIMS]) {
   int64_t zero = 0;
-  pk_copy(isa, to, (pk_array){{(char *)&zero, {0}}, to.dtype}, size);
+  pk_copy(isa, to, (pk_array){{.data = (char *)&zero}, to.dtype}, size);
 }

@@ -6,12 +6,16 @@
 
 enum {
   PK_WIDEST_VECTOR = 64,
-  PK_SLIDE_BLOCK = 6  // rows that a PK_SLIDING kernel takes at once
+  PK_GROUP = 4,          // vectors that a loop takes at once, to hide latency and loop overhead
+  PK_OVERLAP_BLOCK = 6,  // rows that large_overlap takes at once
+  PK_FLOAT32_CHAIN = 31  // this many float32 additions in a row still meet the error bound
 };
 
 typedef struct {
   char *data;
   int64_t pitch[PK_DIMS];  // in elements
+  // What a vector that passes the end of a row may touch, or NULL. See kernels/common/tail.h.
+  const char *begin, *end;
 } pk_view;
 
 // How one axis of a tile's source maps to its target. Positions count from the tile's corner.
@@ -23,75 +27,84 @@ typedef struct {
   int64_t step;          // between the taps of a span
   int64_t period;        // spans this many targets apart lie on the same lattice, in order
   int64_t most_taps;
-  int64_t cycle;     // spans this many targets apart are likely to be alike
-  pk_span interior;  // targets that no border touches, and that are alike a cycle apart
-  // Backward: whether source s has the window of adjacent targets that starts at first_window +
-  // s * stride, and every window has a real cell.
-  bool spreads;
-  int64_t first_window;
-  bool windows_fit;  // none runs past the last target
-  bool broadcasts;   // every target is the one source, over the same divisor
+  int64_t cycle;     // in the interior, spans this many targets apart differ only by a shift
+  pk_span interior;  // the targets that padding does not affect
   // If regular, the taps of target t are those of start + t * stride + j * step, j < window, that
   // fall inside the source.
   bool regular;
   int64_t start, stride, window;
-  int64_t most_skipped;         // of a window's first taps, because they lie before the source
+  int64_t most_skipped;         // of a window's first taps, because they lie in the padding
   bool centred;                 // every span has its tap number (window - 1) / 2
   const double *divisors;       // this axis's factor of each target's divisor
   const float *float_divisors;  // the same; both may be read a vector past their end
   int64_t weight;               // of this axis's tap number in an offset
 
-  // For routing gradients to winners: each source's own window, which starts at target
-  // windows[s].first + window_shift and has taps `dilation` apart.
-  const pk_span *windows;
-  int64_t window_shift, dilation;
+  // Backward only.
+  bool is_contiguous;  // window s is the adjacent targets from first_window + s * stride on
+  bool windows_fit;    // none runs past the last target
+  bool is_global;      // one window holds every target
+  int64_t first_window, dilation;
+  const int64_t *first_cells;  // for PK_ARGMAX_GRAD: each window's first real target
 } pk_tile_axis;
 
 typedef enum {
-  PK_EXTREME,  // the max, or the min
-  PK_WINNER,   // the same, and the winner's offset
-  PK_SUM,      // over the divisors
-  PK_DIVIDE,   // each cell over its divisor; spans are not used
-  PK_ROUTE,    // the sum of those sources whose offset names the target
-  PK_MATCH     // the sum of those sources whose key equals the target's
+  PK_EXTREME,      // the max, or the min
+  PK_ARGMAX,       // the same, and its offset in the window (see pk_offset_format)
+  PK_SUM,          // over the divisors; also the gradient of a sum
+  PK_DIVIDE,       // each cell over its divisor; spans are not used
+  PK_ARGMAX_GRAD,  // the sum of those sources whose offset names the target
+  PK_TIES_GRAD,    // the sum of those sources whose key equals the target's
+  PK_INDICES       // from the offsets to int64 indices in the target
 } pk_op;
+
+typedef struct pk_kernel pk_kernel;
+
+// How transpose_planes runs other kernels.
+typedef struct {
+  const pk_kernel *inner;     // takes a group of planes as channels
+  const pk_kernel *fallback;  // takes the tiles whose layout cannot be transposed
+  int64_t planes;             // in a group
+  int64_t source_cells;       // the most that a plane's source may span in memory
+} pk_transposition;
 
 typedef struct {
   pk_op op;
   bool backward;  // if so, every target has the same divisor
-  pk_contest contest;
+  pk_ordering ordering;
   int64_t planes, channels;
   pk_tile_axis axes[PK_AXES];
-  // Channels are contiguous. Both are flat, pixels following each other without a gap, unless
-  // there is at least a vector of channels.
+  // Channels are contiguous. Both views are flat, pixels following each other without a gap,
+  // unless there is at least a vector of channels.
   pk_view source, target;
+  pk_view offsets;  // of the source for PK_ARGMAX_GRAD, and else of the target
   bool flat;
-  bool outgrows_cache;  // the whole job does, so its target would not stay there anyway
-  bool strains_cache;   // it is large enough that some of it comes from memory
-  bool vast;            // offsets, or distances in x, may need more than 32 bits
   bool target_dense;    // the target is one block of memory, and so are its offsets
-  pk_view offsets;      // of the target for PK_WINNER, of the source for PK_ROUTE
+  bool is_large;        // the job is; unlike the next two, this may change the order of additions
+  bool from_memory;     // the job does not fit this machine's cache, so prefetching pays
+  bool bypasses_cache;  // its target would not stay there either, so non-temporal stores pay
+  bool needs_int64;     // offsets, or distances in x or among indices, may not fit 32 bits
   pk_offset_format offset_format;
-  const char *source_keys, *target_keys;  // for PK_MATCH; laid out as the source and the target
-  // Memory around the source that may be read, though not used; NULL if there is none.
-  const char *readable_begin, *readable_end;
-  // The last tile of this kernel had the same tables, and its scratch is as it was left.
-  bool repeats;
+  const char *source_keys, *target_keys;      // for PK_TIES_GRAD; laid out as source and target
+  int64_t first_index, index_pitch[PK_DIMS];  // for PK_INDICES
+  pk_transposition transposition;
+  const char *prepared;  // what the kernel's `prepare` made of these tables
+  char *scratch;         // both are aligned to the widest vector
+  bool repeats;    // the kernel's last tile had the same tables, and its scratch is as it was left
   bool continues;  // the same scratch, and the last tile ended at the row above; both are one slice
-  char *scratch;   // aligned to the widest vector
 } pk_tile;
 
-typedef enum {
-  PK_STREAMING,       // goes straight from source to target, so tiles may be large
-  PK_ROLLING,         // streams rows in pairs, and gains from a tile that continues the last
-  PK_SLIDING,         // streams rows in blocks, through lines in scratch that should stay in cache
-  PK_WHOLE_PIXELS,    // streams, and is fastest if channels stay together
-  PK_PLANES_ABREAST,  // streams, and is fastest with a vector of planes
-  PK_ACROSS_PLANES,   // streams, and wants its planes in whole vectors
-  PK_GENERAL,         // takes every tile, by way of scratch that should stay in cache
-  PK_SPANLESS,        // streams, and looks at no span of its targets, and at one divisor
-  PK_SPANLESS_ROWS    // the same, along the width alone
-} pk_kernel_style;
+// What the driver needs to know of a kernel, to size its tiles and share out its work.
+enum {
+  PK_IS_GENERAL = 1 << 0,      // takes every tile, by way of scratch that should stay in cache
+  PK_BUFFERS_ROWS = 1 << 1,    // keeps some whole rows in scratch, which should stay in cache
+  PK_CONTINUES = 1 << 2,       // gains from a tile that continues the last
+  PK_WANTS_CHANNELS = 1 << 3,  // is fastest if a pixel's channels stay in one tile
+  PK_WANTS_PLANES = 1 << 4,    // is fastest with a vector of planes
+  PK_TRANSPOSES = 1 << 5,      // needs whole vectors of planes, and a pk_transposition
+  PK_SPLITS_WINDOWS = 1 << 6,  // goes by spans alone, so a window may be cut anywhere
+  PK_IGNORES_SPANS = 1 << 7,   // reads no span, and one divisor, of any axis
+  PK_IGNORES_WIDTH_SPANS = 1 << 8
+};
 
 // What a kernel's vectors run along. A row has its channels.
 typedef enum {
@@ -102,43 +115,57 @@ typedef enum {
   PK_ALONG_WINDOW
 } pk_direction;
 
-// `suits` and `scratch_bytes` are given a tile of the greatest sizes, without tables or data.
-typedef struct {
-  const char *name;
-  bool (*suits)(const pk_tile *tile);
-  size_t (*scratch_bytes)(const pk_tile *tile);  // NULL for none
-  // False if a PK_WINNER tile holds a NaN or an infinity that needs the general kernel.
+// `supports` and the two sizes are given a tile of the greatest extent, without tables or data, and
+// must hold for every smaller one. Whether a kernel is fast is for plan/select.c to say.
+struct pk_kernel {
+  bool (*supports)(const pk_tile *tile);
+  // False if a PK_ARGMAX tile holds a NaN or an infinity that needs the general kernel.
   bool (*run)(const pk_tile *tile);
-  pk_kernel_style style;
   pk_direction direction;
-} pk_kernel;
+  unsigned traits;
+  int row_multiple;                              // tiles of a multiple of these waste no work
+  size_t (*scratch_bytes)(const pk_tile *tile);  // NULL for none
+  // Optional: works out, once for the plan, whatever follows from a tile's tables. Runs may have
+  // fewer planes, and fewer channels if they still fill a vector.
+  void (*prepare)(const pk_tile *tile, char *prepared);
+  size_t (*prepared_bytes)(const pk_tile *tile);
+};
 
-// The kernels for one element type, best first, ending with NULL.
+// Each is kernels/FAMILY/NAME.h; docs/architecture.md has a table.
+typedef enum {
+  PK_ROWS_SQUARE,
+  PK_ROWS_LINE,
+  PK_ROWS_GLOBAL,
+  PK_CHANNELS_SQUARE,
+  PK_CHANNELS_TAPS,
+  PK_CHANNELS_GLOBAL,
+  PK_LARGE_OVERLAP,
+  PK_LARGE_SEPARABLE,
+  PK_GRAD_ROWS,
+  PK_GRAD_DISJOINT,
+  PK_GRAD_STRIDE2,
+  PK_GRAD_GATHER,
+  PK_GRAD_SCATTER,
+  PK_GRAD_GLOBAL,
+  PK_GRAD_BROADCAST,
+  PK_TRANSPOSE_PLANES,
+  PK_DIVIDE_CELLS,
+  PK_OFFSETS_TO_INDICES,
+  PK_KERNEL_COUNT
+} pk_kernel_id;
+
+// The kernels for one instruction set and element type. Those that it lacks are NULL.
 typedef struct {
-  int lanes;
-  const pk_kernel *kernels[20];
+  int lanes, lane_bytes, element_bytes;
+  const pk_kernel *kernels[PK_KERNEL_COUNT];
 } pk_kernel_set;
-
-// Converts `count` contiguous cells. To an integer type it truncates, and the values must fit.
-typedef void (*pk_converter)(void *to, poolkit_dtype to_type, const void *from,
-                             poolkit_dtype from_type, int64_t count);
-
-// From a one-byte offset to its cell's distance from the window's first. Dividing by a weight is
-// multiplying by its reciprocal, which has 16 bits of fraction.
-typedef struct {
-  uint32_t weights[PK_AXES], reciprocals[PK_AXES], distances[PK_AXES];
-} pk_offset_decoder;
-
-// Stores first + i * step plus the distance of offset i, or -1 where no cell won. `count` is at
-// least the lanes of float32.
-typedef void (*pk_numberer)(int64_t *to, const uint8_t *offsets, int64_t count, int64_t first,
-                            int64_t step, const pk_offset_decoder *decoder);
 
 typedef struct pk_isa {
   const char *name;
   const struct pk_isa *narrower;  // for shapes that would leave lanes idle; may be NULL
-  pk_converter convert;
-  pk_numberer number;
+  // Converts `count` contiguous cells. To an integer type it truncates, and the values must fit.
+  void (*convert)(void *to, poolkit_dtype to_type, const void *from, poolkit_dtype from_type,
+                  int64_t count);
   const pk_kernel_set *sets[PK_DTYPE_COUNT];  // NULL for types that are converted first
 } pk_isa;
 
@@ -152,17 +179,44 @@ static inline int64_t pk_tile_taps(const pk_tile *tile) {
   return tile->axes[0].most_taps * tile->axes[1].most_taps * tile->axes[2].most_taps;
 }
 
-// Whether spans along an axis overlap so much that running totals beat reducing each afresh.
-static inline bool pk_axis_sweeps(const pk_tile_axis *axis) {
-  return axis->most_taps > 5 && axis->target / axis->period > 2 &&
-         (double)axis->most_taps * (double)axis->target >
-             3.0 * (double)(axis->source + axis->target);
+// Whether each plane is one contiguous row.
+static inline bool pk_is_one_row(const pk_tile *tile) {
+  return tile->channels == 1 && !tile->axes[0].active && !tile->axes[1].active;
 }
 
-// The fewest cells of x in a band that shares little of them with the next band.
-static inline double pk_least_band(const pk_tile_axis *axis) {
-  const double stride = (double)pk_ceil_div(pk_max(axis->source, axis->target),
-                                            pk_max(1, pk_min(axis->source, axis->target)));
-  const double extent = (double)pk_max(1, axis->window - 1) * (double)axis->dilation + 1;
-  return extent < 1.25 * stride ? 2 * stride : 4 * extent - 3 * stride;
+// Whether a view's dimensions from `slowest` on are one block of memory.
+static inline bool pk_is_dense_from(const pk_view *view, const int64_t size[PK_DIMS], int slowest) {
+  int64_t pitch = 1;
+  for (int d = PK_DIMS - 1; d >= slowest; pitch *= size[d--]) {
+    if (size[d] > 1 && view->pitch[d] != pitch) return false;
+  }
+  return true;
+}
+
+// A store may pass the end of a row only into rows of the same tile, which are yet to be written.
+static inline void pk_bound_target(pk_tile *tile, const int64_t size[PK_DIMS],
+                                   int64_t element_bytes) {
+  tile->target_dense = pk_is_dense_from(&tile->target, size, PK_PLANE) &&
+                       (tile->op != PK_ARGMAX || pk_is_dense_from(&tile->offsets, size, PK_PLANE));
+  const int64_t count = size[0] * size[1] * size[2] * size[3] * size[4];
+  tile->target.end = tile->target_dense ? tile->target.data + count * element_bytes : NULL;
+}
+
+static inline size_t pk_scratch_bytes(const pk_kernel *kernel, const pk_tile *tile) {
+  return kernel && kernel->scratch_bytes ? kernel->scratch_bytes(tile) : 0;
+}
+
+static inline size_t pk_prepared_bytes(const pk_kernel *kernel, const pk_tile *tile) {
+  if (!kernel || !kernel->prepare) return 0;
+  return (size_t)pk_round_up((int64_t)kernel->prepared_bytes(tile), PK_WIDEST_VECTOR);
+}
+
+// What transpose_planes hands its inner kernel: `planes` planes as the channels of one.
+static inline pk_tile pk_transposed_tile(const pk_tile *tile, int64_t planes) {
+  pk_tile transposed = *tile;
+  transposed.planes = 1;
+  transposed.channels = planes;
+  transposed.repeats = transposed.continues = transposed.bypasses_cache = false;
+  transposed.flat = true;
+  return transposed;
 }

@@ -156,6 +156,12 @@ void describe(pk_cuda_plan &plan, poolkit_plan_info &info) {
   Recipe *recipes = plan.recipes;
   const poolkit_dtype dtype = plan.problem.input.dtype;
   info.kernel = name_recipe(recipes[VALUES], dtype);
+  if (pk_is_extreme(&plan.problem.rules)) {
+    info.indices_kernel = name_recipe(recipes[INDICES], dtype);
+    info.argmax_kernel = pk_is_float(dtype) && pk_has_one_winner(&plan.problem.rules)
+                             ? name_recipe(recipes[SAVING], dtype)
+                             : info.indices_kernel;
+  }
   if (pk_is_float(dtype)) info.backward_kernel = name_recipe(recipes[GRADIENT], dtype);
   for (int i = 0; i < recipes[GRADIENT].step_count; i++) {
     for (const Array &array : recipes[GRADIENT].steps[i].arrays)

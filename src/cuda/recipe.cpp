@@ -9,13 +9,6 @@ namespace {
 
 using Size = int64_t[PK_DIMS];
 
-poolkit_dtype tag_type(int bytes) {
-  return bytes == 1   ? POOLKIT_UINT8
-         : bytes == 2 ? POOLKIT_UINT16
-         : bytes == 4 ? POOLKIT_INT32
-                      : POOLKIT_INT64;
-}
-
 Array dense_array(const pk_problem &problem, Home home, poolkit_dtype dtype, const Size size) {
   Array array = {home, dtype, static_cast<int>(poolkit_dtype_size(dtype)), {}, 1, 0, 0};
   for (int d = PK_DIMS - 1; d >= 0; d--) {
@@ -92,16 +85,16 @@ class Chain {
                                           : problem.offsets.bytes;
     if (tag_bytes)
       step.arrays[TARGET_TAGS] =
-          scratch_array(problem, recipe, tag_type(tag_bytes), step.target_size);
+          scratch_array(problem, recipe, pk_offset_dtype(tag_bytes), step.target_size);
   }
 
   bool append(Step step, bool last) {
     step.last = last;
-    if (cells_in(step.target_size) * static_cast<double>(problem.outer_count) > 0x1p48)
+    if (pk_cells_in(step.target_size) * static_cast<double>(problem.outer_count) > 0x1p48)
       return false;
     give_targets(step);
     const int64_t outer = problem.outer_count;
-    const bool is_empty = cells_in(step.target_size) == 0 || cells_in(step.source_size) == 0;
+    const bool is_empty = pk_cells_in(step.target_size) == 0 || pk_cells_in(step.source_size) == 0;
     const bool has_kernel =
         (!is_empty && tags_rise(step) && choose_teams(step, outer, outer == 1)) ||
         (is_general(fold) ? choose_cellwise(step, outer) : choose_tiles(step, outer));
@@ -162,10 +155,10 @@ class Chain {
 bool has_few_taps(const Step &whole) {
   double taps = 1;
   for (int a = 0; a < PK_AXES; a++) taps *= static_cast<double>(most_taps(whole, a));
-  const double targets = cells_in(whole.target_size);
+  const double targets = pk_cells_in(whole.target_size);
   const bool is_line = taps == static_cast<double>(most_taps(whole, whole.along));
   return !(is_line && taps > 16) && taps <= 256 &&
-         taps * targets <= 16 * (targets + cells_in(whole.source_size));
+         taps * targets <= 16 * (targets + pk_cells_in(whole.source_size));
 }
 
 }  // namespace
@@ -174,7 +167,7 @@ Array caller_array(const pk_problem &problem, Home home) {
   if (home == Home::SAVED) {
     Size size;
     pk_side_sizes(&problem, false, size);
-    return dense_array(problem, home, tag_type(problem.offsets.bytes), size);
+    return dense_array(problem, home, pk_offset_dtype(problem.offsets.bytes), size);
   }
   const bool like_x = home == Home::X || home == Home::DX;
   const poolkit_dtype dtype = like_x                  ? problem.input.dtype

@@ -26,9 +26,9 @@ char *address_of(const Array &array, const pk_arrays &arrays, char *scratch) {
 
 bool finishes_plainly(const Job &job) {
   const Array &values = job.step.arrays[TARGET], &tags = job.step.arrays[TARGET_TAGS];
-  const bool may_lack_winner = tags.bytes
-                                   ? !job.contest.nan_propagates || job.contest.infinity_never_wins
-                                   : !job.contest.nan_propagates && values.bytes == 8;
+  const bool may_lack_winner =
+      tags.bytes ? !job.ordering.nan_propagates || job.ordering.infinity_never_wins
+                 : !job.ordering.nan_propagates && values.bytes == 8;
   return values.bytes && tags.bytes <= 1 &&
          !(job.step.last && (may_lack_winner || job.problem.rules.clamp));
 }
@@ -39,18 +39,18 @@ poolkit_status queue(const pk_cuda_plan &plan, Purpose purpose, const pk_arrays 
   const Recipe &recipe = plan.recipes[purpose];
   Job job;
   job.problem = problem;
-  job.contest = pk_contest_of(&problem.rules, problem.input.dtype);
+  job.ordering = pk_ordering_of(&problem.rules, problem.input.dtype);
   job.numbers_cells = purpose == INDICES;
-  job.no_winner = job.contest.minimum ? pk_dtype_highest(problem.output.dtype)
-                                      : pk_dtype_lowest(problem.output.dtype);
-  job.sign = job.contest.minimum ? -1 : 1;
-  job.least_cell = job.contest.nan_propagates ? NAN : -INFINITY;
-  job.flipped_bits = (job.contest.minimum ? 0xff : 0) ^ (job.contest.signed_bytes ? 0x80 : 0);
+  job.no_winner = job.ordering.minimum ? pk_dtype_highest(problem.output.dtype)
+                                       : pk_dtype_lowest(problem.output.dtype);
+  job.sign = job.ordering.minimum ? -1 : 1;
+  job.least_cell = job.ordering.nan_propagates ? NAN : -INFINITY;
+  job.flipped_bits = (job.ordering.minimum ? 0xff : 0) ^ (job.ordering.signed_bytes ? 0x80 : 0);
   job.sum_scale = pk_is_float(problem.input.dtype)
                       ? ldexpf(1, -static_cast<int>(ceil(log2(pk_window_cells(&problem)))))
                       : 1;
   // Indices name one winner under every tie rule.
-  if (job.numbers_cells && !job.contest.last_wins) job.problem.rules.ties = POOLKIT_TIES_FIRST;
+  if (job.numbers_cells && !job.ordering.last_wins) job.problem.rules.ties = POOLKIT_TIES_FIRST;
   for (int i = 0; i < recipe.step_count; i++) {
     job.step = recipe.steps[i];
     if (job.step.blocks == 0) continue;

@@ -127,7 +127,7 @@ struct Step {
 // A kernel's argument.
 struct Job {
   char *data[SLOTS];
-  pk_contest contest;
+  pk_ordering ordering;
   bool numbers_cells;  // tags become the caller's indices
   double no_winner;    // the extreme of nothing, in the output's type
   // What the fast extremes would otherwise work out for each cell.

@@ -7,12 +7,28 @@ add_executable(engine_property property.c)
 target_link_libraries(engine_property PRIVATE engine_checker)
 add_test(NAME engine/property COMMAND engine_property ${POOLKIT_TRIALS})
 
-# The same with tiny tiles. These files take the place of the library's own.
-add_executable(engine_seams property.c ${PROJECT_SOURCE_DIR}/src/cpu/tiling.c
-                                       ${PROJECT_SOURCE_DIR}/src/cpu/route.c
-                                       ${PROJECT_SOURCE_DIR}/src/cpu/parts.c)
-target_include_directories(engine_seams PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_compile_definitions(engine_seams PRIVATE PK_TILE_SHRINK=256)
+# These files take the place of the library's own: tiles are tiny, and each is asserted to be one
+# that its kernel supports.
+file(GLOB planner ${PROJECT_SOURCE_DIR}/src/cpu/plan/*.c)
+add_library(tiny_tiles OBJECT ${planner} ${PROJECT_SOURCE_DIR}/src/cpu/cache.c
+                              ${PROJECT_SOURCE_DIR}/src/cpu/exec/worker.c)
+target_include_directories(tiny_tiles PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(tiny_tiles PRIVATE PK_TILE_SHRINK=256 PK_CHECKED)
+target_compile_options(tiny_tiles PRIVATE -UNDEBUG)
+
+math(EXPR trials_for_each "${POOLKIT_TRIALS} / 40")
+add_executable(engine_kernels kernels.c)
+add_executable(engine_kernel_seams kernels.c $<TARGET_OBJECTS:tiny_tiles>)
+foreach(name kernels kernel_seams)
+  target_link_libraries(engine_${name} PRIVATE engine_checker)
+  add_test(NAME engine/${name} COMMAND engine_${name} ${trials_for_each})
+endforeach()
+
+add_executable(engine_selection selection.c)
+target_link_libraries(engine_selection PRIVATE poolkit::static)
+add_test(NAME engine/selection COMMAND engine_selection ${CMAKE_CURRENT_SOURCE_DIR}/selection.tsv)
+
+add_executable(engine_seams property.c $<TARGET_OBJECTS:tiny_tiles>)
 target_link_libraries(engine_seams PRIVATE engine_checker)
 add_test(NAME engine/seams COMMAND engine_seams ${POOLKIT_TRIALS} 1000000)
 

@@ -172,6 +172,7 @@ static bool check_plan(checker *c, dice *d, void (*note_kernel)(const char *name
   }
   const poolkit_plan_info *info = poolkit_plan_describe(c->plan);
   if (note_kernel) note_kernel(info->kernel);
+  if (note_kernel && info->indices_kernel) note_kernel(info->indices_kernel);
   if (note_kernel && info->backward_kernel) note_kernel(info->backward_kernel);
   // Scratch of exactly the stated size, full of NaN that no result may pick up.
   c->context = (poolkit_context){.threads = (int)roll(d, 1, 2)};

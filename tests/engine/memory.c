@@ -34,7 +34,7 @@ TEST(each_allocation_can_fail) {
     assert_int_equal(status, allocations > failing ? POOLKIT_OUT_OF_MEMORY : POOLKIT_OK);
     if (status) assert_non_null(strstr(error.message, "could not allocate"));
   } while (status);
-  assert_int_equal(failing, 5);
+  assert_int_equal(failing, 6);
   failing = -1;
 }
 

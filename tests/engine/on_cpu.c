@@ -6,9 +6,8 @@
 
 #include "runner.h"
 
-static const char *const KERNELS[] = {
-    "strips", "rolling", "pixels",  "runs",   "separable", "fill",   "planes", "plateaus", "stamps",
-    "blocks", "gather",  "scatter", "spread", "strides",   "slides", "piles",  NULL};
+// kernels.c sees to it that each one runs.
+static const char *const KERNELS[] = {NULL};
 
 static const char *choose_isa(size_t index) {
   const char *isa = poolkit_available_isa(index);

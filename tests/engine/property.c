@@ -11,7 +11,7 @@
 #include "trial.h"
 
 // One trial in this many is large enough to span several tiles and threads.
-enum { LARGE_ODDS = 25, SMALL_WORK = 200000, LARGE_WORK = 6000000, THOROUGH_TRIALS = 1000 };
+enum { LARGE_ODDS = 25, SMALL_WORK = 200000, LARGE_WORK = 6000000 };
 
 // And one in this many has long windows, and another has many planes.
 enum { LONG_ODDS = 10, LONG_WORK = 2000000 };
@@ -74,7 +74,7 @@ int main(int argc, char **argv) {
   }
   for (int i = 0; RUNNER.kernels[i]; i++) {
     printf("%s: %ld plans\n", RUNNER.kernels[i], kernel_uses[i]);
-    failed += passed >= THOROUGH_TRIALS && kernel_uses[i] == 0;
+    failed += trials > 1 && kernel_uses[i] == 0;
   }
   for (size_t i = 0; RUNNER.choose_way(i); i++) printf("ran on %s\n", RUNNER.choose_way(i));
   printf("%ld passed, %ld failed\n", passed, failed);

@@ -121,6 +121,34 @@ TEST(any_thread_count_gives_the_same_bits) {
   }
 }
 
+// Takes the place of the library's own, which asks the machine.
+static int64_t last_cache_bytes = 32 << 20;
+int64_t pk_last_cache_bytes(void);
+int64_t pk_last_cache_bytes(void) { return last_cache_bytes; }
+
+TEST(any_size_of_cache_gives_the_same_bits) {
+  const char *layers[] = {"torch.AdaptiveAvgPool2d(1)", "torch.AvgPool2d(2)",
+                          "torch.AvgPool2d(3, 2, 1)", "torch.MaxPool2d(3, 2, 1)"};
+  const poolkit_tensor inputs[] = {
+      {.rank = 4, .shape = {1, 64, 96, 96}},
+      {.rank = 4, .shape = {1, 64, 96, 96}, .strides = {589824, 1, 6144, 64}}};
+  float *x = make_input(poolkit_tensor_count(&inputs[0]));
+  for (int i = 0; i < 8; i++) {
+    step steps[2];
+    for (int small = 0; small < 2; small++) {
+      last_cache_bytes = small ? 1024 : 32 << 20;
+      poolkit_plan *plan = plan_layer(layers[i / 2], inputs[i % 2]);
+      steps[small] = (step){.plan = plan, .x = x};
+      take_step(&steps[small]);
+      poolkit_plan_free(plan);
+    }
+    assert_memory_equal(steps[0].results, steps[1].results, steps[0].bytes);
+    free(steps[0].results);
+    free(steps[1].results);
+  }
+  free(x);
+}
+
 TEST(threads_share_one_huge_window) {
   const char *layers[] = {"torch.AdaptiveAvgPool2d(1)", "torch.AdaptiveMaxPool2d(1)"};
   const int64_t channels[] = {1, 3, 40};
@@ -253,6 +281,7 @@ int main(int argc, char **argv) {
   if (argc > 1) cmocka_set_test_filter(argv[1]);
   const struct CMUnitTest tests[] = {cmocka_unit_test(any_thread_count_gives_the_same_bits),
                                      cmocka_unit_test(an_early_nan_leaves_later_zeros_their_signs),
+                                     cmocka_unit_test(any_size_of_cache_gives_the_same_bits),
                                      cmocka_unit_test(threads_share_one_huge_window),
                                      cmocka_unit_test(small_jobs_stay_on_the_calling_thread),
                                      cmocka_unit_test(an_executor_alone_is_enough),

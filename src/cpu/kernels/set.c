@@ -1,44 +1,74 @@
 // The kernels for one instruction set and one element type. The build compiles this file once for
-// each pair, and names the result PK_SET_NAME.
-#include "cpu/kernels/separable.h"
+// each pair, and names the result PK_SET_NAME. Without PK_TUNED, it has only the general kernels.
+#include "cpu/kernels/large/separable.h"
 
-#if defined(PK_ELEMENT_int64)
-const pk_kernel_set PK_SET_NAME = {LANES, {&SEPARABLE}};
-#else
-#include "cpu/kernels/piles.h"
-#include "cpu/kernels/pixels.h"
-#include "cpu/kernels/rolling_rows.h"
-#include "cpu/kernels/runs.h"
-#include "cpu/kernels/slides.h"
-#include "cpu/kernels/strips.h"
+#if defined(PK_ELEMENT_float32) || defined(PK_ELEMENT_float64)
+#define IS_FULL_FLOAT
+#include "cpu/kernels/grad/gather.h"
+#include "cpu/kernels/grad/scatter.h"
+#include "cpu/kernels/stages/divide_cells.h"
+#include "cpu/kernels/stages/offsets_to_indices.h"
+#endif
 
-#if defined(PK_ELEMENT_bytes)
-#include "cpu/kernels/planes_suit.h"
+#ifdef PK_TUNED
+#include "cpu/kernels/channels/global.h"
+#include "cpu/kernels/channels/square.h"
+#include "cpu/kernels/channels/taps.h"
+#include "cpu/kernels/large/overlap.h"
+#include "cpu/kernels/rows/global.h"
+#include "cpu/kernels/rows/square.h"
+#if defined(IS_FULL_FLOAT) || defined(PK_ELEMENT_bytes)
+#include "cpu/kernels/stages/transpose_planes.h"
+#endif
+#ifdef IS_FULL_FLOAT
+#include "cpu/kernels/rows/line.h"
+#endif
+#ifndef PK_ELEMENT_bytes
+#include "cpu/kernels/grad/broadcast.h"
+#include "cpu/kernels/grad/disjoint.h"
+#include "cpu/kernels/grad/gather.h"
+#include "cpu/kernels/grad/global.h"
+#include "cpu/kernels/grad/rows.h"
+#include "cpu/kernels/grad/stride2.h"
+#endif
+#endif
 
-const pk_kernel_set PK_SET_NAME = {
-    LANES, {&PLANES, &STRIPS, &ROLLING, &PILES, &PIXELS, &RUNS, &SLIDES, &SEPARABLE}};
-#elif defined(PK_ELEMENT_float16) || defined(PK_ELEMENT_bfloat16)
-#include "cpu/kernels/blocks.h"
-#include "cpu/kernels/fill.h"
-#include "cpu/kernels/stamps.h"
+#define KERNEL(name) [PK_##name] = &(name)
 
-// The kernels that add into memory, or leave partial results there, would round more than once.
+// The half types lack the kernels that add into memory, or leave partial results there, which
+// would round more than once.
 const pk_kernel_set PK_SET_NAME = {LANES,
-                                   {&FILL, &STRIPS, &ROLLING, &PILES, &PIXELS, &RUNS, &STAMPS,
-                                    &SPREAD, &BLOCKS_OF_CELLS, &GATHER, &SLIDES, &SEPARABLE}};
+                                   LANE_BYTES,
+                                   ELEMENT_BYTES,
+                                   {
+                                       KERNEL(LARGE_SEPARABLE),
+#ifdef IS_FULL_FLOAT
+                                       KERNEL(GRAD_GATHER),
+                                       KERNEL(GRAD_SCATTER),
+                                       KERNEL(DIVIDE_CELLS),
+                                       KERNEL(OFFSETS_TO_INDICES),
+#endif
+#ifdef PK_TUNED
+                                       KERNEL(ROWS_SQUARE),
+                                       KERNEL(ROWS_GLOBAL),
+                                       KERNEL(CHANNELS_SQUARE),
+                                       KERNEL(CHANNELS_TAPS),
+                                       KERNEL(CHANNELS_GLOBAL),
+                                       KERNEL(LARGE_OVERLAP),
+#ifndef PK_ELEMENT_bytes
+                                       KERNEL(GRAD_ROWS),
+                                       KERNEL(GRAD_DISJOINT),
+                                       KERNEL(GRAD_STRIDE2),
+                                       KERNEL(GRAD_GLOBAL),
+                                       KERNEL(GRAD_BROADCAST),
+#endif
+#ifdef IS_FULL_FLOAT
+                                       KERNEL(ROWS_LINE),
+                                       KERNEL(TRANSPOSE_PLANES),
+#elif defined(PK_ELEMENT_bytes)
+                                       KERNEL(TRANSPOSE_PLANES),
 #else
-#include "cpu/kernels/blocks.h"
-#include "cpu/kernels/divide.h"
-#include "cpu/kernels/fill.h"
-#include "cpu/kernels/planes_suit.h"
-#include "cpu/kernels/plateaus.h"
-#include "cpu/kernels/scatter.h"
-#include "cpu/kernels/stamps.h"
-#include "cpu/kernels/strides.h"
-
-const pk_kernel_set PK_SET_NAME = {
-    LANES,
-    {&FILL, &PLANES, &STRIPS, &ROLLING, &STAMPS, &SPREAD, &PLATEAUS, &PILES, &PIXELS, &STRIDES,
-     &RUNS, &BLOCKS_OF_CELLS, &GATHER, &SCATTER, &DIVIDE, &SLIDES, &SEPARABLE}};
+                                       KERNEL(GRAD_GATHER),
 #endif
 #endif
+                                   }};

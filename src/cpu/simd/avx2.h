@@ -81,7 +81,7 @@ INLINE void store_blocks(char *to, int64_t pitch, i32v values) {
   _mm256_storeu2_m128i((void *)(to + pitch), (void *)to, (__m256i)values);
 }
 
-#define HAS_STREAMING_STORES
+#define HAS_NON_TEMPORAL_STORES
 
-INLINE void store_streaming(void *to, i32v values) { _mm256_stream_si256(to, (__m256i)values); }
-INLINE void finish_streaming(void) { _mm_sfence(); }
+INLINE void store_non_temporal(void *to, i32v values) { _mm256_stream_si256(to, (__m256i)values); }
+INLINE void finish_non_temporal(void) { _mm_sfence(); }

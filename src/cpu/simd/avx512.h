@@ -134,7 +134,7 @@ INLINE void store_blocks(char *to, int64_t pitch, i32v values) {
   _mm_storeu_si128((void *)(to + 3 * pitch), _mm512_extracti32x4_epi32((__m512i)values, 3));
 }
 
-#define HAS_STREAMING_STORES
+#define HAS_NON_TEMPORAL_STORES
 
-INLINE void store_streaming(void *to, i32v values) { _mm512_stream_si512(to, (__m512i)values); }
-INLINE void finish_streaming(void) { _mm_sfence(); }
+INLINE void store_non_temporal(void *to, i32v values) { _mm512_stream_si512(to, (__m512i)values); }
+INLINE void finish_non_temporal(void) { _mm_sfence(); }

@@ -50,7 +50,7 @@ INLINE f32v narrow_halves(f64v lower, f64v upper) {
 #include "cpu/simd/one_block.h"
 #include "cpu/simd/soft_float16.h"
 
-#define HAS_STREAMING_STORES
+#define HAS_NON_TEMPORAL_STORES
 
-INLINE void store_streaming(void *to, i32v values) { _mm_stream_si128(to, (__m128i)values); }
-INLINE void finish_streaming(void) { _mm_sfence(); }
+INLINE void store_non_temporal(void *to, i32v values) { _mm_stream_si128(to, (__m128i)values); }
+INLINE void finish_non_temporal(void) { _mm_sfence(); }

@@ -55,7 +55,7 @@ struct Extreme : FoldBase<int> {
     } else if constexpr (!TAGGED && !IS_FLOAT) {
       return {greater(earlier.value, later.value), 0};
     } else {
-      const bool beaten = takes_lead(job.contest, earlier.value, later.value);
+      const bool beaten = takes_lead(job.ordering, earlier.value, later.value);
       return {beaten ? later.value : earlier.value, beaten ? later.tag : earlier.tag};
     }
   }
@@ -73,15 +73,15 @@ struct Extreme : FoldBase<int> {
                high = static_cast<Number>(rules.clamp_max);
     if constexpr (IS_FLOAT) {
       const Number lowest = -INFINITY;
-      if (is_nan(state.value) ? !job.contest.nan_propagates
-                              : job.contest.infinity_never_wins && state.value == lowest) {
+      if (is_nan(state.value) ? !job.ordering.nan_propagates
+                              : job.ordering.infinity_never_wins && state.value == lowest) {
         state = {lowest, -1};
       }
       const Number result = turned(state.value);
       if (rules.clamp && (result < low || result > high))
         state = {turned(result < low ? low : high), job.numbers_cells ? state.tag : -1};
     } else if (rules.clamp) {
-      const int bias = job.contest.signed_bytes ? 0x80 : 0;
+      const int bias = job.ordering.signed_bytes ? 0x80 : 0;
       const int result = (turned(state.value) ^ bias) - bias;
       state.value = turned(lesser(greater(result, low), high) & 0xff);
     }

@@ -39,9 +39,9 @@ PK_DEVICE int64_t code_of(const pk_problem &problem, int axis, int64_t cell) {
 
 // Whether a later key replaces the leader. A skipped NaN leads only until another key comes.
 template <class Number>
-PK_DEVICE bool takes_lead(const pk_contest &contest, Number leader, Number later) {
-  const bool unordered = is_nan(contest.nan_propagates ? later : leader);
-  const bool beats = later > leader, ties = later == leader, last_wins = contest.last_wins;
+PK_DEVICE bool takes_lead(const pk_ordering &ordering, Number leader, Number later) {
+  const bool unordered = is_nan(ordering.nan_propagates ? later : leader);
+  const bool beats = later > leader, ties = later == leader, last_wins = ordering.last_wins;
   return (last_wins && ties) || beats || unordered;
 }
 

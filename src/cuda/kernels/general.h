@@ -81,7 +81,7 @@ struct General : GeneralBase {
 
   PK_DEVICE bool is_extreme() const { return pk_is_extreme(&job.problem.rules); }
   PK_DEVICE bool has_one_winner() const { return pk_has_one_winner(&job.problem.rules); }
-  PK_DEVICE double turned(double value) const { return job.contest.minimum ? -value : value; }
+  PK_DEVICE double turned(double value) const { return job.ordering.minimum ? -value : value; }
   PK_DEVICE State nothing() const { return is_extreme() ? State{LOWEST, NO_CELL} : State{0, 0}; }
 
   PK_DEVICE int64_t source_mark(int axis, int64_t cell) const {
@@ -100,8 +100,8 @@ struct General : GeneralBase {
     if (pk_is_gap_cell(&rules, value)) return nothing();
     if (!is_extreme()) return sum_state(pk_term(&rules, value), 1);
     value = turned(pk_is_norm(&rules) ? fabs(value) : value);
-    const bool barred = is_nan(value) ? !job.contest.nan_propagates
-                                      : job.contest.infinity_never_wins && value == LOWEST;
+    const bool barred = is_nan(value) ? !job.ordering.nan_propagates
+                                      : job.ordering.infinity_never_wins && value == LOWEST;
     return barred ? State{LOWEST, NO_WINNER} : State{value, has_one_winner() ? 0 : 1};
   }
 
@@ -117,7 +117,7 @@ struct General : GeneralBase {
     if (earlier.tag < 0 || later.tag < 0) return later.tag > earlier.tag ? later : earlier;
     if (!has_one_winner() && earlier.value == later.value)
       return {earlier.value, earlier.tag + later.tag};
-    return takes_lead(job.contest, earlier.value, later.value) ? later : earlier;
+    return takes_lead(job.ordering, earlier.value, later.value) ? later : earlier;
   }
 
   PK_DEVICE State merge_unordered(State a, State b) const {
@@ -129,7 +129,7 @@ struct General : GeneralBase {
     int64_t code, index;  // of the one winner, or -1
   };
 
-  PK_DEVICE Outcome total(State state, const pk_window_facts &window) const {
+  PK_DEVICE Outcome total(State state, const pk_tap_counts &window) const {
     const poolkit_pooling &rules = job.problem.rules;
     const double gaps = pk_uncounted_gaps(&rules, &window, static_cast<double>(cells_of(state)));
     const double divisor = (window.counted - gaps) * rules.fixed_divisor;
@@ -143,7 +143,7 @@ struct General : GeneralBase {
             window.multiplier / divisor, -1, -1};
   }
 
-  PK_DEVICE Outcome extreme(State state, const pk_window_facts &window,
+  PK_DEVICE Outcome extreme(State state, const pk_tap_counts &window,
                             const Target<int64_t, int64_t> &target) const {
     const pk_problem &problem = job.problem;
     const double zeros = pk_padding_zeros(&problem.rules, &window), result = turned(state.value);
@@ -180,10 +180,10 @@ struct General : GeneralBase {
       return;
     }
     const poolkit_pooling &rules = job.problem.rules;
-    pk_window_facts window = {1, 1, 1, 1};
+    pk_tap_counts window = {1, 1, 1, 1};
     for (int a = 0; a < PK_AXES; a++) {
-      window = pk_joined_facts(
-          window, pk_axis_facts(&rules, &job.problem.axes[a], target.position[PK_DEPTH + a]));
+      window = pk_joined_tap_counts(
+          window, pk_axis_tap_counts(&rules, &job.problem.axes[a], target.position[PK_DEPTH + a]));
     }
     Outcome outcome = is_extreme() ? extreme(state, window, target) : total(state, window);
     if (state.tag == nothing().tag && pk_gaps_fill(&rules, &window)) {

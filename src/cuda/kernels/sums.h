@@ -28,7 +28,7 @@ struct Adding : FoldBase<MarkType> {
     const auto cells = load<Cell, N>(views.at[SOURCE], place);
     return lanes_of<N>([&](int i) {
       if constexpr (std::is_integral_v<Cell>) {
-        const int bias = job.contest.signed_bytes ? 0x80 : 0;
+        const int bias = job.ordering.signed_bytes ? 0x80 : 0;
         return State{static_cast<Number>((cells.lane[i] ^ bias) - bias)};
       } else {
         return State{widened(cells.lane[i])};
@@ -178,10 +178,10 @@ struct Match : Adding<Cell, int> {
 
   template <int N>
   PK_DEVICE Lanes<Number, N> wanted(const Views &views, const Target<int, int> &target) const {
-    const pk_contest &contest = this->job.contest;
-    const Number barred = !contest.infinity_never_wins ? NAN
-                          : contest.minimum            ? INFINITY
-                                                       : -INFINITY;
+    const pk_ordering &ordering = this->job.ordering;
+    const Number barred = !ordering.infinity_never_wins ? NAN
+                          : ordering.minimum            ? INFINITY
+                                                        : -INFINITY;
     const auto cells = load<Cell, N>(views.at[KEYS], target.key_place);
     return lanes_of<N>([&](int i) -> Number {
       return widened(cells.lane[i]) == barred ? NAN : widened(cells.lane[i]);

@@ -1,0 +1,62 @@
+// The offsets that an argmax saves (see pk_offset_format): loading them, and taking them apart.
+#pragma once
+
+#include "cpu/kernels/common/tail.h"
+
+INLINE ivec load_byte_offsets(const uint8_t *from) {
+  if (IS_SINGLE) return (ivec)load_u8(from);
+  ivec offsets = {0};
+  for (int i = 0; i < LANES; i++) offsets[i] = (ilane)from[i];
+  return offsets;
+}
+
+static __attribute__((noinline, unused)) ivec load_few_offsets(const void *from, int bytes,
+                                                               int64_t count) {
+  ivec loaded = isplat(0);
+  for (int i = 0; i < LANES && i < count; i++) loaded[i] = (ilane)pk_load_offset(from, bytes, i);
+  return loaded;
+}
+
+// Loads at least `count`, and gives -1 where no cell won.
+INLINE ivec load_offsets(const pk_view *view, const void *from, int bytes, int64_t count) {
+  if (bytes > 2 || (bytes == 2 && !IS_SINGLE) ||
+      (count < LANES && !has_room(view, from, LANES * bytes)))
+    return load_few_offsets(from, bytes, count);
+  const ivec offsets = bytes == 1 ? load_byte_offsets(from) : (ivec)load_u16(from);
+  return offsets | (ivec)(offsets == (ilane)(bytes == 1 ? 0xff : 0xffff));
+}
+
+INLINE void store_offsets(void *to, int bytes, ivec offsets, int64_t count) {
+  if (IS_SINGLE && count == LANES && bytes == 1) {
+    store_u8(to, (i32v)offsets);
+  } else if (IS_SINGLE && count == LANES && bytes == 2) {
+    store_u16(to, (i32v)offsets);
+  } else {
+    for (int i = 0; i < count; i++) pk_store_offset(to, bytes, i, offsets[i]);
+  }
+}
+
+// Divides by one axis's weight, as a multiplication and a shift.
+typedef struct {
+  ilane multiplier, weight;
+  int shift;
+} offset_decoder;
+
+static inline offset_decoder offset_decoder_for(const pk_tile *tile, int a) {
+  const int64_t weight = tile->offset_format.weight[a];
+  if (tile->offset_format.bytes == 1)
+    return (offset_decoder){(ilane)pk_ceil_div(1 << 16, weight), (ilane)weight, 16};
+  return (offset_decoder){1, (ilane)weight, __builtin_ctzll((uint64_t)weight)};
+}
+
+// Takes an axis's tap number out of offsets. The axes come slowest first, and the width is left.
+INLINE ivec take_taps(const offset_decoder *decoder, ivec *offsets) {
+  const ivec taps = *offsets * decoder->multiplier >> decoder->shift;
+  *offsets -= taps * decoder->weight;
+  return taps;
+}
+
+// Backward: which tap of window `source` the target is, along one axis.
+INLINE int64_t tap_number(const pk_tile_axis *axis, int64_t source, int64_t target) {
+  return pk_floor_div(target - axis->first_cells[source], axis->dilation);
+}

@@ -1,0 +1,121 @@
+// How a plan runs on the CPU: for each job, its kernels, the shape of its tiles, their tables, and
+// its scratch. All of it is decided when the plan is made.
+#pragma once
+
+#include "cpu/array.h"
+
+typedef enum {
+  PK_VALUES_JOB,          // x to y
+  PK_WIDE_VALUES_JOB,     // the same in float64, for tiles whose sums overflowed
+  PK_ARGMAX_JOB,          // x to y and offsets
+  PK_GENERAL_ARGMAX_JOB,  // the same, for tiles that the faster kernel gives up on
+  PK_BACKWARD_JOB,        // dy to dx
+  PK_READERS_JOB,         // works on the windows that reach into one backward tile
+  PK_JOB_COUNT
+} pk_job_id;
+
+// The spans and divisors of some adjacent targets along one axis.
+typedef struct {
+  int64_t begin, size;            // the targets that it was made for
+  int64_t source_begin, sources;  // the source cells that they draw on
+  pk_span interior;               // those of the targets that padding does not affect
+  pk_span *spans;
+  int64_t *first_cells;
+  double *divisors;
+  float *float_divisors;
+  pk_tap_counts *tap_counts;
+} pk_table;
+
+// A plan holds this many tables for an axis, which covers its two ends and its interior.
+enum { PK_HELD_TABLES = 4 };
+
+// A kernel that runs on a job's tiles.
+typedef struct {
+  const pk_kernel *kernel;  // NULL if there is no such step
+  const char *name;
+  pk_op op;
+  size_t prepared;  // its place among what is prepared for a tile
+} pk_step;
+
+enum {
+  PK_MAIN_STEP,
+  PK_COUNT_STEP,    // sums the cells that are not gaps
+  PK_INDICES_STEP,  // turns offsets into indices
+  PK_STEP_COUNT
+};
+
+typedef struct {
+  pk_step steps[PK_STEP_COUNT];
+  const char *inner_name;  // of the kernel that takes transposed planes
+  const pk_isa *isa;
+  poolkit_dtype type;  // of the kernel's source and target
+  pk_tile shape;       // the fields of a tile that never change, and its greatest sizes
+  bool is_fallback;    // so it is seldom used, and saves scratch before time
+
+  bool divides;   // whether the kernel's divisors are the windows' own, or all 1
+  bool stages;    // the source is copied to `staged` first
+  bool finishes;  // the target goes through `results`, and pk_finish
+  bool scales;    // terms may need a wider exponent; see core/scaled.h
+  bool has_tap_counts;
+
+  int64_t tile[PK_DIMS], reach[PK_DIMS];  // the greatest target and source
+  int64_t least_planes, least_channels;   // in any tile, if the tensor has that many
+  // A window too large to stage is reduced in pieces of this many taps. 0 if it never is.
+  int64_t piece_taps[PK_AXES];
+  // Threads share each window, in this many parts along one axis, if that is more than 1.
+  int64_t parts;
+  int parted_axis;
+
+  pk_table held[PK_AXES][PK_HELD_TABLES];
+  int held_count[PK_AXES];
+  char *prepared;  // for each combination of held tables; NULL if that would be too large
+  size_t prepared_bytes;
+
+  // Places in a thread's scratch. The first two are for tiles whose tables the plan does not hold.
+  size_t own_tables[PK_AXES], own_prepared, kernel_scratch;
+  size_t staged, staged_marks, target, results, counts, slopes, offsets, keys, partials, indices;
+  size_t source_bands, target_bands, unused_y;
+} pk_job;
+
+typedef struct {
+  const pk_problem *problem;
+  const pk_isa *isa;
+  uint32_t forced;  // a bit for each kernel that POOLKIT_KERNEL names
+  pk_job jobs[PK_JOB_COUNT];
+  bool in_limbs;  // integer sums too long for a double
+  bool backward_reads_x;
+  size_t forward_scratch, scratch;  // for each thread; SIZE_MAX if absurdly large
+  void *tables;                     // the memory of the held tables
+} pk_cpu_plan;
+
+static inline const pk_kernel *pk_main_kernel(const pk_job *job) {
+  return job->steps[PK_MAIN_STEP].kernel;
+}
+
+static inline bool pk_has_trait(const pk_job *job, unsigned traits) {
+  return pk_main_kernel(job) && pk_main_kernel(job)->traits & traits;
+}
+
+static inline bool pk_counts_gaps(const pk_job *job) { return job->steps[PK_COUNT_STEP].kernel; }
+
+static inline bool pk_ignores_spans(const pk_job *job, int axis) {
+  return pk_has_trait(job, PK_IGNORES_SPANS | (axis == PK_AXES - 1 ? PK_IGNORES_WIDTH_SPANS : 0));
+}
+
+static inline int64_t pk_job_lanes(const pk_job *job) { return job->isa->sets[job->type]->lanes; }
+
+// Whether the job's kernel can work on the array in place.
+static inline bool pk_kernel_accepts(const pk_job *job, const pk_array *array,
+                                     const int64_t size[PK_DIMS]) {
+  const bool wide = size[PK_CHANNEL] >= pk_job_lanes(job) && array->view.pitch[PK_CHANNEL] == 1;
+  return array->dtype == job->type && (wide || pk_view_is_flat(&array->view, size));
+}
+
+// Whether the kernel cannot work on x or y, or on their gradients, in place.
+static inline bool pk_needs_copy(const pk_problem *problem, const pk_job *job, bool of_x) {
+  int64_t size[PK_DIMS];
+  pk_side_sizes(problem, of_x, size);
+  const pk_array array =
+      pk_side_array(problem, of_x, NULL, (of_x ? &problem->input : &problem->output)->dtype);
+  return !pk_kernel_accepts(job, &array, size);
+}

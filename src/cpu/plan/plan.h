@@ -1,0 +1,14 @@
+// Makes a CPU plan.
+#pragma once
+
+#include "cpu/plan/job.h"
+
+// Whatever the status, the plan must be freed.
+poolkit_status pk_cpu_plan_init(pk_cpu_plan *plan, const pk_problem *problem, poolkit_error *error);
+void pk_cpu_plan_free(pk_cpu_plan *plan);
+
+// What a job runs, in order, such as "avx2 float32 convert + rows_square + finish".
+void pk_describe_job(const pk_cpu_plan *plan, pk_job_id id, bool with_indices, pk_text *text);
+
+// Lays out every job's buffers.
+void pk_reserve_scratch(pk_cpu_plan *plan);

@@ -1,0 +1,131 @@
+// Lays out a thread's scratch. Jobs that no run uses together share theirs.
+#include "cpu/plan/plan.h"
+#include "cpu/plan/tables.h"
+
+// Reserves `count` items, with a vector to spare.
+static size_t reserve(pk_cpu_plan *plan, double count, size_t item_bytes) {
+  const size_t place = plan->scratch;
+  const double bytes = count * (double)item_bytes + PK_WIDEST_VECTOR;
+  const bool absurd = (double)place + bytes > 0x1p52;
+  plan->scratch = absurd ? SIZE_MAX : place + (size_t)pk_round_up((int64_t)bytes, PK_WIDEST_VECTOR);
+  return place;
+}
+
+// Kernels that keep nothing from tile to tile take turns in one place, the size of which this
+// raises. A forward run has only the jobs for values, so these stand apart.
+static void reserve_for_kernels(pk_cpu_plan *plan, pk_job *job, double *shared_bytes) {
+  double cells = 1, bytes = 0;
+  for (int d = 0; d < PK_DIMS; d++) cells *= (double)pk_max(job->tile[d], job->reach[d]);
+  if (cells > 0x1p48) plan->scratch = SIZE_MAX;  // the kernels' own arithmetic might overflow
+  if (plan->scratch == SIZE_MAX) return;
+  for (int a = 0; a < PK_AXES; a++) job->own_tables[a] = reserve(plan, pk_table_bytes(job, a), 1);
+  pk_tile shape = job->shape;
+  for (pk_step *step = job->steps; step < job->steps + PK_STEP_COUNT; step++) {
+    shape.op = step->op;
+    step->prepared = job->prepared_bytes;
+    job->prepared_bytes += pk_prepared_bytes(step->kernel, &shape);
+    bytes = fmax(bytes, (double)pk_scratch_bytes(step->kernel, &shape));
+  }
+  job->own_prepared = reserve(plan, (double)job->prepared_bytes, 1);
+  if (shared_bytes && !pk_counts_gaps(job) && pk_has_trait(job, PK_IS_GENERAL | PK_TRANSPOSES)) {
+    *shared_bytes = fmax(*shared_bytes, bytes);
+  } else {
+    job->kernel_scratch = reserve(plan, bytes, 1);
+  }
+}
+
+static void reserve_bands(pk_cpu_plan *plan, pk_job *job) {
+  job->source_bands = reserve(plan, pk_cells_in(job->reach), sizeof(double));
+  job->target_bands = reserve(plan, pk_cells_in(job->tile), sizeof(double));
+}
+
+static void reserve_forward(pk_cpu_plan *plan, pk_job_id id, double *shared_bytes) {
+  const pk_problem *problem = plan->problem;
+  pk_job *job = &plan->jobs[id];
+  if (!pk_main_kernel(job)) return;
+  const double sources = pk_cells_in(job->reach), targets = pk_cells_in(job->tile);
+  const size_t size = poolkit_dtype_size(job->type);
+  reserve_for_kernels(plan, job, shared_bytes);
+  if (job->stages) job->staged = reserve(plan, sources, size);
+  if (pk_counts_gaps(job) || plan->in_limbs || job->scales)
+    job->staged_marks = reserve(plan, sources, sizeof(double));
+  if (job->scales) reserve_bands(plan, job);
+  if (job->finishes || plan->backward_reads_x || pk_needs_copy(problem, job, false))
+    job->target = reserve(plan, targets, size);
+  if (job->finishes) {
+    job->results = reserve(plan, targets, plan->in_limbs ? sizeof(pk_int128) : sizeof(double));
+    job->slopes = reserve(plan, targets, sizeof(double));
+  }
+  // After the results of every part come two arrays that they are joined in.
+  if (job->parts > 1) {
+    const double outputs =
+        (double)(problem->dims[PK_PLANE].y_size * problem->dims[PK_CHANNEL].y_size);
+    job->partials =
+        reserve(plan, (double)(job->parts * problem->outer_count + 2) * outputs, sizeof(double));
+  }
+  if (pk_counts_gaps(job)) job->counts = reserve(plan, targets, sizeof(double));
+  if (id != PK_ARGMAX_JOB) return;
+  job->offsets = reserve(plan, targets, (size_t)problem->offsets.bytes);
+  int64_t whole[PK_DIMS];
+  pk_side_sizes(problem, false, whole);
+  const pk_array indices = pk_side_array(problem, false, NULL, POOLKIT_INT64);
+  if (!pk_view_is_flat(&indices.view, whole))
+    job->indices = reserve(plan, targets, sizeof(int64_t));
+}
+
+// The cells of a box, with its planes and channels side by side and filling at least one vector.
+static double interleaved_cells(const pk_job *job, const int64_t size[PK_DIMS]) {
+  const int64_t used = size[PK_PLANE] * size[PK_CHANNEL];
+  return pk_cells_in(size) / (double)used * (double)pk_max(used, pk_job_lanes(job));
+}
+
+static void reserve_backward(pk_cpu_plan *plan, double *shared_bytes) {
+  pk_job *job = &plan->jobs[PK_BACKWARD_JOB], *readers = &plan->jobs[PK_READERS_JOB];
+  const size_t size = poolkit_dtype_size(job->type);
+  const bool ties = job->shape.op == PK_TIES_GRAD;
+  const double sources = ties ? interleaved_cells(job, job->reach) : pk_cells_in(job->reach);
+  const double targets = ties ? interleaved_cells(job, job->tile) : pk_cells_in(job->tile);
+  reserve_for_kernels(plan, job, shared_bytes);
+  if (job->stages) job->staged = reserve(plan, sources, size);
+  if (job->stages || pk_needs_copy(plan->problem, job, true))
+    job->target = reserve(plan, targets, size);
+  if (job->finishes) job->slopes = reserve(plan, sources, size);
+  if (job->finishes || ties) {
+    job->results = reserve(plan, sources, size);
+    job->keys = reserve(plan, targets, size);
+  }
+  if (job->scales || ties) job->staged_marks = reserve(plan, sources, size);
+  if (job->scales) reserve_bands(plan, job);
+  if (job->shape.op == PK_ARGMAX_GRAD) {
+    job->offsets = reserve(plan, sources, (size_t)plan->problem->offsets.bytes);
+    // Finding the argmax again also gives y, whose rows may all go to one place.
+    job->unused_y =
+        reserve(plan, (double)job->reach[PK_WIDTH] * (double)job->reach[PK_CHANNEL], size);
+  }
+  if (!pk_main_kernel(readers)) return;
+  reserve_for_kernels(plan, readers, shared_bytes);
+  readers->target = reserve(plan, sources, size);
+  if (!ties) return;
+  readers->staged = reserve(plan, interleaved_cells(job, readers->reach), size);
+  readers->staged_marks = reserve(plan, interleaved_cells(job, readers->reach), size);
+}
+
+void pk_reserve_scratch(pk_cpu_plan *plan) {
+  const pk_job *backward = &plan->jobs[PK_BACKWARD_JOB];
+  for (pk_job_id id = PK_VALUES_JOB; id <= PK_WIDE_VALUES_JOB; id++) {
+    plan->scratch = 0;
+    reserve_forward(plan, id, NULL);
+    if (plan->scratch > plan->forward_scratch) plan->forward_scratch = plan->scratch;
+  }
+  const bool redoes_values = backward->finishes || backward->shape.op == PK_TIES_GRAD;
+  plan->scratch = redoes_values ? plan->forward_scratch : 0;
+  double shared_bytes = 0;
+  reserve_forward(plan, PK_ARGMAX_JOB, &shared_bytes);
+  reserve_forward(plan, PK_GENERAL_ARGMAX_JOB, &shared_bytes);
+  if (pk_main_kernel(backward)) reserve_backward(plan, &shared_bytes);
+  const size_t shared = reserve(plan, shared_bytes, 1);
+  for (pk_job *job = plan->jobs; job < plan->jobs + PK_JOB_COUNT; job++) {
+    if (!job->kernel_scratch) job->kernel_scratch = shared;
+  }
+  if (plan->scratch < plan->forward_scratch) plan->scratch = plan->forward_scratch;
+}
