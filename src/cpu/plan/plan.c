@@ -137,11 +137,8 @@ static void plan_backward(pk_cpu_plan *plan) {
   const bool divides_first = op == PK_SUM && !job->finishes && !has_uniform_divisors(problem);
   job->divides = op == PK_SUM && !job->finishes && !divides_first;
 
-  // A cell adds the gradients of the windows that it wins one after another.
-  double terms = op != PK_SUM;
-  for (int a = 0; a < PK_AXES; a++) terms *= (double)pk_most_readers(&problem->axes[a]);
-  const bool wide = job->finishes || terms - 1 > PK_FLOAT32_CHAIN || input == POOLKIT_FLOAT64 ||
-                    pk_greatest_divisor(problem) > 0x1p100;
+  const bool wide =
+      job->finishes || input == POOLKIT_FLOAT64 || pk_greatest_divisor(problem) > 0x1p100;
   const poolkit_dtype full_type = wide ? POOLKIT_FLOAT64 : POOLKIT_FLOAT32;
   const bool converts = wide || divides_first || op == PK_TIES_GRAD || !plan->isa->sets[input];
   const poolkit_dtype types[] = {converts ? full_type : input, full_type, POOLKIT_FLOAT64};

@@ -56,6 +56,12 @@ INLINE ivec take_taps(const offset_decoder *decoder, ivec *offsets) {
   return taps;
 }
 
+// Whether a cell may add the gradients of all its windows one after another, within the error
+// bound.
+static inline bool gradients_add_plainly(const pk_tile *tile) {
+  return !IS_SINGLE || pk_tile_taps(tile) - 1 <= PK_FLOAT32_CHAIN;
+}
+
 // Backward: which tap of window `source` the target is, along one axis.
 INLINE int64_t tap_number(const pk_tile_axis *axis, int64_t source, int64_t target) {
   return pk_floor_div(target - axis->first_cells[source], axis->dilation);

@@ -110,6 +110,7 @@ static bool gather_run(const pk_tile *tile) {
 }
 
 static bool gather_supports(const pk_tile *tile) {
+  if (!gradients_add_plainly(tile)) return false;
   return tile->op == PK_TIES_GRAD ||
          (tile->op == PK_ARGMAX_GRAD && tile->channels >= LANES && tile->offset_format.bytes == 1);
 }

@@ -146,7 +146,8 @@ static bool scatter_run(const pk_tile *tile) {
 }
 
 static bool scatter_supports(const pk_tile *tile) {
-  return tile->op == PK_ARGMAX_GRAD && !(IS_SINGLE && tile->needs_int64);
+  return tile->op == PK_ARGMAX_GRAD && gradients_add_plainly(tile) &&
+         !(IS_SINGLE && tile->needs_int64);
 }
 
 static size_t scatter_scratch_bytes(const pk_tile *tile) {

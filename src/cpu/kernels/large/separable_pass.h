@@ -133,7 +133,7 @@ INLINE void pass_store(pass_op op, lane *to, int64_t tag_distance, partial resul
 // Loads the cells at element `at` of the source, which are tap number `tap`.
 INLINE void pass_load(pass_form form, pass_rules *rules, const axis_pass *p, int64_t at,
                       int64_t tap, partial *cells) {
-  vec taps[GROUP];
+  vec taps[GROUP] = {{0}};
   UNROLLED
   for (int v = 0; v < form.vectors; v++) {
     if (!form.from_input) {
@@ -182,7 +182,7 @@ INLINE bool pass_argmax_without_keys(pass_form form, const pass_rules *rules, co
   if (!IS_FLOAT || form.op != PASS_ARGMAX || !form.from_input || !rules->plain || p->run < LANES)
     return false;
   fold_state state = {.flip = rules->flip};
-  vec taps[GROUP];
+  vec taps[GROUP] = {{0}};
   UNROLLED
   for (int v = 0; v < form.vectors; v++) totals[v] = fold_identity(FOLD_ARGMAX);
   for (int64_t t = chunk.begin; t < chunk.end; t++) {
