@@ -137,8 +137,10 @@ static void plan_backward(pk_cpu_plan *plan) {
   const bool divides_first = op == PK_SUM && !job->finishes && !has_uniform_divisors(problem);
   job->divides = op == PK_SUM && !job->finishes && !divides_first;
 
-  const bool wide =
-      job->finishes || input == POOLKIT_FLOAT64 || pk_greatest_divisor(problem) > 0x1p100;
+  const bool counts_ties = op == PK_TIES_GRAD && rules->ties == POOLKIT_TIES_SHARED;
+  // Ties are counted by the same kernel, whose float32 form takes only short sums.
+  const bool wide = (counts_ties && pk_window_cells(problem) > PK_FLOAT32_CHAIN) || job->finishes ||
+                    input == POOLKIT_FLOAT64 || pk_greatest_divisor(problem) > 0x1p100;
   const poolkit_dtype full_type = wide ? POOLKIT_FLOAT64 : POOLKIT_FLOAT32;
   const bool converts = wide || divides_first || op == PK_TIES_GRAD || !plan->isa->sets[input];
   const poolkit_dtype types[] = {converts ? full_type : input, full_type, POOLKIT_FLOAT64};
@@ -148,7 +150,6 @@ static void plan_backward(pk_cpu_plan *plan) {
   }
   job->stages = job->finishes || op == PK_TIES_GRAD || pk_needs_copy(problem, job, false);
   pk_shape_tiles(plan, job, op != PK_SUM || job->finishes);
-  const bool counts_ties = op == PK_TIES_GRAD && rules->ties == POOLKIT_TIES_SHARED;
   if (!divides_first && !counts_ties) return;
 
   describe(plan, readers, divides_first ? PK_DIVIDE : PK_TIES_GRAD, job->type);
