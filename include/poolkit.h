@@ -158,6 +158,13 @@ typedef enum poolkit_integer_average {
   POOLKIT_INTEGER_TO_FLOAT /* float64 for 32- and 64-bit integers, float32 for narrower ones */
 } poolkit_integer_average;
 
+/* What a nonzero byte means in the mask that each run gives as `poolkit_context.where`. */
+typedef enum poolkit_where {
+  POOLKIT_WHERE_NONE, /* there is no mask */
+  POOLKIT_WHERE_REAL, /* the cell is real, as in NumPy's `where` */
+  POOLKIT_WHERE_GAP   /* the cell is a gap, as in numpy.ma */
+} poolkit_where;
+
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): released fields cannot move */
 typedef struct poolkit_pooling {
   poolkit_reduction reduction;
@@ -195,7 +202,12 @@ typedef struct poolkit_pooling {
 
   bool keep_nodata_results; /* do not move them: for callers that track gaps in a mask */
 
-  int64_t reserved[12];
+  /* Masked cells are gaps, as well as those that `nodata` and `nan` name. Without `nodata`, a
+   * window of only gaps gives NaN, or 0 if the output holds integers. CPU only. */
+  int64_t where_strides[POOLKIT_MAX_RANK]; /* in bytes, for each axis of the input; 0 broadcasts */
+  poolkit_where where;
+
+  int64_t reserved[3];
 } poolkit_pooling;
 
 /* The output's type and shape, on the input's device, with dense strides in its memory order.
@@ -307,7 +319,8 @@ typedef struct poolkit_context {
   void *scratch;        /* given this, a run allocates nothing; any alignment */
   size_t scratch_bytes; /* the plan's scratch_bytes for each thread that may be used */
   void *stream;         /* a cudaStream_t; default: the legacy default stream */
-  int64_t reserved[7];
+  const void *where;    /* the mask's byte for x's first element, if the pooling has a mask */
+  int64_t reserved[6];
 } poolkit_context;
 
 /* x and dx are laid out as the plan's input; y, dy and indices as its output. Each pointer is to
@@ -324,6 +337,11 @@ poolkit_status poolkit_forward_indices(const poolkit_plan *plan, const void *x, 
  * that spares this plan's backward pass from finding the winners again. */
 poolkit_status poolkit_forward_saving(const poolkit_plan *plan, const void *x, void *y, void *saved,
                                       const poolkit_context *context, poolkit_error *error);
+
+/* Both of the above in one run. */
+poolkit_status poolkit_forward_saving_indices(const poolkit_plan *plan, const void *x, void *y,
+                                              void *saved, int64_t *indices,
+                                              const poolkit_context *context, poolkit_error *error);
 
 /* Overwrites dx. `saved` may be NULL. x may be NULL if backward_reads_x is false and either
  * `saved` is given or saved_bytes is 0. */

@@ -150,6 +150,20 @@ static poolkit_status check_arguments(const argument *arguments, int count, pool
   return POOLKIT_OK;
 }
 
+static poolkit_status check_mask(const poolkit_plan *plan, const void *where,
+                                 const argument *arguments, int count, poolkit_error *error) {
+  if (!plan->problem.rules.where) {
+    return where ? PK_REFUSE(error, "the context has a mask, but the pooling's `where` is not set")
+                 : POOLKIT_OK;
+  }
+  for (int i = 0; i < count; i++) {
+    const argument pair[] = {{"the context's mask", where, plan->x_count, 1, false, false},
+                             arguments[i]};
+    PK_TRY(check_arguments(pair, 2, error));
+  }
+  return POOLKIT_OK;
+}
+
 static poolkit_status run(const poolkit_plan *plan, pk_arrays arrays, const argument *arguments,
                           int count, const poolkit_context *context, poolkit_error *error) {
   static const poolkit_context DEFAULTS;
@@ -163,6 +177,7 @@ static poolkit_status run(const poolkit_plan *plan, pk_arrays arrays, const argu
     return PK_REFUSE(error, "the context's reserved fields must be zero");
   }
   PK_TRY(check_arguments(arguments, count, error));
+  PK_TRY(check_mask(plan, context->where, arguments, count, error));
   PK_DEFAULT_FLOAT_MODE;
   if (plan->cuda) return pk_cuda_run(plan->cuda, &arrays, context, error);
   if (plan->x_count == 0) arrays.x = &NO_CELLS;
@@ -182,15 +197,32 @@ poolkit_status poolkit_forward(const poolkit_plan *plan, const void *x, void *y,
   return run(plan, (pk_arrays){.x = x, .y = y}, arguments, 2, context, error);
 }
 
-poolkit_status poolkit_forward_indices(const poolkit_plan *plan, const void *x, void *y,
-                                       int64_t *indices, const poolkit_context *context,
-                                       poolkit_error *error) {
+static poolkit_status run_with_indices(const poolkit_plan *plan, pk_arrays arrays, bool saves,
+                                       const poolkit_context *context, poolkit_error *error) {
   if (!plan) return PK_REFUSE(error, "the plan is NULL");
   if (!pk_is_extreme(&plan->problem.rules))
     return PK_REFUSE(error, "only max and min pooling have indices");
-  const argument arguments[] = {like_x(plan, "x", x, false), like_y(plan, "y", y, true),
-                                as_indices(plan, indices, true)};
-  return run(plan, (pk_arrays){.x = x, .y = y, .indices = indices}, arguments, 3, context, error);
+  saves &= plan->info.saved_bytes > 0;
+  if (!saves) arrays.saved = NULL;
+  const argument arguments[] = {
+      like_x(plan, "x", arrays.x, false), like_y(plan, "y", arrays.y, true),
+      as_indices(plan, arrays.indices, true), as_saved(plan, arrays.saved, true)};
+  return run(plan, arrays, arguments, 3 + saves, context, error);
+}
+
+poolkit_status poolkit_forward_indices(const poolkit_plan *plan, const void *x, void *y,
+                                       int64_t *indices, const poolkit_context *context,
+                                       poolkit_error *error) {
+  return run_with_indices(plan, (pk_arrays){.x = x, .y = y, .indices = indices}, false, context,
+                          error);
+}
+
+poolkit_status poolkit_forward_saving_indices(const poolkit_plan *plan, const void *x, void *y,
+                                              void *saved, int64_t *indices,
+                                              const poolkit_context *context,
+                                              poolkit_error *error) {
+  return run_with_indices(plan, (pk_arrays){.x = x, .y = y, .saved = saved, .indices = indices},
+                          true, context, error);
 }
 
 poolkit_status poolkit_forward_saving(const poolkit_plan *plan, const void *x, void *y, void *saved,

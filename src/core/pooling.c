@@ -17,6 +17,7 @@ static poolkit_status check_choices(const poolkit_pooling *rules, poolkit_error 
       {"nan", rules->nan, POOLKIT_NAN_GAP},
       {"ties", rules->ties, POOLKIT_TIES_SHARED},
       {"index_scope", rules->index_scope, POOLKIT_INDEX_TENSOR},
+      {"where", rules->where, POOLKIT_WHERE_GAP},
   };
   for (int i = 0; i < PK_COUNT(fields); i++) {
     if (fields[i].value > fields[i].last) {
@@ -28,6 +29,17 @@ static poolkit_status check_choices(const poolkit_pooling *rules, poolkit_error 
     return PK_REFUSE(error, "the pooling's reserved fields must be zero");
   }
   return POOLKIT_OK;
+}
+
+static poolkit_status check_mask(const poolkit_pooling *rules, const poolkit_tensor *input,
+                                 poolkit_error *error) {
+  if (!rules->where && !pk_all_zero(rules->where_strides, POOLKIT_MAX_RANK))
+    return PK_REFUSE(error, "the pooling has where_strides, but its `where` is not set");
+  double distance = 0;
+  for (int i = 0; i < input->rank; i++)
+    distance += fabs((double)rules->where_strides[i]) * (double)pk_max(1, input->shape[i]);
+  return distance < 0x1p62 ? POOLKIT_OK
+                           : PK_REFUSE(error, "where_strides are too large to address");
 }
 
 static poolkit_status settle_divisor(poolkit_pooling *rules, poolkit_error *error) {
@@ -258,6 +270,7 @@ poolkit_status pk_resolve(const poolkit_pooling *pooling, const poolkit_tensor *
   poolkit_pooling *rules = &resolved->rules;
   PK_TRY(pk_tensor_check(input, "input", &resolved->input, error));
   PK_TRY(check_choices(rules, error));
+  PK_TRY(check_mask(rules, &resolved->input, error));
   PK_TRY(settle_divisor(rules, error));
   PK_TRY(choose_output_type(rules, input->dtype, &resolved->output.dtype, error));
   PK_TRY(settle_order(rules, error));

@@ -50,7 +50,7 @@ PK_SHARED bool pk_is_norm(const poolkit_pooling *rules) {
 }
 
 PK_SHARED bool pk_has_gaps(const poolkit_pooling *rules) {
-  return rules->has_nodata || rules->nan == POOLKIT_NAN_GAP;
+  return rules->has_nodata || rules->nan == POOLKIT_NAN_GAP || rules->where != POOLKIT_WHERE_NONE;
 }
 
 // Whether one cell of a window gets the whole gradient, and the others none.

@@ -37,7 +37,8 @@ static void list_dims(const pk_resolved *resolved, pk_dim dims[POOLKIT_MAX_RANK]
     dims[i] = (pk_dim){.x_size = resolved->input.shape[i],
                        .y_size = dropped ? 1 : resolved->output.shape[output_axis],
                        .x_pitch = resolved->input.strides[i],
-                       .y_pitch = dropped ? 0 : resolved->output.strides[output_axis]};
+                       .y_pitch = dropped ? 0 : resolved->output.strides[output_axis],
+                       .where_pitch = rules->where_strides[i]};
     output_axis += !dropped;
   }
   int64_t pitch = 1;
@@ -55,6 +56,7 @@ static void list_dims(const pk_resolved *resolved, pk_dim dims[POOLKIT_MAX_RANK]
 // Whether `slow` continues where `fast` ends, so that the two can be walked as one.
 static bool continues(const pk_dim *slow, const pk_dim *fast) {
   return slow->x_pitch == fast->x_pitch * fast->x_size &&
+         slow->where_pitch == fast->where_pitch * fast->x_size &&
          slow->index_pitch == fast->index_pitch * fast->x_size &&
          (slow->y_size == 1 || slow->y_pitch == fast->y_pitch * fast->y_size);
 }

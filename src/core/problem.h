@@ -11,6 +11,7 @@ typedef struct {
   int64_t x_size, y_size;
   int64_t x_pitch, y_pitch;
   int64_t index_pitch;  // what a step along the input adds to an index
+  int64_t where_pitch;
 } pk_dim;
 
 // A winner is stored as its offset in the window: the sum of tap number times weight over the
@@ -75,11 +76,11 @@ static inline void pk_side_sizes(const pk_problem *problem, bool of_x, int64_t s
 
 // Where one setting of the outer axes starts.
 typedef struct {
-  int64_t x, y, index;
+  int64_t x, y, index, where;
 } pk_origin;
 
 PK_SHARED pk_origin pk_outer_origin(const pk_problem *problem, int64_t outer) {
-  pk_origin origin = {0, 0, 0};
+  pk_origin origin = {0, 0, 0, 0};
   for (int i = 0; i < problem->outer_rank; i++) {
     const pk_dim *dim = &problem->outer[i];
     const int64_t position = outer % dim->x_size;
@@ -87,6 +88,7 @@ PK_SHARED pk_origin pk_outer_origin(const pk_problem *problem, int64_t outer) {
     origin.x += position * dim->x_pitch;
     origin.y += position * dim->y_pitch;
     origin.index += position * dim->index_pitch;
+    origin.where += position * dim->where_pitch;
   }
   return origin;
 }

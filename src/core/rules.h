@@ -26,7 +26,7 @@ PK_SHARED pk_ordering pk_ordering_of(const poolkit_pooling *rules, poolkit_dtype
   ordering.nan_propagates = rules->nan == POOLKIT_NAN_PROPAGATE;
   ordering.last_wins = rules->ties == POOLKIT_TIES_LAST;
   ordering.infinity_never_wins = rules->infinity_never_wins;
-  ordering.has_nodata = rules->has_nodata && !pk_is_norm(rules);
+  ordering.has_nodata = (rules->has_nodata || rules->where) && !pk_is_norm(rules);
   ordering.nodata = rules->nodata;
   ordering.nodata_int64 = pk_exact_int64(rules->nodata, rules->nodata_int64);
   return ordering;

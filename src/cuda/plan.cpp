@@ -193,6 +193,9 @@ size_t scratch_needed(const pk_cuda_plan &plan, Purpose purpose, bool finds_winn
 
 poolkit_status pk_cuda_plan_create(const pk_problem *problem, pk_cuda_plan **plan,
                                    poolkit_plan_info *info, poolkit_error *error) {
+  if (problem->rules.where != POOLKIT_WHERE_NONE)
+    return PK_REFUSE(error,
+                     "CUDA plans take no mask; mark the gaps with nodata or NaN, or use the CPU");
   PK_TRY(pk::check_device(problem->input.device_index, error));
   PK_TRY(pk::check_ranges(*problem, error));
   *plan = static_cast<pk_cuda_plan *>(calloc(1, sizeof **plan));

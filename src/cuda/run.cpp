@@ -1,4 +1,6 @@
 // Queues the steps of one run on the caller's stream.
+#include <algorithm>
+
 #include "cuda/device.h"
 #include "cuda/plan.h"
 #include "cuda/tiling.h"
@@ -97,7 +99,9 @@ poolkit_status run_on_current_device(const pk_cuda_plan &plan, pk_arrays arrays,
   PK_TRY(check_arrays(plan, purpose, arrays, finds_winners, error));
 
   char *scratch = static_cast<char *>(context.scratch);
-  if (const size_t needed = scratch_needed(plan, purpose, finds_winners)) {
+  const bool also_saves = purpose == INDICES && arrays.saved;
+  if (const size_t needed = std::max(scratch_needed(plan, purpose, finds_winners),
+                                     also_saves ? scratch_needed(plan, SAVING, false) : 0)) {
     if (!scratch || context.scratch_bytes < needed) {
       return PK_REFUSE(error, "this run needs %zu bytes of scratch on the CUDA device, and has %zu",
                        needed, scratch ? context.scratch_bytes : 0);
@@ -111,6 +115,7 @@ poolkit_status run_on_current_device(const pk_cuda_plan &plan, pk_arrays arrays,
     scratch += saved_room(plan);
     PK_TRY(queue(plan, WINNERS, arrays, scratch, stream, error));
   }
+  if (also_saves) PK_TRY(queue(plan, SAVING, arrays, scratch, stream, error));
   return queue(plan, purpose, arrays, scratch, stream, error);
 }
 

@@ -90,7 +90,10 @@ static poolkit_status call(const poolkit_plan *plan, int result, void *const *a,
                            const poolkit_context *context, poolkit_error *error) {
   switch (result) {
     case Y: return poolkit_forward(plan, a[X], a[Y], context, error);
-    case INDICES: return poolkit_forward_indices(plan, a[X], a[Y], a[INDICES], context, error);
+    case INDICES:
+      return a[SAVED] ? poolkit_forward_saving_indices(plan, a[X], a[Y], a[SAVED], a[INDICES],
+                                                       context, error)
+                      : poolkit_forward_indices(plan, a[X], a[Y], a[INDICES], context, error);
     case SAVED: return poolkit_forward_saving(plan, a[X], a[Y], a[SAVED], context, error);
     default: return poolkit_backward(plan, a[X], a[SAVED], a[DY], a[DX], context, error);
   }
@@ -119,7 +122,7 @@ static poolkit_status run(const poolkit_plan *plan, int result, const void *cons
                                    .stream = mirror_stream()};
   poolkit_status status = call(plan, result, device, &context, error);
   for (int i = 0; i < ARRAYS; i++) {
-    const bool written = i == result || i == Y || i == SCRATCH;
+    const bool written = i == result || i == Y || i == SCRATCH || (i == SAVED && result == INDICES);
     if (!mirror_finish(&mirrors[i], written ? begins[i] : NULL, !written)) {
       status = fault(error, written ? "wrote outside" : "wrote to", NAMES[i]);
     }
@@ -144,6 +147,14 @@ static poolkit_status forward_saving(const poolkit_plan *plan, const void *x, vo
                                      const poolkit_context *context, poolkit_error *error) {
   (void)context;
   return run(plan, SAVED, (const void *[ARRAYS]){[X] = x, [Y] = y, [SAVED] = saved}, error);
+}
+
+static poolkit_status forward_saving_indices(const poolkit_plan *plan, const void *x, void *y,
+                                             void *saved, int64_t *indices,
+                                             const poolkit_context *context, poolkit_error *error) {
+  (void)context;
+  return run(plan, INDICES,
+             (const void *[ARRAYS]){[X] = x, [Y] = y, [SAVED] = saved, [INDICES] = indices}, error);
 }
 
 // Runs twice, placed alike, and the bits must agree.
@@ -175,4 +186,5 @@ const plan_runner RUNNER = {.device = POOLKIT_CUDA,
                             .forward = forward,
                             .forward_indices = forward_indices,
                             .forward_saving = forward_saving,
+                            .forward_saving_indices = forward_saving_indices,
                             .backward = backward};

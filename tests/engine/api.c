@@ -50,6 +50,10 @@ TEST(bad_poolings_name_their_fault) {
       {{.axes = {{.window = 2, .pad_after = 1, .sizing = POOLKIT_SIZE_SAME}}}, "'same'"},
       {{.axes = {{.window = 2, .reserved = {1}}}}, "reserved"},
       {{.axes = {{.window = 2}}, .reserved = {1}}, "reserved"},
+      {{.axes = {{.window = 2}}, .where = (poolkit_where)3}, "where is 3"},
+      {{.axes = {{.window = 2}}, .where_strides = {4, 1}}, "`where` is not set"},
+      {{.axes = {{.window = 2}}, .where = POOLKIT_WHERE_GAP, .where_strides = {INT64_MIN}},
+       "too large"},
       {{.axes = {{.window = 2}}, .trailing_axes = 2}, "no room"},
       {{.axes = {{.window = 2}}, .fixed_divisor = 3}, "fixed_divisor is 3"},
       {{.axes = {{.window = 2}}, .divisor = POOLKIT_DIVISOR_FIXED}, "divisor is 0"},
@@ -113,6 +117,18 @@ TEST(bad_runs_name_their_fault) {
   assert_refused(poolkit_forward(plan, COUNTING, y,
                                  &(poolkit_context){.scratch = y, .scratch_bytes = 8}, &error),
                  &error, "scratch_bytes is 8");
+  const poolkit_context masking_y = {.where = y};
+  assert_refused(poolkit_forward(plan, COUNTING, y, &masking_y, &error), &error,
+                 "`where` is not set");
+  assert_refused(
+      poolkit_forward_saving_indices(plan, COUNTING, y, NULL, (int64_t[4]){0}, NULL, &error),
+      &error, "saved is NULL");
+  poolkit_plan_free(plan);
+
+  plan = plan_pooling(&(poolkit_pooling){.axes = {{.window = 2}}, .where = POOLKIT_WHERE_GAP},
+                      &SQUARE);
+  assert_refused(poolkit_forward(plan, COUNTING, y, NULL, &error), &error, "mask is NULL");
+  assert_refused(poolkit_forward(plan, COUNTING, y, &masking_y, &error), &error, "overlaps");
   poolkit_plan_free(plan);
 
   int64_t indices[4];

@@ -13,7 +13,7 @@ typedef struct {
   const trial *t;
   const char *way;
   reference expected;
-  guarded x, y, dy, dx, indices;
+  guarded x, y, dy, dx, indices, mask;
   poolkit_plan *plan;
   poolkit_context context;
   poolkit_error error;
@@ -96,13 +96,9 @@ static bool check_dx(const checker *c, const char *what, poolkit_status status) 
   return compare(c, what, status, &c->dx, c->expected.dx, c->expected.dx_scale, 2e-6);
 }
 
-static bool check_indices(checker *c) {
-  int64_t *indices = (int64_t *)c->indices.data;
-  if (!check_y(
-          c, "forward_indices",
-          RUNNER.forward_indices(c->plan, c->x.data, c->y.data, indices, &c->context, &c->error))) {
-    return false;
-  }
+static bool check_indices(checker *c, const char *what, poolkit_status status) {
+  const int64_t *indices = (int64_t *)c->indices.data;
+  if (!check_y(c, what, status)) return false;
   for (int64_t i = 0; i < c->indices.count; i++) {
     if (indices[c->indices.places[i]] == c->expected.indices[i]) continue;
     char why[128];
@@ -110,13 +106,15 @@ static bool check_indices(checker *c) {
              indices[c->indices.places[i]], c->expected.indices[i]);
     return fail(c, "indices", why);
   }
-  return guarded_gaps_intact(&c->indices) || fail(c, "indices", "wrote between the elements");
+  const bool intact = guarded_gaps_intact(&c->indices);
+  guarded_scribble(&c->indices);
+  return intact || fail(c, "indices", "wrote between the elements");
 }
 
 // For a linear pooling, backward is the transpose of forward: y . dy = x . dx.
 static bool check_transpose(checker *c) {
   const poolkit_pooling *p = &c->t->pooling;
-  if (p->reduction == POOLKIT_LP || p->clamp || p->has_nodata || c->t->special_odds ||
+  if (p->reduction == POOLKIT_LP || p->clamp || p->has_nodata || p->where || c->t->special_odds ||
       c->t->exponent || (p->reduction <= POOLKIT_MIN && p->ties == POOLKIT_TIES_ALL) ||
       c->x.tensor.dtype > POOLKIT_FLOAT64) {
     return true;
@@ -135,6 +133,22 @@ static bool check_transpose(checker *c) {
   return fabs(difference) <= 1e-5 * scale || fail(c, "backward", "is not the transpose of forward");
 }
 
+static bool check_saved(checker *c, const guarded *saved) {
+  const void *x = poolkit_plan_describe(c->plan)->backward_reads_x ? c->x.data : NULL;
+  const poolkit_status status =
+      RUNNER.backward(c->plan, x, saved->data, c->dy.data, c->dx.data, &c->context, &c->error);
+  guarded_scribble(saved);
+  return check_dx(c, "backward from saved state", status);
+}
+
+static bool check_saving_indices(checker *c, const guarded *saved) {
+  return check_indices(
+             c, "forward_saving_indices",
+             RUNNER.forward_saving_indices(c->plan, c->x.data, c->y.data, saved->data,
+                                           (int64_t *)c->indices.data, &c->context, &c->error)) &&
+         check_saved(c, saved);
+}
+
 static bool check_gradients(checker *c) {
   const poolkit_plan_info *info = poolkit_plan_describe(c->plan);
   guarded saved = guarded_create(
@@ -147,9 +161,8 @@ static bool check_gradients(checker *c) {
                RUNNER.backward(c->plan, x, NULL, c->dy.data, c->dx.data, &c->context, &c->error)) &&
       check_y(c, "forward_saving",
               RUNNER.forward_saving(c->plan, x, c->y.data, saved.data, &c->context, &c->error)) &&
-      check_dx(c, "backward from saved state",
-               RUNNER.backward(c->plan, info->backward_reads_x ? x : NULL, saved.data, c->dy.data,
-                               c->dx.data, &c->context, &c->error)) &&
+      check_saved(c, &saved) &&
+      (c->t->pooling.reduction > POOLKIT_MIN || check_saving_indices(c, &saved)) &&
       check_transpose(c);
   guarded_free(&saved);
   return ok;
@@ -161,7 +174,11 @@ static bool check_runs(checker *c) {
   if (c->expected.overflows)
     return status == POOLKIT_OVERFLOW || fail(c, "forward", "did not report an overflow");
   return check_y(c, "forward", status) &&
-         (c->t->pooling.reduction > POOLKIT_MIN || check_indices(c)) &&
+         (c->t->pooling.reduction > POOLKIT_MIN ||
+          check_indices(
+              c, "forward_indices",
+              RUNNER.forward_indices(c->plan, c->x.data, c->y.data, (int64_t *)c->indices.data,
+                                     &c->context, &c->error))) &&
          (!is_float_type(c->x.tensor.dtype) || check_gradients(c));
 }
 
@@ -175,7 +192,7 @@ static bool check_plan(checker *c, dice *d, void (*note_kernel)(const char *name
   if (note_kernel && info->indices_kernel) note_kernel(info->indices_kernel);
   if (note_kernel && info->backward_kernel) note_kernel(info->backward_kernel);
   // Scratch of exactly the stated size, full of NaN that no result may pick up.
-  c->context = (poolkit_context){.threads = (int)roll(d, 1, 2)};
+  c->context = (poolkit_context){.threads = (int)roll(d, 1, 2), .where = c->mask.data};
   if (roll(d, 0, 1)) {
     c->context.scratch_bytes = info->scratch_bytes;
     c->context.scratch = malloc(info->scratch_bytes);
@@ -196,6 +213,21 @@ static real *fill(dice *d, const trial *t, const guarded *array) {
     values[i] = guarded_get(array, i);
   }
   return values;
+}
+
+// Returns which cells are gaps.
+static bool *fill_mask(dice *d, checker *c) {
+  poolkit_tensor tensor = c->t->input;
+  tensor.dtype = POOLKIT_UINT8;
+  memcpy(tensor.strides, c->t->pooling.where_strides, sizeof tensor.strides);
+  c->mask = guarded_create(&tensor, roll(d, 0, 1));
+  const int64_t percent = roll(d, 1, 99);
+  for (int64_t i = 0; i < c->mask.count; i++)
+    guarded_set(&c->mask, i, roll(d, 1, 100) <= percent ? (real)roll(d, 1, 255) : 0);
+  bool *masked = malloc((size_t)c->mask.count + 1);
+  for (int64_t i = 0; i < c->mask.count; i++)
+    masked[i] = (guarded_get(&c->mask, i) != 0) == (c->t->pooling.where == POOLKIT_WHERE_GAP);
+  return masked;
 }
 
 static bool has_expected_shape(const checker *c, const poolkit_tensor *output) {
@@ -227,7 +259,8 @@ bool check_trial(dice *d, const trial *t, void (*note_kernel)(const char *name))
   output.dtype = POOLKIT_INT64;
   c.indices = guarded_create(&output, roll(d, 0, 1));
   real *x = fill(d, t, &c.x), *dy = fill(d, NULL, &c.dy);
-  reference_run(&c.expected, &t->pooling, &t->input, x, dy);
+  bool *masked = t->pooling.where ? fill_mask(d, &c) : NULL;
+  reference_run(&c.expected, &t->pooling, &t->input, x, dy, masked);
 
   bool ok = true;
   for (size_t i = 0; ok && RUNNER.choose_way(i); i++) {
@@ -236,6 +269,8 @@ bool check_trial(dice *d, const trial *t, void (*note_kernel)(const char *name))
   }
   free(x);
   free(dy);
+  if (masked) guarded_free(&c.mask);
+  free(masked);
   reference_free(&c.expected);
   guarded *arrays[] = {&c.x, &c.dx, &c.y, &c.dy, &c.indices};
   for (int i = 0; i < 5; i++) guarded_free(arrays[i]);

@@ -119,6 +119,14 @@ void draw_strides(dice *d, poolkit_tensor *tensor) {
   }
 }
 
+void draw_mask(dice *d, trial *t) {
+  poolkit_tensor mask = t->input;
+  if (one_in(d, 2)) draw_strides(d, &mask);
+  t->pooling.where = one_in(d, 2) ? POOLKIT_WHERE_REAL : POOLKIT_WHERE_GAP;
+  for (int i = 0; i < POOLKIT_MAX_RANK; i++)
+    t->pooling.where_strides[i] = one_in(d, 6) ? 0 : mask.strides[i];
+}
+
 static int64_t draw_size(dice *d, int64_t most) {
   return one_in(d, 200) ? 0 : one_in(d, 3) ? roll(d, 1, most) : roll(d, 1, most / 4 + 1);
 }
@@ -310,8 +318,9 @@ void print_trial(const trial *t) {
   }
   fprintf(stderr,
           "  reduction %d empty %d divisor %d times %d integer %d lp %g,%d,%d nan %d nodata %d "
-          "ties %d never %d zeros %d clamp %d\n",
+          "ties %d never %d zeros %d clamp %d where %d\n",
           (int)p->reduction, (int)p->empty, (int)p->divisor, p->times_window,
           (int)p->integer_average, p->lp_order, p->lp_signed, p->lp_mean, (int)p->nan,
-          p->has_nodata, (int)p->ties, p->infinity_never_wins, p->zero_padding, p->clamp);
+          p->has_nodata, (int)p->ties, p->infinity_never_wins, p->zero_padding, p->clamp,
+          (int)p->where);
 }

@@ -34,4 +34,5 @@ const plan_runner RUNNER = {.device = POOLKIT_CPU,
                             .forward = poolkit_forward,
                             .forward_indices = poolkit_forward_indices,
                             .forward_saving = poolkit_forward_saving,
+                            .forward_saving_indices = poolkit_forward_saving_indices,
                             .backward = poolkit_backward};

@@ -16,6 +16,9 @@ enum { LARGE_ODDS = 25, SMALL_WORK = 200000, LARGE_WORK = 6000000 };
 // And one in this many has long windows, and another has many planes.
 enum { LONG_ODDS = 10, LONG_WORK = 2000000 };
 
+// One in this many has a mask.
+enum { MASK_ODDS = 7 };
+
 enum { MOST_KERNELS = 20 };
 static long kernel_uses[MOST_KERNELS];
 
@@ -64,6 +67,7 @@ int main(int argc, char **argv) {
                   ? draw_planes_trial(&d, LONG_WORK)
               : RUNNER.device == POOLKIT_CUDA && seed % 2 ? draw_network_trial(&d, work)
                                                           : draw_trial(&d, work);
+    if (RUNNER.device == POOLKIT_CPU && seed % MASK_ODDS == 0) draw_mask(&d, &current);
     current.input.device = RUNNER.device;
     if (check_trial(&d, &current, note_kernel)) {
       passed++;

@@ -147,6 +147,7 @@ typedef struct {
   const real *x;
   reference *r;
   bool has_floats;
+  const bool *masked;
 } job;
 
 static int64_t index_of(const job *j, int64_t plane, const int64_t cell[3], int64_t channel) {
@@ -182,8 +183,9 @@ static void collect(const job *j, int64_t plane, const int64_t o[3], int64_t cha
                 j->l.inner +
             channel;
         const real value = j->x[place];
-        if (isnan(value) ? j->p->nan == POOLKIT_NAN_GAP
-                         : j->p->has_nodata && value == nodata_of(j->p)) {
+        if ((j->masked && j->masked[place]) ||
+            (isnan(value) ? j->p->nan == POOLKIT_NAN_GAP
+                          : j->p->has_nodata && value == nodata_of(j->p))) {
           w->gaps++;
         } else {
           w->taps[w->count++] = (tap){value, place, index_of(j, plane, cell, channel)};
@@ -304,11 +306,11 @@ static real total(const job *j, const window *w, int64_t at, real dy) {
 
 static real pool_window(const job *j, const window *w, int64_t at, real dy) {
   const poolkit_pooling *p = j->p;
-  const bool has_gaps = p->has_nodata || (p->nan == POOLKIT_NAN_GAP && j->has_floats);
+  const bool has_gaps = p->has_nodata || p->where || (p->nan == POOLKIT_NAN_GAP && j->has_floats);
   j->r->is_gap[at] = w->count == 0;
   if (has_gaps && w->count == 0 && (w->gaps > 0 || p->empty != POOLKIT_EMPTY_ZERO)) {
     j->r->indices[at] = -1;
-    return p->has_nodata ? nodata_of(p) : NAN;
+    return p->has_nodata ? nodata_of(p) : is_float_type(j->r->dtype) ? NAN : 0;
   }
   const bool is_extreme =
       p->reduction <= POOLKIT_MIN || (p->reduction == POOLKIT_LP && isinf(p->lp_order));
@@ -328,8 +330,8 @@ static real pool_window(const job *j, const window *w, int64_t at, real dy) {
 }
 
 void reference_run(reference *r, const poolkit_pooling *p, const poolkit_tensor *input,
-                   const real *x, const real *dy) {
-  const job j = {p, lay_out(p, input), x, r, is_float_type(input->dtype)};
+                   const real *x, const real *dy, const bool *masked) {
+  const job j = {p, lay_out(p, input), x, r, is_float_type(input->dtype), masked};
   const axis *a = j.l.axes;
   const size_t inputs = (size_t)poolkit_tensor_count(input) + 1, outputs = (size_t)r->count + 1;
   r->y = calloc(outputs, sizeof(real));

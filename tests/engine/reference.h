@@ -20,8 +20,9 @@ typedef struct {
 // Fills in the shape, count, type and whether the pooling must be refused.
 reference reference_plan(const poolkit_pooling *pooling, const poolkit_tensor *input);
 
+// `masked` says which cells the mask makes gaps, and is NULL without one.
 void reference_run(reference *result, const poolkit_pooling *pooling, const poolkit_tensor *input,
-                   const real *x, const real *dy);
+                   const real *x, const real *dy, const bool *masked);
 void reference_free(reference *result);
 
 real nodata_of(const poolkit_pooling *pooling);

@@ -19,6 +19,7 @@ typedef struct {
   __typeof__(poolkit_forward) *forward;
   __typeof__(poolkit_forward_indices) *forward_indices;
   __typeof__(poolkit_forward_saving) *forward_saving;
+  __typeof__(poolkit_forward_saving_indices) *forward_saving_indices;
   __typeof__(poolkit_backward) *backward;
 } plan_runner;
 

@@ -7,6 +7,7 @@
 
 #include "cpu/exec/bands.h"
 #include "cpu/exec/finish.h"
+#include "cpu/exec/mask.h"
 
 typedef struct {
   pk_worker *worker;
@@ -94,6 +95,7 @@ static void gradient(backward *b, pk_array dx) {
     const pk_array x = dense(b, b->job->keys, box);
     pk_copy(b->isa, x, pk_array_from(b->arrays->x, box->begin), box->size);
     pk_unstage_gradient(b->rules, (double *)x.view.data, totals.values, totals.bands, count);
+    pk_fill_masked(b->worker, target, box, 0);
   }
   if (!in_place) pk_copy(b->isa, dx, target, box->size);
 }
@@ -155,6 +157,7 @@ static void share_weights(backward *b, const interleaved *y, const interleaved *
   pk_place_tile(b->worker, PK_READERS_JOB, &b->placed.source, &readers);
   const interleaved x = interleave_copy(b, b->readers->staged, &readers.source,
                                         pk_array_from(b->arrays->x, readers.source.begin));
+  pk_fill_masked(b->worker, x.array, &readers.source, NAN);
   const interleaved ones = interleave(b, b->readers->staged_marks, &readers.source);
   for (int64_t i = 0; i < ones.count; i++) set_cell(&ones, i, 1);
   const interleaved ties = interleave(b, b->readers->target, &readers.target);
@@ -199,6 +202,7 @@ static void gradient_of_ties(backward *b, pk_array dx) {
   }
   if (b->rules->ties == POOLKIT_TIES_SHARED) share_weights(b, &y, &weights);
   const interleaved x = interleave_copy(b, job->keys, box, pk_array_from(b->arrays->x, box->begin));
+  pk_fill_masked(b->worker, x.array, box, NAN);
   const interleaved target = interleave(b, job->target, box);
   sum_matches(&b->placed, &weights, &y, &x, &target);
   // A true zero in the padding may equal nodata, and win.

@@ -229,6 +229,7 @@ static void check_range(const finisher *f, poolkit_dtype output) {
 static inline void settle_gaps(const finisher *f, const window *w) {
   const pk_nodata_move *move = &f->worker->plan->problem->nodata_move;
   const bool fills = pk_gaps_fill(f->rules, &w->taps);
+  const bool is_integer = !pk_is_float(f->worker->plan->problem->output.dtype);
   // The gradient needs the true result.
   const bool moves =
       move->applies && !f->tile.slopes && (fills || pk_padding_zeros(f->rules, &w->taps) > 0);
@@ -236,7 +237,7 @@ static inline void settle_gaps(const finisher *f, const window *w) {
   int64_t *whole = f->tile.results;
   for (int64_t cell = w->first_cell; cell < w->first_cell + f->channels; cell++) {
     if (fills && f->tile.counts[cell] == 0) {
-      replace_result(f, cell, pk_gap_result(f->rules));
+      replace_result(f, cell, is_integer ? f->rules->nodata : pk_gap_result(f->rules));
       if (f->in_int64) whole[cell] = f->nodata;
     } else if (moves && f->in_int64) {
       if (whole[cell] == f->nodata) whole[cell] += move->step;

@@ -6,6 +6,7 @@
 #include "core/float_mode.h"
 #include "cpu/exec/bands.h"
 #include "cpu/exec/finish.h"
+#include "cpu/exec/mask.h"
 #include "cpu/plan/tiling.h"
 
 // A limb this wide can be summed exactly in a double over any window that is staged at once.
@@ -30,6 +31,13 @@ static pk_array load_source(pk_worker *worker, pk_placed_tile *placed, const pk_
   pk_array staged =
       pk_scratch_array(worker, job->staged, as_int64 ? POOLKIT_INT64 : job->type, size);
   pk_copy(plan->isa, staged, pk_array_from(*x, placed->source.begin), size);
+  poolkit_pooling masked;
+  if (rules->where) {
+    masked = *rules;
+    rules = &masked;
+    pk_mask_as_nodata(worker, staged, &placed->source, &masked);
+    placed->tile.ordering = pk_ordering_of(rules, job->type);
+  }
   if (pk_counts_gaps(job)) {
     pk_mark_gaps(rules, staged.dtype, staged.view.data,
                  (double *)(worker->scratch + job->staged_marks), count,
@@ -278,13 +286,14 @@ void pk_forward_box(pk_worker *worker, pk_job_id id, const pk_array *x, const pk
 }
 
 void pk_forward_indices(pk_worker *worker, const pk_array *x, const pk_box *box, pk_array y,
-                        pk_array indices, int64_t origin) {
+                        pk_array indices, pk_array saved, int64_t origin) {
   const pk_job *job = &worker->plan->jobs[PK_ARGMAX_JOB];
   const poolkit_dtype offset_type = pk_offset_dtype(worker->plan->problem->offsets.bytes);
   const pk_sinks sinks = {
       .y = y, .offsets = pk_scratch_array(worker, job->offsets, offset_type, box->size)};
   pk_placed_tile placed;
   forward_tile(worker, PK_ARGMAX_JOB, x, box, &sinks, &placed);
+  if (saved.view.data) pk_copy(worker->plan->isa, saved, sinks.offsets, box->size);
   placed.tile.first_index = origin;
   for (int d = 0; d < PK_DIMS; d++)
     placed.tile.first_index += placed.source.begin[d] * placed.tile.index_pitch[d];

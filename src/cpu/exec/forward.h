@@ -18,8 +18,9 @@ void pk_mend_overflows(pk_worker *worker, const pk_array *x, const pk_box *box,
                        const pk_sinks *sinks);
 
 // Computes one tile of PK_ARGMAX_JOB, with its indices. `origin` is the index of x's first cell.
+// `saved` gets the offsets, unless it is absent.
 void pk_forward_indices(pk_worker *worker, const pk_array *x, const pk_box *box, pk_array y,
-                        pk_array indices, int64_t origin);
+                        pk_array indices, pk_array saved, int64_t origin);
 
 // Cuts a tile's one window along an axis down to `span`, which starts at 0 and must outlive the
 // tile.

@@ -4,6 +4,7 @@
 
 #include "core/float_mode.h"
 #include "cpu/exec/backward.h"
+#include "cpu/exec/mask.h"
 #include "cpu/exec/parts.h"
 #include "cpu/exec/threads.h"
 #include "cpu/plan/tiling.h"
@@ -14,6 +15,7 @@ enum { MOST_THREADS = 1024, STACK_SCRATCH_BYTES = 8 << 10 };
 typedef struct {
   const pk_cpu_plan *plan;
   pk_arrays arrays;
+  const char *mask;
   pk_job_id job;
   pk_tiling tiling;  // of one setting of the outer axes
   int64_t parts;     // of each tile
@@ -55,6 +57,7 @@ static void run_tile(const run_state *run, pk_worker *worker, int64_t outer, con
   const pk_arrays *arrays = &run->arrays;
   const pk_origin origin = pk_outer_origin(problem, outer);
   const pk_array x = source_at(run, true, arrays->x, origin);
+  pk_attach_mask(worker, run->mask, origin);
   if (arrays->dx) {
     const pk_gradients gradients = {x, source_at(run, false, arrays->dy, origin),
                                     saved_at(run, outer),
@@ -73,12 +76,13 @@ static void run_tile(const run_state *run, pk_worker *worker, int64_t outer, con
   pk_sinks sinks = {
       .y = pk_array_from(side_at(run, false, arrays->y, problem->output.dtype, origin.y),
                          box->begin)};
+  if (arrays->saved) sinks.offsets = pk_array_from(saved_at(run, outer), box->begin);
   if (arrays->indices) {
     const pk_array indices = side_at(run, false, arrays->indices, POOLKIT_INT64, origin.y);
-    pk_forward_indices(worker, &x, box, sinks.y, pk_array_from(indices, box->begin), origin.index);
+    pk_forward_indices(worker, &x, box, sinks.y, pk_array_from(indices, box->begin), sinks.offsets,
+                       origin.index);
     return;
   }
-  if (arrays->saved) sinks.offsets = pk_array_from(saved_at(run, outer), box->begin);
   pk_forward_box(worker, run->job, &x, box, &sinks);
 }
 
@@ -126,6 +130,7 @@ poolkit_status pk_cpu_run(const pk_cpu_plan *plan, const pk_arrays *arrays,
   const pk_problem *problem = plan->problem;
   run_state run = {.plan = plan,
                    .arrays = *arrays,
+                   .mask = context->where,
                    .job = arrays->dx                         ? PK_BACKWARD_JOB
                           : arrays->indices || arrays->saved ? PK_ARGMAX_JOB
                                                              : PK_VALUES_JOB,

@@ -14,6 +14,7 @@ typedef struct {
   const pk_cpu_plan *plan;
   char *scratch;
   pk_last_tile last[PK_JOB_COUNT];
+  pk_array where;   // the mask, at the current setting of the outer axes; may be absent
   bool overflowed;  // an integer result did
 } pk_worker;
 
