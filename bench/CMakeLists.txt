@@ -14,11 +14,15 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${POOLKIT_WERROR}>:-Werror>)
 find_package(OpenMP REQUIRED)
 
-add_library(reference MODULE native/reference.c)
+foreach(real float double)
+  add_library(reference_${real} MODULE native/reference.c)
+  target_compile_definitions(reference_${real} PRIVATE REAL=${real})
+endforeach()
 
 add_library(own MODULE native/own.c ../cli/floor.c)
-target_include_directories(own PRIVATE ../cli)
-target_link_libraries(own PRIVATE poolkit::poolkit OpenMP::OpenMP_C)
+target_include_directories(own PRIVATE ../cli ../include)
+target_link_libraries(own PRIVATE OpenMP::OpenMP_C ${CMAKE_DL_LIBS})
+add_dependencies(own poolkit_shared)
 
 find_library(onednn_library dnnl PATHS ${BENCH_PREFIX}/lib NO_DEFAULT_PATH REQUIRED)
 add_library(onednn MODULE native/onednn.c)

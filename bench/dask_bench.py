@@ -114,7 +114,12 @@ def main() -> None:
             flush=True,
         )
     if arguments.json:
-        report = {"processor": processor(), "coarsen": speed, "workers": rows}
+        report = {
+            "processor": processor(),
+            "poolkit": poolkit.__version__,
+            "coarsen": speed,
+            "workers": rows,
+        }
         arguments.json.parent.mkdir(parents=True, exist_ok=True)
         arguments.json.write_text(json.dumps(report, indent=2) + "\n")
 

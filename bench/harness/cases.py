@@ -1,10 +1,14 @@
-"""What is pooled and how: the rows of a workload file, and their geometry."""
+"""What is pooled and how."""
 
-import csv
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 
-from . import BenchError
+FLOATS = ("float32", "float64", "float16", "bfloat16")
+INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "int64", "bool")
+ROUNDINGS = ("half_away", "half_even", "truncate")
+
+
+def sizes_text(sizes: tuple[int, ...]) -> str:
+    return "x".join(map(str, sizes))
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Axis:
 
 @dataclass(frozen=True)
 class Case:
-    """A PyTorch pooling layer, alike on each axis, and the channels-first shape of its input."""
+    """A pooling layer, alike on each axis, and the channels-first shape of its input."""
 
     name: str
     op: str
@@ -40,6 +44,19 @@ class Case:
     ceil: bool = False
     exclude_pad: bool = False
     bins: int = 0
+    pad_after: int | None = None  # if it differs from `pad`
+    dtype: str = "float32"
+    rounding: str = ""  # of an integer average, which otherwise gives floats
+    gaps: str = ""  # "nan", or the nodata value
+    clamp: tuple[float, float] | None = None
+    order: float = 2  # of Lp
+    ties: str = ""  # who gets the gradient, if not the first
+
+    layout: str = ""  # if only one is timed
+    mode: str = ""  # the same
+    peer: str = ""  # the same; "-" for none
+    text: str = ""  # the layer as its users write it, for a row-major array of `text_shape`
+    text_shape: tuple[int, ...] = ()
 
     @property
     def dimensions(self) -> int:
@@ -52,11 +69,63 @@ class Case:
     @property
     def layouts(self) -> tuple[str, ...]:
         """With one channel, the two layouts are the same bytes."""
+        if self.layout:
+            return (self.layout,)
         return ("first",) if self.channels == 1 else ("first", "last")
 
     @property
     def counts_padding(self) -> bool:
         return self.op == "avg" and self.pad > 0 and not self.exclude_pad
+
+    @property
+    def is_extreme(self) -> bool:
+        return self.op in ("max", "min")
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype in FLOATS
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it has no gaps, clamp, rule for ties or uneven padding."""
+        return not (self.gaps or self.clamp or self.ties) and self.pad_after is None
+
+    @property
+    def is_in_torch(self) -> bool:
+        if self.op == "lp":
+            return self.is_plain and self.dilation == 1 and not (self.pad or self.bins or self.ceil)
+        return self.is_plain and (self.op == "max" or (self.op == "avg" and self.dilation == 1))
+
+    @property
+    def is_rounded(self) -> bool:
+        return self.op == "avg" and not self.is_float and bool(self.rounding)
+
+    @property
+    def keeps_type(self) -> bool:
+        return self.is_float or self.is_extreme or self.is_rounded
+
+    @property
+    def output_dtype(self) -> str:
+        if self.keeps_type:
+            return self.dtype
+        if self.op == "sum":
+            return "int64"
+        return "float64" if self.op == "avg" and self.dtype in ("int32", "int64") else "float32"
+
+    @property
+    def kind(self) -> str:
+        """The heading under which tables sum it up."""
+        if self.gaps:
+            return "Gaps"
+        if self.clamp:
+            return "Clamps"
+        if self.op == "lp":
+            return "Lp"
+        if self.mode == "indices":
+            return "Indices"
+        if self.is_float:
+            return "Floats"
+        return "Integer max and min" if self.is_extreme else "Integer averages and sums"
 
     @property
     def axes(self) -> tuple[Axis, ...]:
@@ -66,74 +135,54 @@ class Case:
         if self.bins:
             width = 0 if size % self.bins else size // self.bins
             return Axis(size, self.bins, window=width, stride=width)
-        room = size + 2 * self.pad - self.dilation * (self.window - 1) - 1
+        after = self.pad if self.pad_after is None else self.pad_after
+        room = size + self.pad + after - self.dilation * (self.window - 1) - 1
         outputs = room // self.stride + 1
         if self.ceil and room % self.stride and outputs * self.stride < size + self.pad:
             outputs += 1
-        return Axis(size, outputs, self.window, self.stride, self.dilation, self.pad, self.pad)
+        return Axis(size, outputs, self.window, self.stride, self.dilation, self.pad, after)
 
     @property
     def layer(self) -> str:
         """poolkit's layer text."""
-        kind = f"{self.op.title()}Pool{self.dimensions}d"
+        if self.text:
+            return self.text
+        return self._torch_layer if self.is_float and self.is_in_torch else self._poolkit_layer
+
+    @property
+    def _torch_layer(self) -> str:
+        kind = f"{'LP' if self.op == 'lp' else self.op.title()}Pool{self.dimensions}d"
         if self.bins:
             return f"torch.Adaptive{kind}({self.bins})"
-        name, window = f"torch.{kind}", str(self.window)
-        if self.op == "min":
-            name, window = "poolkit.min", str([self.window] * self.dimensions)
-        arguments = [window, str(self.stride), str(self.pad)]
+        sizes = (self.window, self.stride)
+        leading = (self.order, *sizes) if self.op == "lp" else (*sizes, self.pad)
+        arguments = [f"{value:g}" for value in leading]
         if self.dilation > 1:
             arguments.append(f"dilation={self.dilation}")
         if self.ceil:
             arguments.append("ceil_mode=True")
         if self.exclude_pad:
             arguments.append("count_include_pad=False")
-        return f"{name}({', '.join(arguments)})"
+        return f"torch.{kind}({', '.join(arguments)})"
+
+    @property
+    def _poolkit_layer(self) -> str:
+        count = self.dimensions
+        pad = self.pad if self.pad_after is None else [[self.pad, self.pad_after]] * count
+        windows = f"{[self.window] * count}, {self.stride}, {pad}"
+        arguments = {
+            f"output_size={[self.bins] * count}" if self.bins else windows: True,
+            f"dilation={self.dilation}": self.dilation > 1,
+            "rounding='ceil_inside'": self.ceil,
+            "divisor='padded'": self.counts_padding,
+            f"integer='{self.rounding}'": self.is_rounded,
+            "nan='gap'" if self.gaps == "nan" else f"nodata={self.gaps}": self.gaps,
+            f"clamp={self.clamp}": self.clamp,
+            f"p={self.order:g}": self.op == "lp",
+            f"ties='{self.ties}'": self.ties,
+        }
+        return f"poolkit.{self.op}({', '.join(text for text, used in arguments.items() if used)})"
 
     @property
     def shape_text(self) -> str:
-        return "x".join(map(str, self.shape))
-
-
-def _parse_row(row: dict[str, str]) -> Case:
-    case = Case(row["name"], row["op"], tuple(int(size) for size in row["shape"].split("x")))
-    if row["window"] != "-":
-        case = replace(case, **{key: int(row[key]) for key in ("window", "stride", "pad")})
-    for extra in row["extra"].split(","):
-        match extra.split("="):
-            case ["ceil"]:
-                case = replace(case, ceil=True)
-            case ["exclude_pad"]:
-                case = replace(case, exclude_pad=True)
-            case ["output", bins]:
-                case = replace(case, bins=int(bins))
-            case ["dilation", dilation]:
-                case = replace(case, dilation=int(dilation))
-            case ["-"]:
-                pass
-            case _:
-                raise ValueError(f"unknown extra {extra!r}")
-    if case.op not in ("max", "min", "avg"):
-        raise ValueError(f"op is {case.op!r}, not max, min or avg")
-    if not 1 <= case.dimensions <= 3 or min(case.shape) < 1:
-        raise ValueError("a shape has 3 to 5 positive sizes")
-    if (case.window > 0) == (case.bins > 0) or case.stride < 1:
-        raise ValueError("give either a positive window and stride, or output=N")
-    if any(axis.outputs < 1 for axis in case.axes):
-        raise ValueError("the window is larger than the padded input")
-    return case
-
-
-def read_cases(path: Path) -> list[Case]:
-    """The rows of a tab-separated file with the columns of workloads.tsv."""
-    cases = []
-    with path.open(newline="") as file:
-        reader = csv.DictReader(file, delimiter="\t", restval="")
-        for row in reader:
-            try:
-                cases.append(_parse_row(row))
-            except KeyError as error:
-                raise BenchError(f"{path}: there is no column {error}") from None
-            except ValueError as error:
-                raise BenchError(f"{path}, line {reader.line_num}: {error}") from None
-    return cases
+        return sizes_text(self.text_shape or self.shape)

@@ -11,6 +11,7 @@ from .results import PEERS, Results, Row
 from .tables import MODE_TITLES, number
 
 COLOURS = {"first": "#0b62b0", "last": "#e08214"}
+MODES = ("forward", "train")
 BAR = 0.38
 TICKS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000)
 
@@ -56,13 +57,14 @@ def draw(results: Results, path: Path) -> None:
     style = {"svg.fonttype": "none", "svg.hashsalt": "poolkit", "font.size": 9}
     with matplotlib.rc_context(style):
         figure = Figure(figsize=(9, 1.7 + 0.19 * len(names)), layout="constrained")
-        panels = figure.subplots(1, len(MODE_TITLES), sharey=True)
-        for panel, mode in zip(panels, MODE_TITLES, strict=True):
+        panels = figure.subplots(1, len(MODES), sharey=True)
+        for panel, mode in zip(panels, MODES, strict=True):
             _panel(panel, [row for row in rows if row.mode == mode], names)
         panels[0].set_yticks(range(len(names)), names)
         panels[0].set_ylim(len(names) - 0.4, -0.6)
-        peers = f"{', '.join(PEERS[:-1])} and {PEERS[-1]}"
+        *others, last = (peer for peer in PEERS if any(peer in row.peers for row in rows))
+        peers = f"{', '.join(others)} and {last}"
         figure.suptitle(f"poolkit's speed over the fastest of {peers}", fontsize=11, weight="bold")
-        setting = f"float32, one thread, logarithmic scale. {results.machine['Processor']}"
-        figure.supxlabel(setting, fontsize=8, color="#555555")
+        setting = "float32, one thread, logarithmic scale. poolkit {poolkit}, on {Processor}"
+        figure.supxlabel(setting.format(**results.machine), fontsize=8, color="#555555")
         figure.savefig(path, metadata={"Date": None, "Creator": None})

@@ -8,8 +8,18 @@ from typing import Any
 from .results import PEERS, Results
 from .tables import number
 
-COLUMNS = ("suite", "case", "layer", "input", "channels", "mode", "threads", "measure", "unit")
-COLUMNS += ("poolkit", "floor", *PEERS, "speed-up", "over floor", "note", "processor")
+COLUMNS = ("suite", "case", "layer", "type", "input", "channels", "mode", "threads", "measure")
+COLUMNS += (
+    "unit",
+    "poolkit",
+    "floor",
+    *PEERS,
+    "speed-up",
+    "over floor",
+    "note",
+    "processor",
+    "version",
+)
 
 Line = dict[str, object]
 
@@ -19,6 +29,7 @@ def timed_lines(results: Results) -> Iterator[Line]:
         yield {
             "case": row.name,
             "layer": row.layer,
+            "type": row.dtype,
             "input": row.shape,
             "channels": row.layout,
             "mode": row.mode,
@@ -32,6 +43,7 @@ def timed_lines(results: Results) -> Iterator[Line]:
             "over floor": row.over_floor,
             "note": "; ".join(f"{peer} is wrong: {fault}" for peer, fault in row.wrong.items()),
             "processor": results.machine["Processor"],
+            "version": results.machine["poolkit"],
         }
 
 
@@ -43,6 +55,7 @@ def reading_lines(results: Results) -> Iterator[Line]:
             "unit": reading.unit.strip(),
             "poolkit": float(reading.value),
             "processor": results.machine["Processor"],
+            "version": results.machine["poolkit"],
         }
 
 
@@ -61,6 +74,7 @@ def model_lines(report: dict[str, Any]) -> Iterator[Line]:
             "speed-up": row["speedup"],
             "note": f"quartiles {low:.2f} to {high:.2f} in {row['rounds']} rounds",
             "processor": report["processor"],
+            "version": report["poolkit"],
         }
 
 
@@ -73,6 +87,7 @@ def dask_lines(report: dict[str, Any]) -> Iterator[Line]:
             "unit": unit,
             "poolkit": value,
             "processor": report["processor"],
+            "version": report["poolkit"],
         }
 
     speed = report["coarsen"]

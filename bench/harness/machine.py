@@ -30,11 +30,12 @@ def _openmp() -> str:
     return Path(runtimes[0]).name
 
 
-def describe(peers: Sequence[ModuleType]) -> dict[str, str]:
+def describe(peers: Sequence[ModuleType], rounds: int) -> dict[str, str]:
     return {
         "Date": datetime.date.today().isoformat(),
         "Processor": f"{processor()}, {cores()} logical cores",
-        "poolkit": f"{own.version()}, {own.isa()}",
+        "poolkit": own.CURRENT.describe(),
+        "Rounds": str(rounds),
         "Compiler": _compiler(),
         "OpenMP": _openmp(),
         **{peer.NAME: peer.version() for peer in peers},

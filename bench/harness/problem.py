@@ -2,17 +2,21 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
+import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16)
 import numpy as np
 
 from .cases import Axis, Case
 from .reference import Pooling
 
 PAGE = 4096
-# The error allowed in a sum, relative to the largest expected value. Max and min must be exact.
-TOLERANCE = {"float32": 1e-4, "float64": 1e-4, "float16": 2e-3, "bfloat16": 1e-2, "uint8": 0}
+# The error allowed in a sum, relative to the largest expected value. Max, min, indices and
+# integers must be exact.
+TOLERANCE = {"float32": 1e-4, "float64": 1e-9, "float16": 2e-3, "bfloat16": 1e-2}
+GAP_SHARE = 0.1
+_LARGEST_INTEGER = 1 << 40  # so that the reference's doubles hold sums exactly
 _CHECKED_AT_ONCE = 1 << 16
 
 
@@ -20,6 +24,12 @@ class Mode(IntEnum):
     forward = 0
     train = 1
     backward = 2
+    saving = 3  # the forward half of training
+    indices = 4
+
+    @property
+    def has_gradient(self) -> bool:
+        return self not in (Mode.forward, Mode.indices)
 
 
 def page_aligned(count: int, dtype: np.typing.DTypeLike) -> np.ndarray:
@@ -31,30 +41,38 @@ def page_aligned(count: int, dtype: np.typing.DTypeLike) -> np.ndarray:
     return raw[start : start + size].view(dtype)
 
 
-def _random(count: int, dtype: str, seed: int, nan_share: float = 0) -> np.ndarray:
+def _random(count: int, dtype: str, seed: int, lowest: float = -0.5) -> np.ndarray:
+    """Floats span 1 from `lowest`, and integers their type's range."""
     rng = np.random.default_rng(seed)
-    values = rng.random(out=page_aligned(count, np.float32), dtype=np.float32)
-    values -= 0.5
-    values[rng.integers(count, size=round(count * nan_share))] = np.nan
-    if dtype == "float32":
-        return values
-    if dtype == "bfloat16":
-        import ml_dtypes  # noqa: F401  (teaches NumPy the type)
     stored = page_aligned(count, dtype)
-    stored[:] = (values + 0.5) * 255 if dtype == "uint8" else values
+    if dtype == "bool":
+        stored[:] = rng.integers(2, size=count, dtype=bool)
+    elif dtype in TOLERANCE:
+        np.add(rng.random(count, np.float32), lowest, out=stored, casting="unsafe")
+    else:
+        limits = np.iinfo(dtype)
+        low, high = max(limits.min, -_LARGEST_INTEGER), min(limits.max, _LARGEST_INTEGER)
+        stored[:] = rng.integers(low, high, count, dtype, endpoint=True)
     return stored
 
 
-def _widened(array: np.ndarray) -> np.ndarray:
-    return array.astype(np.float32, copy=False)
+def _input(case: Case, nan_share: float) -> np.ndarray:
+    count, rng = math.prod(case.shape), np.random.default_rng(3)
+    # PyTorch's Lp raises negative cells as they are, which gives NaN.
+    x = _random(count, case.dtype, 1, lowest=0 if case.op == "lp" else -0.5)
+    if case.ties:  # the reference knows only the first of equals
+        x[:] = rng.permutation(count)
+    if share := GAP_SHARE if case.gaps else nan_share:
+        x[rng.random(count, np.float32) < share] = float(case.gaps or "nan")
+    return x
 
 
-def _mismatch(name: str, got: np.ndarray, expected: np.ndarray, tolerance: float) -> str | None:
+def _mismatch(name: str, got: np.ndarray, expected: np.ndarray, limit: float) -> str | None:
     if got.size != expected.size:
         return f"{name} has {got.size} elements, not {expected.size}"
-    limit = tolerance and tolerance * np.fmax.reduce(np.abs(expected), initial=0)
     for start in range(0, got.size, _CHECKED_AT_ONCE):
-        a, b = (_widened(array[start : start + _CHECKED_AT_ONCE]) for array in (got, expected))
+        b = expected[start : start + _CHECKED_AT_ONCE]
+        a = got[start : start + _CHECKED_AT_ONCE].astype(b.dtype, copy=False)
         good = (np.abs(a - b) <= limit) | (np.isnan(a) & np.isnan(b))
         if not good.all():
             index = int(good.argmin())
@@ -68,8 +86,9 @@ class Contender:
 
     name: str
     run: Callable[[int], object]  # makes this many calls
-    outputs: Callable[[], Sequence[np.ndarray]] | None = None  # if not the problem's y and dx
+    outputs: Callable[[], Sequence[np.ndarray]] | None = None  # if not the problem's own arrays
     axes: tuple[Axis, ...] | None = None  # if it must shift the problem's windows
+    rounds_its_own_way: bool = False  # so that an integer average may be off by 1
 
 
 def repeating(call: Callable[[], object]) -> Callable[[int], None]:
@@ -82,19 +101,38 @@ def repeating(call: Callable[[], object]) -> Callable[[int], None]:
     return run
 
 
-class Problem:
-    """Arrays are flat, in memory order. dy and dx are None for a forward pass."""
+def returning(name: str, call: Callable[[], np.ndarray]) -> Contender:
+    """For a library that allocates y, with its axes in memory order."""
+    results = []
 
-    def __init__(
-        self, case: Case, layout: str, mode: Mode, dtype: str = "float32", nan_share: float = 0
-    ) -> None:
-        self.case, self.layout, self.mode, self.dtype = case, layout, mode, dtype
+    def step() -> None:
+        results[:] = [call()]
+
+    return Contender(name, repeating(step), lambda: [results[0].ravel()], rounds_its_own_way=True)
+
+
+class Problem:
+    """Arrays are flat, in memory order. Those that the mode does not use are None."""
+
+    def __init__(self, case: Case, layout: str, mode: Mode, nan_share: float = 0) -> None:
+        self.case, self.layout, self.mode = case, layout, mode
         self.y_shape = (*case.shape[:2], *(axis.outputs for axis in case.axes))
-        self.x = _random(math.prod(case.shape), dtype, 1, nan_share)
-        self.y = page_aligned(math.prod(self.y_shape), dtype)
-        self.dy = None if mode is Mode.forward else _random(self.y.size, dtype, 2)
-        self.dx = None if mode is Mode.forward else page_aligned(self.x.size, dtype)
-        self._expected: dict[Pooling, list[np.ndarray]] = {}
+        self.x = _input(case, nan_share)
+        self.y = page_aligned(math.prod(self.y_shape), case.output_dtype)
+        self.indices = page_aligned(self.y.size, np.int64) if mode is Mode.indices else None
+        self.dy = _random(self.y.size, case.dtype, 2) if mode.has_gradient else None
+        self.dx = page_aligned(self.x.size, case.dtype) if mode.has_gradient else None
+        self._expected: dict[Pooling, list[tuple[np.ndarray, float]]] = {}
+
+    @property
+    def outer(self) -> int:
+        """How many times the pooled axes repeat in memory."""
+        return self.case.shape[0] * self.case.channels // self.inner
+
+    @property
+    def inner(self) -> int:
+        """How many cells lie between neighbours along the last pooled axis."""
+        return 1 if self.channels_first else self.case.channels
 
     @property
     def channels_first(self) -> bool:
@@ -110,26 +148,37 @@ class Problem:
             return flat.reshape(shape)
         return np.moveaxis(flat.reshape(shape[0], *shape[2:], shape[1]), -1, 1)
 
-    def _results(self) -> list[np.ndarray]:
-        return [self.y] if self.dx is None else [self.y, self.dx]
+    def _results(self) -> dict[str, np.ndarray]:
+        arrays = {"y": self.y, "indices": self.indices, "dx": self.dx}
+        return {name: array for name, array in arrays.items() if array is not None}
 
     def spoil_outputs(self) -> None:
         """So that no contender passes on what the one before it wrote."""
-        for array in self._results():
+        for array in self._results().values():
             array.view(np.uint8).fill(0x7B)
+
+    def _allowed_error(self, name: str, expected: np.ndarray) -> float:
+        case = self.case
+        if (case.is_extreme and name != "dx") or case.output_dtype not in TOLERANCE:
+            return 0
+        real = expected[expected != float(case.gaps)] if case.gaps else expected
+        return TOLERANCE[case.output_dtype] * float(np.fmax.reduce(np.abs(real), initial=0))
 
     def fault(self, contender: Contender, op: str) -> str | None:
         """What is wrong with the outputs of the contender's last call, if anything."""
-        batch, channels = self.case.shape[:2]
-        outer, inner = (batch * channels, 1) if self.channels_first else (batch, channels)
-        axes = contender.axes or self.case.axes
-        pooling = Pooling(op, outer, axes, inner, self.case.counts_padding)
+        case, results = self.case, self._results()
+        pooling = Pooling(replace(case, op=op), self.outer, contender.axes or case.axes, self.inner)
         if pooling not in self._expected:
-            dy = None if self.dy is None else _widened(self.dy)
-            self._expected[pooling] = pooling.evaluate(_widened(self.x), dy)
-        outputs = contender.outputs() if contender.outputs else self._results()
-        for name, got, expected in zip(("y", "dx"), outputs, self._expected[pooling], strict=False):
-            exact = name == "y" and op != "avg"
-            if fault := _mismatch(name, got, expected, 0 if exact else TOLERANCE[self.dtype]):
+            arrays = pooling.evaluate(self.x, self.dy, indices=self.indices is not None)
+            self._expected[pooling] = [
+                (array, self._allowed_error(name, array))
+                for name, array in zip(results, arrays, strict=True)
+            ]
+        outputs = contender.outputs() if contender.outputs else results.values()
+        slack = contender.rounds_its_own_way and case.is_rounded
+        for name, got, (array, limit) in zip(
+            results, outputs, self._expected[pooling], strict=True
+        ):
+            if fault := _mismatch(name, got, array, limit + slack):
                 return fault
         return None

@@ -1,35 +1,16 @@
 """What the Python package adds to a call."""
 
-import importlib
-import shutil
-import subprocess
-import sys
 import timeit
-from types import ModuleType
 
-from . import BUILD, ROOT, BenchError, own
+from . import own, package
 from .cases import Case
 from .problem import Contender, Mode, Problem
 from .results import Reading
 from .timing import checked, race
 
 
-def _build_package() -> ModuleType:
-    """Lays the package out as its wheel does, reusing the objects that bench/run compiled."""
-    command = ["cmake", "--build", BUILD, "--target", "poolkit_python"]
-    build = subprocess.run(command, capture_output=True, text=True)
-    if build.returncode:
-        raise BenchError(f"the Python extension does not build:\n{build.stdout}{build.stderr}")
-    package = BUILD / "site" / "poolkit"
-    shutil.rmtree(package, ignore_errors=True)
-    shutil.copytree(ROOT / "python" / "poolkit", package)
-    shutil.copy(BUILD / "poolkit" / "python" / "_core.abi3.so", package)
-    sys.path.insert(0, str(package.parent))
-    return importlib.import_module("poolkit")
-
-
 def reading(rounds: int) -> Reading:
-    poolkit = _build_package()
+    poolkit = package.load()
     poolkit.set_num_threads(1)
     case = Case("tiny", "max", (1, 1, 4, 4), window=2, stride=2)
     problem = Problem(case, "first", Mode.forward)

@@ -1,6 +1,7 @@
 """The expected outputs, from native/reference.c. Arrays are flat, in memory order."""
 
 import ctypes
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,9 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from . import load_native
-from .cases import Axis
+from .cases import Axis, Case
 
-_native = load_native("reference")
+_NATIVE = {"float32": load_native("reference_float"), "float64": load_native("reference_double")}
+_ROUNDERS = {
+    "half_away": lambda exact: np.trunc(exact + np.copysign(0.5, exact)),
+    "half_even": np.rint,
+    "truncate": np.trunc,
+}
 
 
 class _NativeAxis(ctypes.Structure):
@@ -20,8 +26,8 @@ class _NativeAxis(ctypes.Structure):
     )
 
 
-def _windows(axis: Axis, counts_padding: bool) -> Iterator[int]:
-    """The fields of each `window` struct."""
+def _windows(axis: Axis) -> Iterator[tuple[range, range]]:
+    """Each window's taps inside the input, and those inside the input or its padding."""
     for output in range(axis.outputs):
         if axis.window:
             start = output * axis.stride - axis.before
@@ -32,7 +38,7 @@ def _windows(axis: Axis, counts_padding: bool) -> Iterator[int]:
         first = taps.start if taps.start >= 0 else taps.start % taps.step
         real = range(first, min(taps.stop, axis.size), taps.step)
         padded = range(taps.start, min(taps.stop, axis.size + axis.after), taps.step)
-        yield from (first, taps.step, len(real), len(padded if counts_padding else real))
+        yield real, padded
 
 
 def _pointer(array: np.ndarray | None) -> ctypes.c_void_p:
@@ -43,52 +49,108 @@ def _pointer(array: np.ndarray | None) -> ctypes.c_void_p:
 class Pooling:
     """A reduction over the axes of an [outer, *axes, inner] array."""
 
-    op: str
+    case: Case
     outer: int
     axes: Sequence[Axis]
     inner: int
-    counts_padding: bool
 
     def _passes(self) -> Iterator[_NativeAxis]:
         """The last axis goes first, so that ties go to the first cell in row-major order."""
         inner = self.inner
         for index, axis in reversed(list(enumerate(self.axes))):
             outer = self.outer * math.prod(a.size for a in self.axes[:index])
-            fields = list(_windows(axis, self.counts_padding))
+            fields = [n for real, _ in _windows(axis) for n in (real.start, real.step, len(real))]
             windows = (ctypes.c_int64 * len(fields))(*fields)
             yield _NativeAxis(outer, axis.size, inner, axis.outputs, windows)
             inner *= axis.outputs
 
-    def evaluate(self, x: np.ndarray, dy: np.ndarray | None) -> list[np.ndarray]:
-        """[y], or [y, dx] if given dy."""
-        return self._average(x, dy) if self.op == "avg" else self._extreme(x, dy)
+    def evaluate(self, x: np.ndarray, dy: np.ndarray | None, indices: bool) -> list[np.ndarray]:
+        """y, then the indices if wanted, or dx if given dy. Those two know no gaps or clamps."""
+        case = self.case
+        real = np.float32 if case.is_float and case.dtype != "float64" else np.float64
+        x, dy = (None if array is None else array.astype(real, copy=False) for array in (x, dy))
+        counts = None
+        if case.gaps:
+            is_gap = np.isnan(x) if case.gaps == "nan" else x == float(case.gaps)
+            x = np.where(is_gap, {"max": -np.inf, "min": np.inf}.get(case.op, 0), x)
+            counts = self._sum((~is_gap).astype(real))
+        if case.is_extreme:
+            y, *others = self._extreme(x, dy, indices)
+        elif case.op == "lp":
+            y, *others = self._lp(x, dy)
+        else:
+            y, *others = self._average(x, dy, counts)
+        return [self._finished(y, counts), *others]
 
-    def _extreme(self, x: np.ndarray, dy: np.ndarray | None) -> list[np.ndarray]:
-        y, origin = x, None if dy is None else np.arange(x.size, dtype=np.int32)
+    def _finished(self, exact: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
+        case = self.case
+        y = _ROUNDERS[case.rounding](exact) if case.is_rounded else exact
+        if case.clamp:
+            y = np.clip(y, *case.clamp)
+        if case.gaps:
+            gap = float(case.gaps)
+            if "int" in case.output_dtype:  # a float's move is within the tolerance
+                y[y == gap] += -1 if gap == np.iinfo(case.output_dtype).max else 1
+            y[counts == 0] = gap
+        return y
+
+    def _extreme(self, x: np.ndarray, dy: np.ndarray | None, indices: bool) -> list[np.ndarray]:
+        tracks = indices or dy is not None
+        y, origin = x, np.arange(x.size, dtype=np.int32) if tracks else None
         for axis in self._passes():
             source = (y, origin)
-            y = np.empty(axis.outer * axis.outputs * axis.inner, np.float32)
-            origin = None if dy is None else np.empty(y.size, np.int32)
-            sign = 1 if self.op == "max" else -1
-            _native.reference_extreme(
+            y = np.empty(axis.outer * axis.outputs * axis.inner, x.dtype)
+            origin = np.empty(y.size, np.int32) if tracks else None
+            sign = 1 if self.case.op == "max" else -1
+            _NATIVE[x.dtype.name].reference_extreme(
                 ctypes.byref(axis), sign, *map(_pointer, (*source, y, origin))
             )
+        if indices:
+            return [y, origin.astype(np.int64) // self.inner % math.prod(self.case.shape[2:])]
         if dy is None:
             return [y]
         dx = np.zeros_like(x)
         np.add.at(dx, origin, dy)
         return [y, dx]
 
-    def _average(self, x: np.ndarray, dy: np.ndarray | None) -> list[np.ndarray]:
-        passes = list(self._passes())
+    def _sum(self, x: np.ndarray) -> np.ndarray:
         y = x
-        for axis in passes:
-            source, y = y, np.empty(axis.outer * axis.outputs * axis.inner, np.float32)
-            _native.reference_average(ctypes.byref(axis), _pointer(source), _pointer(y))
+        for axis in self._passes():
+            source, y = y, np.empty(axis.outer * axis.outputs * axis.inner, x.dtype)
+            _NATIVE[x.dtype.name].reference_sum(ctypes.byref(axis), _pointer(source), _pointer(y))
+        return y
+
+    def _sum_backward(self, dy: np.ndarray) -> np.ndarray:
+        dx = dy
+        for axis in reversed(list(self._passes())):
+            source, dx = dx, np.empty(axis.outer * axis.size * axis.inner, dy.dtype)
+            _NATIVE[dy.dtype.name].reference_sum_backward(
+                ctypes.byref(axis), _pointer(source), _pointer(dx)
+            )
+        return dx
+
+    def _divided(self, y: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
+        if self.case.op == "sum":
+            return y
+        if counts is not None:
+            return y / np.maximum(counts, 1)
+        padding = self.case.counts_padding
+        taps = (
+            np.array([len(padded if padding else real) for real, padded in _windows(axis)], y.dtype)
+            for axis in self.axes
+        )
+        divisors = functools.reduce(np.multiply.outer, taps).reshape(-1, 1)
+        return (y.reshape(self.outer, -1, self.inner) / divisors).ravel()
+
+    def _average(
+        self, x: np.ndarray, dy: np.ndarray | None, counts: np.ndarray | None
+    ) -> list[np.ndarray]:
+        y = self._divided(self._sum(x), counts)
+        return [y] if dy is None else [y, self._sum_backward(self._divided(dy, counts))]
+
+    def _lp(self, x: np.ndarray, dy: np.ndarray | None) -> list[np.ndarray]:
+        order = self.case.order
+        y = self._sum(np.abs(x) ** order) ** (1 / order)
         if dy is None:
             return [y]
-        dx = dy
-        for axis in reversed(passes):
-            source, dx = dx, np.empty(axis.outer * axis.size * axis.inner, np.float32)
-            _native.reference_average_backward(ctypes.byref(axis), _pointer(source), _pointer(dx))
-        return [y, dx]
+        return [y, x ** (order - 1) * self._sum_backward(dy * y ** (1 - order))]

@@ -10,11 +10,17 @@ from . import BenchError, data_file, tables
 from .results import Results, default_path, load
 from .tables import Table, number
 
-SWEEP_ROWS_SHOWN = 5
+LOSSES_SHOWN = 5
 
 
 def _machine(results: Results) -> str:
     return "; ".join(f"{item}: {value}" for item, value in results.machine.items()) + "."
+
+
+def _signed(results: Results, *parts: str) -> str:
+    """Suites may have run at different times, so each table names its own machine."""
+    setting = "poolkit {poolkit}, on {Processor}; {Date}; rounds: {Rounds}."
+    return "\n\n".join([*parts, setting.format(**results.machine)])
 
 
 def _tiny_call(results: Results) -> str:
@@ -22,22 +28,29 @@ def _tiny_call(results: Results) -> str:
 
 
 def _means(results: Results) -> str:
-    notes = [f"{note}." for note in tables.wrong_outputs(results.rows)]
-    return "\n\n".join([tables.headline_table(results.rows).markdown(), *notes])
+    return _signed(results, tables.headline_table(results.rows).markdown())
+
+
+def _kinds(results: Results) -> str:
+    return _signed(results, tables.kinds_table(results.rows).markdown())
 
 
 def _losses(results: Results) -> str:
+    lost = tables.worst_first(list(filter(tables.is_lost, results.rows)))
+    if not lost:
+        return "No row is lost."
     lines = []
-    for row in tables.worst_first(results.rows)[:SWEEP_ROWS_SHOWN]:
+    for row in lost[:LOSSES_SHOWN]:
         mode, peer = tables.MODE_TITLES[row.mode], min(row.peers, key=row.peers.__getitem__)
         speedup = number(row.speedup, "x")
-        lines.append([f"`{row.layer}`", row.shape, row.layout, mode, peer, speedup])
-    header = ["Layer", "Input", "Channels", "Mode", "Fastest peer", "Speed-up"]
+        lines.append([f"`{row.layer}`", tables.input_text(row), row.layout, mode, peer, speedup])
+    title = "Lost rows" if len(lines) == len(lost) else f"The worst of {len(lost)} lost rows"
+    header = [title, "Input", "Channels", "Mode", "Fastest peer", "Speed-up"]
     return Table(header, "<<<<<>", lines).markdown()
 
 
 def _readings(results: Results) -> str:
-    return tables.claims_table(results.readings, targets=False).markdown()
+    return _signed(results, tables.claims_table(results.readings, targets=False).markdown())
 
 
 def _models(report: dict[str, Any]) -> str:
@@ -60,7 +73,8 @@ def _dask(report: dict[str, Any]) -> str:
     ]
     table = Table(["Layer", "Seconds", "Largest worker's peak, MB"], "<>>", lines).markdown()
     return (
-        f"On {report['processor']}, a 2x2 NaN-skipping mean of {speed['bytes'] / 1e9:.1f} GB in "
+        f"With poolkit {report['poolkit']} on {report['processor']},\n"
+        f"a 2x2 NaN-skipping mean of {speed['bytes'] / 1e9:.1f} GB in "
         f"memory is {speed['speedup']:.1f}x faster than\n`dask.array.coarsen(np.nanmean, ...)`: "
         f"{speed['poolkit_s']:.2f} s against {speed['coarsen_s']:.2f} s. This is "
         f"{rows[0]['bytes'] / 1e9:.0f} GB, made chunk by chunk,\n"
@@ -82,11 +96,17 @@ class Suite(NamedTuple):
     regions: dict[str, Callable[[Any], str]]
 
 
-_WORKLOAD_REGIONS = {"machine": _machine, "tiny-call": _tiny_call, "workloads": _means}
+def _timed(name: str, summary: Callable[[Results], str], **more: Callable[[Results], str]) -> Suite:
+    regions = {name: summary} | {f"{name} {part}": render for part, render in more.items()}
+    return Suite(name, load, data_file.timed_lines, regions)
+
+
 SUITES = {
-    "workloads": Suite("workloads", load, data_file.timed_lines, _WORKLOAD_REGIONS),
-    "more-models": Suite("more-models", load, data_file.timed_lines, {"more-models": _means}),
-    "sweep": Suite("sweep", load, data_file.timed_lines, {"sweep": _means, "losses": _losses}),
+    "workloads": _timed("workloads", _means, machine=_machine, call=_tiny_call),
+    "more-models": _timed("more-models", _means),
+    "field": _timed("field", _kinds, machine=_machine, losses=_losses),
+    "sweep": _timed("sweep", _means, losses=_losses),
+    "mixed-sweep": _timed("mixed-sweep", _kinds, losses=_losses),
     "costs": Suite("targets", load, data_file.reading_lines, {"costs": _readings}),
     "models": Suite("models", _load_json, data_file.model_lines, {"models": _models}),
     "dask": Suite("dask", _load_json, data_file.dask_lines, {"dask": _dask}),

@@ -7,6 +7,7 @@ from pathlib import Path
 from . import BUILD, BenchError
 
 PEERS = ("PyTorch", "ONNX Runtime", "oneDNN", "XNNPACK", "OpenCV")
+PEERS += ("LiteRT", "tinybrain", "Bottleneck")
 
 
 @dataclass
@@ -15,7 +16,9 @@ class Row:
 
     name: str
     layer: str
+    dtype: str
     shape: str
+    kind: str
     layout: str
     mode: str
     threads: int
@@ -24,11 +27,12 @@ class Row:
     floor: float
     peers: dict[str, float] = field(default_factory=dict)
     wrong: dict[str, str] = field(default_factory=dict)  # peers that failed the check, and how
+    baseline: float | None = None  # another release, in the same run
     earlier_poolkit: float | None = None  # set if `peers` too is copied from an earlier run
 
     @property
     def key(self) -> tuple[object, ...]:
-        return (self.name, self.layer, self.shape, self.layout, self.mode, self.threads)
+        return (self.name, self.layer, self.dtype, self.shape, self.layout, self.mode, self.threads)
 
     @property
     def speedup(self) -> float | None:
@@ -41,7 +45,7 @@ class Row:
 
 @dataclass
 class Reading:
-    """One measurement of a claim about poolkit alone."""
+    """One measurement of a claim."""
 
     claim: str
     subject: str
@@ -49,10 +53,11 @@ class Reading:
     limit: float  # the most that meets the claim
     unit: str
     detail: str = ""
+    at_least: bool = False  # the limit is the least instead
 
     @property
     def met(self) -> bool:
-        return self.value <= self.limit
+        return self.value >= self.limit if self.at_least else self.value <= self.limit
 
 
 @dataclass

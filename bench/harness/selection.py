@@ -1,7 +1,8 @@
-"""The part of a suite that the command line asks for."""
+"""The part of a suite that the command line asks for, and how to time it."""
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from .cases import Case
 from .problem import Mode
@@ -13,6 +14,7 @@ class Selection:
     layout: str | None
     mode: str | None
     rounds: int
+    baseline: Path | None  # a built checkout of another release
 
     def wants(self, name: str) -> bool:
         return self.only is None or bool(self.only.search(name))

@@ -16,6 +16,7 @@ MEAN_TARGETS = {
 }
 NOISE = 1.05  # a row is lost if poolkit takes longer than this times the fastest peer
 MODE_TITLES = {"forward": "forward", "train": "forward + backward"}
+MODE_TITLES |= {"backward": "backward", "saving": "forward, saving", "indices": "with indices"}
 
 T = TypeVar("T")
 K = TypeVar("K")
@@ -60,6 +61,10 @@ def is_lost(row: Row) -> bool:
     return row.speedup is not None and row.speedup * NOISE < 1
 
 
+def input_text(row: Row) -> str:
+    return f"{row.dtype} {row.shape}"
+
+
 def _verdict(met: bool) -> str:
     return "met" if met else "MISSED"
 
@@ -67,7 +72,7 @@ def _verdict(met: bool) -> str:
 def times_table(rows: Sequence[Row], *, layers: bool = False) -> Table:
     columns: list[tuple[str, str, Callable[[Row], str]]] = [("Workload", "<", lambda r: r.name)]
     if layers:
-        columns += [("Layer", "<", lambda r: r.layer), ("Input", "<", lambda r: r.shape)]
+        columns += [("Layer", "<", lambda r: r.layer), ("Input", "<", input_text)]
     columns.append(("Channels", "<", lambda r: r.layout))
     if len({(row.mode, row.threads) for row in rows}) > 1:
         columns += [("Mode", "<", lambda r: r.mode), ("Threads", ">", lambda r: str(r.threads))]
@@ -75,6 +80,8 @@ def times_table(rows: Sequence[Row], *, layers: bool = False) -> Table:
     mark = "*" if any(row.earlier_poolkit for row in rows) else ""
     if mark:
         columns.append(("poolkit*", ">", lambda r: number(r.earlier_poolkit)))
+    if any(row.baseline for row in rows):
+        columns.append(("Baseline", ">", lambda r: number(r.baseline)))
     for peer in PEERS:
         if any(peer in row.peers for row in rows):
             columns.append((peer + mark, ">", lambda r, peer=peer: number(r.peers.get(peer))))
@@ -94,18 +101,19 @@ def means_table(rows: Sequence[Row], *, targets: bool) -> Table:
     compared = any(row.peers for row in rows)
     if compared:
         mark = "*" if any(row.earlier_poolkit for row in rows) else ""
-        header += [f"Speed-up{mark}", *["Target"] * targets, "Worst row", "No row lost"]
+        header += [f"Speed-up{mark}", *["Target"] * targets, "Worst row", "Rows lost"]
     lines = []
     groups = grouped(rows, lambda row: (row.threads, row.mode, row.layout))
     for (threads, mode, layout), group in sorted(groups.items()):
         line = [MODE_TITLES[mode], layout, str(threads), str(len(group))]
         line.append(number(geometric_mean(row.over_floor for row in group), "x"))
         if raced := [row for row in group if row.peers]:
-            mean, target = geometric_mean(r.speedup for r in raced), MEAN_TARGETS[mode, layout]
+            mean = geometric_mean(row.speedup for row in raced)
+            target = MEAN_TARGETS[mode, layout] if targets else 0
             worst, lost = min(raced, key=lambda row: row.speedup), sum(map(is_lost, raced))
             line += [number(mean, "x"), *[f"{target}x: {_verdict(mean >= target)}"] * targets]
             line.append(f"{number(worst.speedup, 'x')} {worst.name}")
-            line.append(_verdict(not lost) + f" on {lost}" * bool(lost))
+            line.append(str(lost))
         lines.append(line + ["-"] * (len(header) - len(line)))
     return Table(header, "<<>>>><<<"[: len(header)], lines)
 
@@ -129,25 +137,51 @@ def headline_table(rows: Sequence[Row]) -> Table:
     return Table(header, "<<>>><" + ">" * len(counts), lines)
 
 
+def kinds_table(rows: Sequence[Row]) -> Table:
+    """By kind of type or rule. The last three columns count only the rows that have a peer."""
+    lines = []
+    for kind, group in [*sorted(grouped(rows, lambda row: row.kind).items()), ("All", rows)]:
+        over_floor = [row.over_floor for row in group]
+        line = [kind, str(len(group))]
+        line += [number(value, "x") for value in (geometric_mean(over_floor), max(over_floor))]
+        if raced := [row for row in group if row.peers]:
+            worst = worst_first(raced)[0]
+            line.append(number(geometric_mean(row.speedup for row in raced), "x"))
+            line.append(f"{sum(map(is_lost, raced))} of {len(raced)}")
+            line.append(f"{number(worst.speedup, 'x')} {worst.name}")
+        lines.append(line if raced else [*line, "-", "-", "-"])
+    header = ["Kind", "Rows", "Over floor", "At worst", "Speed-up", "Rows lost", "Worst row"]
+    return Table(header, "<>>>>><", lines)
+
+
+def _limit(reading: Reading) -> str:
+    return f"at {'least' if reading.at_least else 'most'} {reading.limit:g}{reading.unit}"
+
+
+def _measured(reading: Reading) -> str:
+    is_count = isinstance(reading.value, int)
+    return str(reading.value) if is_count else number(reading.value, reading.unit)
+
+
 def readings_table(readings: Sequence[Reading]) -> Table:
     lines = [
-        [r.claim, r.subject, number(r.value, r.unit), _verdict(r.met), r.detail] for r in readings
+        [r.claim, r.subject, _measured(r), _limit(r), _verdict(r.met), r.detail] for r in readings
     ]
-    return Table(["Claim", "Case", "Measured", "Target", "Detail"], "<<><<", lines)
+    return Table(["Claim", "Case", "Measured", "Target", "", "Detail"], "<<><<<", lines)
 
 
 def claims_table(readings: Sequence[Reading], *, targets: bool) -> Table:
     lines = []
     for claim, group in grouped(readings, lambda reading: reading.claim).items():
-        ordered = sorted(group, key=lambda reading: reading.value)
+        ordered = sorted(group, key=lambda reading: reading.value, reverse=group[0].at_least)
         median, worst = ordered[len(ordered) // 2], ordered[-1]
         missed = sum(not reading.met for reading in group)
         verdict = _verdict(not missed) + f" on {missed} of {len(group)}" * bool(missed)
         values = [number(value, worst.unit) for value in (median.value, worst.value)]
-        target = [f"{worst.limit:g}{worst.unit}", verdict] * targets
+        target = [_limit(worst), verdict] * targets
         lines.append([claim, *values, worst.subject, *target])
-    header = ["Measure", "Median", "Worst", "Worst case", *["At most", "Target"] * targets]
-    return Table(header, "<>><><"[: len(header)], lines)
+    header = ["Measure", "Median", "Worst", "Worst case", *["Target", ""] * targets]
+    return Table(header, "<>><<<"[: len(header)], lines)
 
 
 def wrong_outputs(rows: Sequence[Row]) -> list[str]:

@@ -1,11 +1,15 @@
-"""Claims about poolkit alone, on one thread. Readings are named GROUP/CASE for --only."""
+"""Claims that the suites of rows do not cover, on one thread.
+
+Readings are named GROUP/CASE for --only.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from . import BENCH, footprint, own, python_call
-from .cases import Case, read_cases
+from . import BENCH, footprint, own, python_call, torch_layers
+from .case_file import read_cases
+from .cases import Case
 from .problem import Mode, Problem
 from .results import Reading
 from .selection import Selection
@@ -29,7 +33,7 @@ def _chosen(selection: Selection, group: str, cases: Sequence[Case]) -> Iterator
 
 
 def _ratio(claim: str, limit: float, base: Problem, other: Problem, rounds: int) -> Reading:
-    plans = [own.Plan(p.case, p.layout, p.dtype) for p in (base, other)]
+    plans = [own.Plan(p.case, p.layout) for p in (base, other)]
     watches = [
         checked(p, plan.contender(p, 1)) for p, plan in zip((base, other), plans, strict=True)
     ]
@@ -41,11 +45,17 @@ def _ratio(claim: str, limit: float, base: Problem, other: Problem, rounds: int)
 
 
 def _window_growth(
-    selection: Selection, group: str, claim: str, limit: float, bases: list[Case], window: int
+    selection: Selection,
+    group: str,
+    claim: str,
+    limit: float,
+    bases: list[Case],
+    window: int,
+    modes: Sequence[Mode] = (Mode.forward, Mode.train, Mode.backward),
 ) -> Iterator[Reading]:
     for case, layout in _chosen(selection, group, bases):
-        wider = _centred(case.name, case.op, case.shape, window)
-        for mode in selection.modes(*Mode):
+        wider = replace(case, window=window, pad=window // 2)
+        for mode in selection.modes(*modes):
             problems = (Problem(each, layout, mode) for each in (case, wider))
             yield _ratio(claim, limit, *problems, selection.rounds)
 
@@ -62,12 +72,26 @@ def _padding(selection: Selection) -> Iterator[Reading]:
     return _window_growth(selection, "padding", claim, 1.2, cases, 1001)
 
 
+def _ties(selection: Selection) -> Iterator[Reading]:
+    shapes = {"series": (1, 8, 20000), "image": (1, 8, 256, 256)}
+    cases = [
+        replace(_centred(f"{name}-{ties}", "max", shape, 15), ties=ties)
+        for name, shape in shapes.items()
+        for ties in ("all", "shared")
+    ]
+    claim = "tied gradients, window 61 against 15"
+    return _window_growth(selection, "ties", claim, 4, cases, 61, [Mode.backward])
+
+
 def _types(selection: Selection, workloads: list[Case]) -> Iterator[Reading]:
     cases = [*workloads, *(_centred(f"image-{op}", op, IMAGE, 31) for op in ("max", "avg"))]
     for dtype, limit in TYPE_LIMITS.items():
         for case, layout in _chosen(selection, dtype, cases):
             if dtype != "uint8" or case.op != "avg":
-                problems = (Problem(case, layout, Mode.forward, t) for t in ("float32", dtype))
+                problems = (
+                    Problem(each, layout, Mode.forward)
+                    for each in (case, replace(case, dtype=dtype))
+                )
                 yield _ratio(f"{dtype} against float32", limit, *problems, selection.rounds)
     for case, layout in _chosen(selection, "nan", cases):
         problems = (Problem(case, layout, Mode.forward, nan_share=share) for share in (0, 0.01))
@@ -110,6 +134,7 @@ def readings(selection: Selection) -> Iterator[Reading]:
     workloads = read_cases(BENCH / "workloads.tsv")
     yield from _windows(selection)
     yield from _padding(selection)
+    yield from _ties(selection)
     if selection.modes(Mode.forward):
         yield from _types(selection, workloads)
         yield from _scaling(selection)
@@ -117,4 +142,7 @@ def readings(selection: Selection) -> Iterator[Reading]:
     yield from _scratch(selection, workloads)
     if selection.wants("python/call"):
         yield python_call.reading(selection.rounds)
+    if selection.modes(Mode.train):
+        for case, layout in _chosen(selection, "torch", torch_layers.cases(workloads)):
+            yield torch_layers.reading(case, layout, selection.rounds)
     yield from footprint.readings(selection)

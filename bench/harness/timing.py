@@ -140,7 +140,7 @@ def checked(problem: Problem, contender: Contender) -> Stopwatch:
     watch, fault = first_call(problem, contender, case.op)
     if fault:
         raise BenchError(
-            f"poolkit is wrong on {case.name}, {case.layer} of {problem.dtype} {case.shape_text}, "
-            f"channels {problem.layout}, {problem.mode.name}: {fault}"
+            f"{contender.name} is wrong on {case.name}, {case.layer} of {case.dtype} "
+            f"{case.shape_text}, channels {problem.layout}, {problem.mode.name}: {fault}"
         )
     return watch

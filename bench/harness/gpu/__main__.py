@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from .. import BENCH, BenchError
-from ..cases import read_cases
+from ..case_file import read_cases
 from . import report
 
 _DTYPES = ("float32", "float64", "float16", "bfloat16", "uint8")

@@ -5,18 +5,36 @@ library can compute the problem: none if it lacks the case. No peer has min, so 
 """
 
 import importlib
+from collections.abc import Iterable
 from types import ModuleType
 
 from ..cases import Axis, Case
+from ..problem import Mode, Problem
+
+FOR_MODELS = ("pytorch", "ort", "onednn", "litert", "opencv")
+FOR_ARRAYS = ("pytorch", "litert", "opencv", "opencv_area", "tinybrain", "bottleneck")
 
 
-def load() -> list[ModuleType]:
-    names = ("pytorch", "ort", "onednn", "xnnpack", "opencv")
-    return [importlib.import_module(f"{__name__}.{name}") for name in names]
+def load(names: Iterable[str]) -> list[ModuleType]:
+    return [importlib.import_module(f"{__name__}.{name}") for name in dict.fromkeys(names)]
 
 
 def peer_op(case: Case) -> str:
-    return "avg" if case.op == "avg" else "max"
+    return "max" if case.op == "min" else case.op
+
+
+def is_common(problem: Problem) -> bool:
+    """Whether it is a max or an average with no further rule, indices or change of type."""
+    case = problem.case
+    is_plain = case.is_plain and case.keeps_type and problem.mode is not Mode.indices
+    return is_plain and peer_op(case) in ("max", "avg")
+
+
+def is_tiled(case: Case) -> bool:
+    """Whether its windows cover the input exactly, and each cell once."""
+    return case.dilation == 1 and all(
+        a.window == a.stride and not a.before and a.outputs * a.window == a.size for a in case.axes
+    )
 
 
 def has_windows(case: Case) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from .. import BenchError, load_native
 from ..problem import Contender, Problem
-from . import has_windows
+from . import has_windows, is_common
 
 NAME = "oneDNN"
 _native = load_native("onednn")
@@ -53,6 +53,8 @@ def _request(problem: Problem, threads: int) -> _Request:
 
 def contenders(problem: Problem, threads: int) -> Iterator[Contender]:
     case = problem.case
+    if case.dtype != "float32" or not is_common(problem):
+        return
     # oneDNN knows ceil mode only as more padding, which it would count in the divisor.
     if not has_windows(case) or (
         case.counts_padding and any(axis.overhang > axis.after for axis in case.axes)

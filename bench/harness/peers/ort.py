@@ -8,7 +8,7 @@ from onnx import NodeProto, TensorProto, helper
 
 from ..cases import Axis, Case
 from ..problem import Contender, Mode, Problem, repeating
-from . import has_windows, planar
+from . import has_windows, is_common, planar
 
 NAME = "ONNX Runtime"
 PLAIN = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
@@ -65,6 +65,8 @@ def _contender(problem: Problem, threads: int, axes: tuple[Axis, ...], level: ob
 
 def contenders(problem: Problem, threads: int) -> Iterator[Contender]:
     case = problem.case
+    if case.dtype != "float32" or not is_common(problem):
+        return
     if problem.mode is not Mode.forward or not problem.channels_first or not has_windows(case):
         return
     yield _contender(problem, threads, case.axes, PLAIN)

@@ -1,11 +1,16 @@
-"""PyTorch's own kernels, without autograd, writing into given arrays wherever they can."""
+"""PyTorch's own kernels, without autograd, writing into given arrays wherever they can.
+
+Lp has no kernel of its own, so it is the functional form, with autograd.
+"""
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import torch
+from torch.nn import functional
 
 from ..problem import Contender, Mode, Problem, page_aligned, repeating
 from . import peer_op
@@ -21,13 +26,25 @@ def version() -> str:
     return torch.__version__
 
 
+def as_tensor(array: np.ndarray) -> torch.Tensor:
+    if array.dtype.name == "bfloat16":
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
+def flattened(problem: Problem, tensor: torch.Tensor) -> np.ndarray:
+    """In the problem's memory order."""
+    tensor = tensor.detach().float() if tensor.dtype == torch.bfloat16 else tensor.detach()
+    return (tensor if problem.channels_first else tensor.movedim(1, -1)).numpy().ravel()
+
+
 def _tensor(problem: Problem, flat: np.ndarray | None, shape: tuple[int, ...]) -> torch.Tensor:
     """A 1-D problem becomes 2-D, as it does inside PyTorch."""
     if flat is None:
         return torch.empty(0)
     if len(shape) == 3:
         shape = (*shape[:2], 1, shape[2])
-    return torch.from_numpy(problem.view(flat, shape))
+    return as_tensor(problem.view(flat, shape))
 
 
 def _passes(problem: Problem) -> tuple[Forward, Backward]:
@@ -78,26 +95,58 @@ def _contender(problem: Problem, forward: Forward, backward: Backward | None = N
         if backward:
             results.append(backward(results[0]))
 
-    def flat(result: Result) -> np.ndarray:
-        tensor = result[0] if isinstance(result, tuple) else result
-        return (tensor if problem.channels_first else tensor.movedim(1, -1)).numpy().ravel()
+    def outputs() -> list[np.ndarray]:
+        y, *indices = results[0] if isinstance(results[0], tuple) else results[:1]
+        others = indices if problem.mode is Mode.indices else results[1:]
+        return [flattened(problem, tensor) for tensor in (y, *others)]
 
-    return Contender(NAME, repeating(step), lambda: [flat(result) for result in results])
+    return Contender(NAME, repeating(step), outputs)
+
+
+def with_autograd(problem: Problem, layer: Callable[[torch.Tensor], torch.Tensor]) -> Contender:
+    """A layer as a model calls it."""
+    x = as_tensor(problem.view(problem.x, problem.case.shape))
+    if problem.mode is Mode.forward:
+        return _contender(problem, partial(layer, x))
+    dy = as_tensor(problem.view(problem.dy, problem.y_shape))
+    forward = partial(layer, x.requires_grad_())
+    return _contender(problem, forward, lambda y: torch.autograd.grad(y, x, dy)[0])
+
+
+def _has_kernel(problem: Problem) -> bool:
+    case = problem.case
+    if not replace(case, op=peer_op(case)).is_in_torch:
+        return False
+    if not case.is_float:
+        # With channels last, an index must fit the data's type.
+        if not problem.channels_first and problem.x.itemsize < 4:
+            return False
+        return case.is_extreme and not case.bins and case.dtype not in ("uint16", "bool")
+    is_half = case.dtype in ("float16", "bfloat16")
+    return case.is_extreme or not (is_half and case.dimensions == 3 and case.window)
 
 
 def contenders(problem: Problem, threads: int) -> Iterator[Contender]:
     torch.set_num_threads(threads)
     case = problem.case
+    if not _has_kernel(problem):
+        return
+    if case.op == "lp":
+        lp_pool = getattr(functional, f"lp_pool{case.dimensions}d")
+        yield with_autograd(problem, lambda x: lp_pool(x, case.order, case.window, case.stride))
+        return
     forward, backward = _passes(problem)
     if problem.mode is Mode.train:
         yield _contender(problem, forward, backward)
         return
     yield _contender(problem, forward)
+    if problem.mode is Mode.indices or not case.is_float:
+        return
 
     # Two kernels that find no indices.
-    x = torch.from_numpy(problem.view(problem.x, case.shape))
+    x = as_tensor(problem.view(problem.x, case.shape))
     if peer_op(case) == "max" and case.bins == 1:
-        y = torch.from_numpy(problem.view(problem.y, problem.y_shape))
+        y = as_tensor(problem.view(problem.y, problem.y_shape))
         yield _contender(problem, partial(torch.amax, x, list(range(2, x.dim())), True, out=y))
     elif peer_op(case) == "max" and case.window and case.dimensions == 1 and problem.channels_first:
         arguments = (case.window, case.stride, case.pad, case.dilation, case.ceil)

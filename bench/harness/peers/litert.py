@@ -1,4 +1,7 @@
-"""XNNPACK, as LiteRT's delegate for a one-operator model. Channels last, forward only."""
+"""A one-operator LiteRT model. Channels last, forward only.
+
+Floats run on its delegate, XNNPACK, and go by that name. Bytes run on whatever LiteRT chooses.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,13 +15,15 @@ from ai_edge_litert.interpreter import Interpreter
 
 from ..cases import Axis, Case
 from ..problem import Contender, Mode, Problem, repeating
-from . import has_windows, planar
+from . import has_windows, peer_op, planar
 
-NAME = "XNNPACK"
+NAME = "LiteRT"
+TYPES = ("float32", "int8", "uint8")
+RELU6 = (0, 6)
 
 
 def version() -> str:
-    return f"of LiteRT {metadata.version('ai-edge-litert')}"
+    return metadata.version("ai-edge-litert")
 
 
 def _padding(case: Case) -> tuple[int, tuple[Axis, ...]] | None:
@@ -37,9 +42,14 @@ def _padding(case: Case) -> tuple[int, tuple[Axis, ...]] | None:
 def _model(case: Case, height: Axis, width: Axis, code: int, operator: schema.OperatorT) -> bytes:
     """Tensor 0 is x, 1 is y and 2 lists the pooled axes."""
     batch, channels = case.shape[:2]
+    kind = getattr(schema.TensorType, case.dtype.upper())
+    quantization = None
+    if not case.is_float:  # makes RELU6 the clamp
+        low, high = case.clamp or RELU6
+        quantization = schema.QuantizationParametersT(scale=[6 / (high - low)], zeroPoint=[low])
+    shapes = ((height.size, width.size), (height.outputs, width.outputs))
     tensors = [
-        schema.TensorT([batch, height.size, width.size, channels], schema.TensorType.FLOAT32),
-        schema.TensorT([batch, height.outputs, width.outputs, channels], schema.TensorType.FLOAT32),
+        *(schema.TensorT([batch, *s, channels], kind, quantization=quantization) for s in shapes),
         schema.TensorT([2], schema.TensorType.INT32, buffer=1),
     ]
     model = schema.ModelT(
@@ -57,11 +67,13 @@ def _models(case: Case, padding: int) -> Iterator[bytes]:
     height, width = planar(case.axes)
     codes, kinds = schema.BuiltinOperator, schema.BuiltinOptions
     pool = schema.Pool2DOptionsT(padding, width.stride, height.stride, width.window, height.window)
+    if case.clamp:
+        pool.fusedActivationFunction = schema.ActivationFunctionType.RELU6
     code = codes.AVERAGE_POOL_2D if case.op == "avg" else codes.MAX_POOL_2D
     yield _model(
         case, height, width, code, schema.OperatorT(0, [0], [1], kinds.Pool2DOptions, pool)
     )
-    if case.bins == 1:
+    if case.bins == 1 and case.is_float and not case.clamp:
         options = schema.ReducerOptionsT(keepDims=True)
         reduce = schema.OperatorT(0, [0, 2], [1], kinds.ReducerOptions, options)
         yield _model(
@@ -73,17 +85,26 @@ def contenders(problem: Problem, threads: int) -> Iterator[Contender]:
     case = problem.case
     if problem.mode is not Mode.forward or not problem.channels_last or case.dimensions == 3:
         return
+    if case.dtype not in TYPES or peer_op(case) not in ("max", "avg") or not case.keeps_type:
+        return
+    if case.gaps or (case.is_float and case.clamp not in (None, RELU6)):
+        return
     if not has_windows(case) or case.dilation > 1 or not (padded := _padding(case)):
         return
     padding, axes = padded
     for model in _models(case, padding):
         interpreter = Interpreter(model_content=model, num_threads=threads)
         interpreter.allocate_tensors()
-        if not any(op["op_name"] == "DELEGATE" for op in interpreter._get_ops_details()):
+        is_delegated = any(op["op_name"] == "DELEGATE" for op in interpreter._get_ops_details())
+        if case.is_float and not is_delegated:
             continue  # LiteRT's own kernel would run, not XNNPACK's
         interpreter.tensor(0)().ravel()[:] = problem.x
         # Interpreter.invoke adds a check of reference counts to this call.
         invoke = partial(interpreter._interpreter.Invoke, 0)
         yield Contender(
-            NAME, repeating(invoke), lambda kept=interpreter: [kept.get_tensor(1).ravel()], axes
+            "XNNPACK" if case.is_float else NAME,
+            repeating(invoke),
+            lambda kept=interpreter: [kept.get_tensor(1).ravel()],
+            axes,
+            rounds_its_own_way=True,
         )
