@@ -58,6 +58,14 @@ typedef enum poolkit_dtype {
 
 typedef enum poolkit_device { POOLKIT_CPU, POOLKIT_CUDA } poolkit_device;
 
+/* Moves runs of bytes between scratch and an array that is not in memory, such as one in a file.
+ * `address` is the array's pointer plus an offset. Several threads may call at once. */
+typedef struct poolkit_transfer {
+  void (*read)(void *data, void *to, const void *address, size_t bytes);
+  void (*write)(void *data, void *address, const void *from, size_t bytes);
+  void *data;
+} poolkit_transfer;
+
 /* The type, layout and place of an array, without its data. */
 typedef struct poolkit_tensor {
   poolkit_dtype dtype;
@@ -65,8 +73,9 @@ typedef struct poolkit_tensor {
   int64_t shape[POOLKIT_MAX_RANK];
   int64_t strides[POOLKIT_MAX_RANK]; /* in elements; all zero means dense and row-major */
   poolkit_device device;
-  int device_index; /* which GPU, as CUDA numbers them */
-  int64_t reserved[3];
+  int device_index;                 /* which GPU, as CUDA numbers them */
+  const poolkit_transfer *transfer; /* if set, runs reach such arrays only through it; CPU only */
+  int64_t reserved[2];
 } poolkit_tensor;
 
 size_t poolkit_dtype_size(poolkit_dtype dtype);      /* 0 if there is no such type */

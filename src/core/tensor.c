@@ -110,6 +110,10 @@ poolkit_status pk_tensor_check(const poolkit_tensor *given, const char *role,
     return PK_REFUSE(error, "the %s's device_index is %d; GPUs count from 0, and the CPU is 0",
                      role, given->device_index);
   }
+  const poolkit_transfer *transfer = given->transfer;
+  if (transfer && (given->device != POOLKIT_CPU || !transfer->read || !transfer->write)) {
+    return PK_REFUSE(error, "the %s's transfer needs both its functions, and the CPU", role);
+  }
   if (poolkit_tensor_count(given) < 0) {
     return PK_REFUSE(error, "the %s's shape %s has a negative size or too many elements", role,
                      pk_shape_text(given).text);
@@ -120,7 +124,8 @@ poolkit_status pk_tensor_check(const poolkit_tensor *given, const char *role,
   *checked = (poolkit_tensor){.dtype = given->dtype,
                               .rank = given->rank,
                               .device = given->device,
-                              .device_index = given->device_index};
+                              .device_index = given->device_index,
+                              .transfer = transfer};
   const bool row_major = pk_all_zero(given->strides, given->rank);
   int64_t stride = 1;
   for (int i = given->rank - 1; i >= 0; i--) {

@@ -3,8 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cpu/tuning.h"
+
 pk_array pk_dense_array(void *data, poolkit_dtype dtype, const int64_t size[PK_DIMS]) {
-  pk_array array = {{.data = data, .begin = data}, dtype};
+  pk_array array = {.view = {.data = data, .begin = data}, .dtype = dtype};
   int64_t pitch = 1;
   for (int d = PK_DIMS - 1; d >= 0; pitch *= size[d--]) array.view.pitch[d] = pitch;
   if (data) array.view.end = array.view.data + pitch * (int64_t)poolkit_dtype_size(dtype);
@@ -13,7 +15,8 @@ pk_array pk_dense_array(void *data, poolkit_dtype dtype, const int64_t size[PK_D
 
 pk_array pk_side_array(const pk_problem *problem, bool of_x, const void *data,
                        poolkit_dtype dtype) {
-  pk_array array = {{.data = (char *)data}, dtype};
+  pk_array array = {
+      {.data = (char *)data}, dtype, (of_x ? &problem->input : &problem->output)->transfer};
   for (int d = 0; d < PK_DIMS; d++)
     array.view.pitch[d] = of_x ? problem->dims[d].x_pitch : problem->dims[d].y_pitch;
   return array;
@@ -71,8 +74,23 @@ static void copy_run(const pk_isa *isa, char *to, poolkit_dtype to_type, const c
   }
 }
 
-void pk_copy(const pk_isa *isa, pk_array to, pk_array from, const int64_t size[PK_DIMS]) {
-  if (pk_cell_count(size) == 0) return;
+static void transfer_run(const pk_array *to, const pk_array *from, loop run) {
+  const int64_t size = (int64_t)poolkit_dtype_size(to->dtype);
+  const int64_t cells = run.to_pitch == size && run.from_pitch == size ? run.count : 1;
+  for (int64_t i = 0; i < run.count; i += cells) {
+    char *target = to->view.data + i * run.to_pitch;
+    const char *source = from->view.data + i * run.from_pitch;
+    if (from->transfer) {
+      from->transfer->read(from->transfer->data, target, source, (size_t)(cells * size));
+    } else {
+      to->transfer->write(to->transfer->data, target, source, (size_t)(cells * size));
+    }
+  }
+}
+
+// If one array has a transfer, the other must be in memory and of the same type.
+static void copy_runs(const pk_isa *isa, pk_array to, pk_array from, const int64_t size[PK_DIMS]) {
+  const bool transfers = to.transfer || from.transfer;
   const int64_t to_size = (int64_t)poolkit_dtype_size(to.dtype);
   const int64_t from_size = (int64_t)poolkit_dtype_size(from.dtype);
   loop loops[PK_DIMS];  // fastest first, joined where both sides allow
@@ -89,14 +107,18 @@ void pk_copy(const pk_isa *isa, pk_array to, pk_array from, const int64_t size[P
     }
   }
   for (int i = rank; i < PK_DIMS; i++) loops[i] = (loop){1, to_size, from_size};
-  if (loops[0].count < 8 && loops[1].count > loops[0].count) {
+  if (!transfers && loops[0].count < 8 && loops[1].count > loops[0].count) {
     const loop longer = loops[1];  // a long strided run beats many tiny contiguous ones
     loops[1] = loops[0];
     loops[0] = longer;
   }
   int64_t position[PK_DIMS] = {0};
   for (int d = 1; d < PK_DIMS;) {
-    copy_run(isa, to.view.data, to.dtype, from.view.data, from.dtype, loops[0]);
+    if (transfers) {
+      transfer_run(&to, &from, loops[0]);
+    } else {
+      copy_run(isa, to.view.data, to.dtype, from.view.data, from.dtype, loops[0]);
+    }
     for (d = 1; d < PK_DIMS; d++) {
       const bool wraps = ++position[d] == loops[d].count;
       const int64_t steps = wraps ? 1 - loops[d].count : 1;
@@ -108,7 +130,35 @@ void pk_copy(const pk_isa *isa, pk_array to, pk_array from, const int64_t size[P
   }
 }
 
+// Each transfer may be a system call, so a dense buffer keeps runs long whatever the other layout.
+static __attribute__((noinline)) void copy_through_buffer(const pk_isa *isa, pk_array to,
+                                                          pk_array from,
+                                                          const int64_t size[PK_DIMS]) {
+  int64_t cells[TRANSFER_BUFFER_CELLS], piece[PK_DIMS], at[PK_DIMS] = {0}, room = PK_COUNT(cells);
+  for (int d = PK_DIMS - 1; d >= 0; room /= piece[d--]) piece[d] = pk_min(size[d], room);
+  for (int d = 0; d >= 0;) {
+    int64_t part[PK_DIMS];
+    for (d = 0; d < PK_DIMS; d++) part[d] = pk_min(piece[d], size[d] - at[d]);
+    const pk_array buffer = pk_dense_array(cells, from.transfer ? from.dtype : to.dtype, part);
+    copy_runs(isa, buffer, pk_array_from(from, at), part);
+    copy_runs(isa, pk_array_from(to, at), buffer, part);
+    for (d = PK_DIMS - 1; d >= 0 && at[d] + piece[d] >= size[d]; d--) at[d] = 0;
+    if (d >= 0) at[d] += piece[d];
+  }
+}
+
+void pk_copy(const pk_isa *isa, pk_array to, pk_array from, const int64_t size[PK_DIMS]) {
+  if (pk_cell_count(size) == 0) return;
+  if ((to.transfer || from.transfer) &&
+      (to.dtype != from.dtype ||
+       !pk_is_dense_from(to.transfer ? &from.view : &to.view, size, PK_PLANE))) {
+    copy_through_buffer(isa, to, from, size);
+  } else {
+    copy_runs(isa, to, from, size);
+  }
+}
+
 void pk_clear(const pk_isa *isa, pk_array to, const int64_t size[PK_DIMS]) {
   int64_t zero = 0;
-  pk_copy(isa, to, (pk_array){{.data = (char *)&zero}, to.dtype}, size);
+  pk_copy(isa, to, (pk_array){.view.data = (char *)&zero, .dtype = to.dtype}, size);
 }

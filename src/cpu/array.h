@@ -11,6 +11,7 @@ typedef struct {
 typedef struct {
   pk_view view;
   poolkit_dtype dtype;
+  const poolkit_transfer *transfer;  // if not NULL, only pk_copy may reach the cells
 } pk_array;
 
 static inline int64_t pk_cell_count(const int64_t size[PK_DIMS]) {
@@ -29,7 +30,7 @@ static inline bool pk_view_is_flat(const pk_view *view, const int64_t size[PK_DI
   return pk_is_dense_from(view, size, PK_WIDTH);
 }
 
-// Copies between any two layouts and types.
+// Copies between any two layouts and types. At most one of the arrays may have a transfer.
 void pk_copy(const pk_isa *isa, pk_array to, pk_array from, const int64_t size[PK_DIMS]);
 
 void pk_clear(const pk_isa *isa, pk_array to, const int64_t size[PK_DIMS]);

@@ -32,6 +32,10 @@ add_executable(engine_seams property.c $<TARGET_OBJECTS:tiny_tiles>)
 target_link_libraries(engine_seams PRIVATE engine_checker)
 add_test(NAME engine/seams COMMAND engine_seams ${POOLKIT_TRIALS} 1000000)
 
+add_executable(engine_transfer property.c through_transfer.c $<TARGET_OBJECTS:tiny_tiles>)
+target_link_libraries(engine_transfer PRIVATE engine_checker)
+add_test(NAME engine/transfer COMMAND engine_transfer ${POOLKIT_TRIALS} 2000000)
+
 find_package(Threads REQUIRED)
 foreach(name accuracy api memory numbers threads giant)
   add_executable(engine_${name} ${name}.c)

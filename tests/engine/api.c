@@ -87,6 +87,7 @@ TEST(bad_tensors_name_their_fault) {
       {{.rank = 2, .shape = {4, 4}, .strides = {INT64_MAX / 20, 1}}, {0}, "strides"},
       {{.rank = 2, .shape = {4, 4}, .reserved = {1}}, {0}, "reserved"},
       {{.rank = 2, .shape = {4, 4}, .device = (poolkit_device)7}, {0}, "device is 7"},
+      {{.rank = 2, .shape = {4, 4}, .transfer = &(poolkit_transfer){0}}, {0}, "transfer needs"},
       {{.rank = 2, .shape = {4, 4}, .device_index = 1}, {0}, "device_index is 1"},
       {SQUARE, {.rank = 2, .shape = {2, 2}, .device = POOLKIT_CUDA}, "output's device"},
       {SQUARE, {.rank = 2, .shape = {2, 3}}, "gives float32 2x2"},

@@ -183,8 +183,10 @@ static bool check_runs(checker *c) {
 }
 
 static bool check_plan(checker *c, dice *d, void (*note_kernel)(const char *name)) {
-  if (poolkit_plan_create(&c->t->pooling, &c->t->input, &c->y.tensor, &c->plan, &c->error)) {
-    return RUNNER.may_refuse(&c->t->pooling, &c->t->input, &c->error) ||
+  poolkit_tensor input = c->t->input, output = c->y.tensor;
+  input.transfer = output.transfer = RUNNER.transfer;
+  if (poolkit_plan_create(&c->t->pooling, &input, &output, &c->plan, &c->error)) {
+    return (RUNNER.may_refuse && RUNNER.may_refuse(&c->t->pooling, &c->t->input, &c->error)) ||
            fail(c, "plan", c->error.message);
   }
   const poolkit_plan_info *info = poolkit_plan_describe(c->plan);

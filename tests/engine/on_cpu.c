@@ -21,16 +21,9 @@ static const char *choose_isa(size_t index) {
   return isa;
 }
 
-static bool never(const poolkit_pooling *pooling, const poolkit_tensor *input,
-                  const poolkit_error *error) {
-  (void)pooling, (void)input, (void)error;
-  return false;
-}
-
 const plan_runner RUNNER = {.device = POOLKIT_CPU,
                             .kernels = KERNELS,
                             .choose_way = choose_isa,
-                            .may_refuse = never,
                             .forward = poolkit_forward,
                             .forward_indices = poolkit_forward_indices,
                             .forward_saving = poolkit_forward_saving,

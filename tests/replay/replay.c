@@ -154,7 +154,7 @@ static bool check_backward(trial *t, bool from_saved) {
 static bool check_plan(trial *t) {
   t->x.tensor.device = RUNNER.device;
   if (poolkit_plan_create(&t->pooling, &t->x.tensor, NULL, &t->plan, &t->error)) {
-    return RUNNER.may_refuse(&t->pooling, &t->x.tensor, &t->error) ||
+    return (RUNNER.may_refuse && RUNNER.may_refuse(&t->pooling, &t->x.tensor, &t->error)) ||
            fail(t, "%s", t->error.message);
   }
   const bool ok = check_forward(t) && (!field(t, "indices") || check_indices(t)) &&

@@ -65,7 +65,7 @@ static pk_view load_offsets(backward *b) {
   const pk_view unused_y = {.data = b->worker->scratch + b->job->unused_y,
                             .pitch = {0, 0, 0, box->size[PK_CHANNEL], 1}};
   const pk_sinks sinks = {
-      .y = {unused_y, b->worker->plan->problem->output.dtype},
+      .y = {.view = unused_y, .dtype = b->worker->plan->problem->output.dtype},
       .offsets = pk_scratch_array(b->worker, b->job->offsets, b->arrays->saved.dtype, box->size)};
   pk_forward_box(b->worker, PK_ARGMAX_JOB, &b->arrays->x, box, &sinks);
   return sinks.offsets.view;

@@ -108,7 +108,8 @@ static inline int64_t pk_job_lanes(const pk_job *job) { return job->isa->sets[jo
 static inline bool pk_kernel_accepts(const pk_job *job, const pk_array *array,
                                      const int64_t size[PK_DIMS]) {
   const bool wide = size[PK_CHANNEL] >= pk_job_lanes(job) && array->view.pitch[PK_CHANNEL] == 1;
-  return array->dtype == job->type && (wide || pk_view_is_flat(&array->view, size));
+  return !array->transfer && array->dtype == job->type &&
+         (wide || pk_view_is_flat(&array->view, size));
 }
 
 // Whether the kernel cannot work on x or y, or on their gradients, in place.

@@ -69,7 +69,7 @@ static void reserve_forward(pk_cpu_plan *plan, pk_job_id id, double *shared_byte
   int64_t whole[PK_DIMS];
   pk_side_sizes(problem, false, whole);
   const pk_array indices = pk_side_array(problem, false, NULL, POOLKIT_INT64);
-  if (!pk_view_is_flat(&indices.view, whole))
+  if (indices.transfer || !pk_view_is_flat(&indices.view, whole))
     job->indices = reserve(plan, targets, sizeof(int64_t));
 }
 

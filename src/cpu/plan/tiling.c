@@ -153,6 +153,14 @@ static int64_t least_lines(const pk_job *job, const int64_t tile[PK_DIMS], int d
   return lines;
 }
 
+// Each run of a transfer may be a system call, so long runs matter more than the cache.
+static int64_t least_transferred_channels(const pk_problem *problem, const pk_job *job) {
+  if (!problem->input.transfer && !problem->output.transfer) return 1;
+  const double run = (double)SHORTEST_RUN_BYTES / (double)poolkit_dtype_size(problem->input.dtype);
+  return (int64_t)fmin(run,
+                       (double)job->tile[PK_CHANNEL] * TRANSFER_TILE_BYTES / tile_bytes(job, -1));
+}
+
 void pk_shape_tiles(const pk_cpu_plan *plan, pk_job *job, bool recomputes) {
   const pk_problem *problem = plan->problem;
   const bool is_general = pk_has_trait(job, PK_IS_GENERAL), pieces = job->piece_taps[0];
@@ -181,6 +189,7 @@ void pk_shape_tiles(const pk_cpu_plan *plan, pk_job *job, bool recomputes) {
       least[d] = pk_max(least[d], least_lines(job, tile, d));
       if (grain[d] == 1) grain[d] = least_lines(job, tile, d);
     }
+    if (d == PK_CHANNEL) least[d] = pk_max(least[d], least_transferred_channels(problem, job));
     for (;;) {
       pk_set_tile(problem, job, tile);
       const double excess = excess_of(job, d, folded);
