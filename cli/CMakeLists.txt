@@ -18,8 +18,7 @@ add_executable(poolkit_cli ${sources})
 set_target_properties(poolkit_cli PROPERTIES
   OUTPUT_NAME poolkit RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_compile_definitions(poolkit_cli PRIVATE _GNU_SOURCE _FILE_OFFSET_BITS=64)
-target_link_libraries(poolkit_cli PRIVATE poolkit::static poolkit_floor m
-                      $<$<PLATFORM_ID:Linux>:rt>)
+target_link_libraries(poolkit_cli PRIVATE poolkit::static poolkit_floor m)
 
 include(CheckLibraryExists)
 foreach(format PNG JPEG)

@@ -20,8 +20,11 @@ static int first_pooled_axis(const job *work) {
 }
 
 static bool resolve(job *work, poolkit_error *error) {
-  return poolkit_layer_pooling(work->layer, &work->x_view, &work->pooling, error) == POOLKIT_OK &&
-         poolkit_pooling_output(&work->pooling, &work->x_view, &work->y_view, error) == POOLKIT_OK;
+  if (poolkit_layer_pooling(work->layer, &work->x_view, &work->pooling, error) != POOLKIT_OK)
+    return false;
+  const bool has_integer = strcmp(poolkit_layer_name(work->layer), "poolkit.avg") == 0;
+  work->integer = has_integer ? work->pooling.integer_average : POOLKIT_INTEGER_TO_FLOAT;
+  return poolkit_pooling_output(&work->pooling, &work->x_view, &work->y_view, error) == POOLKIT_OK;
 }
 
 static bool is_dropped(const job *work, int axis) {
@@ -106,12 +109,6 @@ static bool resolve_image(job *work, poolkit_dtype dtype) {
               poolkit_layer_text(work->layer));
 }
 
-// Only a poolkit.* layer has an `integer` argument. Other dialects average pixels as floats.
-static poolkit_integer_average integer_argument(const job *work) {
-  const bool has_one = strcmp(poolkit_layer_name(work->layer), "poolkit.avg") == 0;
-  return has_one ? work->pooling.integer_average : POOLKIT_INTEGER_TO_FLOAT;
-}
-
 // Has the library round the average of the stored integers, which is exact. Fails for a layer that
 // needs floats, and for one whose result may need clipping.
 static bool round_in_library(job *work) {
@@ -130,7 +127,7 @@ static bool round_in_library(job *work) {
 static bool prepare_image(job *work, job_purpose purpose) {
   if (!resolve_image(work, POOLKIT_FLOAT64)) return false;
   const poolkit_reduction reduction = work->pooling.reduction;
-  const poolkit_integer_average integer = integer_argument(work);
+  const poolkit_integer_average integer = work->integer;
   if (integer != POOLKIT_INTEGER_TO_FLOAT && integer != POOLKIT_INTEGER_TO_FLOAT32) {
     return resolve_image(work, work->stored_dtype) &&
            (purpose != FOR_GRADIENT ||
@@ -168,11 +165,17 @@ bool job_prepare(job *work, job_purpose purpose) {
   return work->x.is_image ? prepare_image(work, purpose) : prepare_array(work);
 }
 
-bool job_plan(job *work) {
+bool job_plan(job *work, bool with_indices) {
+  poolkit_tensor x = work->x_view, y = work->y_view, widest_result = y;
+  if (with_indices) widest_result.dtype = POOLKIT_INT64;
+  // Only sizes decide this, so that a result is the same from any file or pipe.
+  if (!work->x.is_image &&
+      (tensor_bytes(&x) > STORAGE_SMALL || tensor_bytes(&widest_result) > STORAGE_SMALL)) {
+    work->transfer = stream_transfer(&work->stream);
+    x.transfer = y.transfer = &work->transfer;
+  }
   poolkit_error error;
-  return succeeded(
-      poolkit_plan_create(&work->pooling, &work->x_view, &work->y_view, &work->plan, &error),
-      &error);
+  return succeeded(poolkit_plan_create(&work->pooling, &x, &y, &work->plan, &error), &error);
 }
 
 void job_close(job *work) {

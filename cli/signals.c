@@ -31,15 +31,21 @@ static void on_ending_signal(int number) {
   raise(number);
 }
 
-// The kernel's way of saying that a mapped file could not be read or written.
-static void on_bus_error(int number) {
+void signals_exit_for_file(void) {
   static const char MESSAGE[] =
       "poolkit: a file shrank, or its disk failed or filled, while in use\n";
-  (void)number;
+  static atomic_bool is_ending;
+  while (atomic_exchange(&is_ending, true)) pause();  // another thread has met it too
   clean_up();
   const ssize_t ignored = write(STDERR_FILENO, MESSAGE, sizeof MESSAGE - 1);
   (void)ignored;
   _exit(1);
+}
+
+// The kernel's way of saying that a mapped file could not be read or written.
+static void on_bus_error(int number) {
+  (void)number;
+  signals_exit_for_file();
 }
 
 static void handle(int number, void (*handler)(int)) {

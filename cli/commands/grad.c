@@ -1,12 +1,12 @@
 #include <string.h>
 
 #include "alpha.h"
-#include "bands.h"
 #include "command.h"
 #include "files/load.h"
 #include "files/result.h"
 #include "job.h"
 #include "message.h"
+#include "progress.h"
 #include "shape.h"
 
 static bool check_differentiable(const job *work, const char *path) {
@@ -33,14 +33,13 @@ static bool load_dy(const job *work, const char *path, array *dy) {
   return array_convert(dy, y->dtype, "DY");
 }
 
-static bool differentiate(const job *work, int threads, const array *dy, array *dx) {
-  bands banded = {"gradient", threads,
-                  2 * (double)tensor_bytes(&dx->tensor) + (double)tensor_bytes(&dy->tensor)};
-  const poolkit_context context = bands_begin(work->plan, &banded);
+static bool differentiate(job *work, int threads, const array *dy, array *dx) {
+  work->stream = (stream){.label = "gradient", .sources = {&work->x, dy}, .results = {dx}};
+  const poolkit_context context = stream_begin(&work->stream, work->plan, threads);
   poolkit_error error;
   const poolkit_status status =
       poolkit_backward(work->plan, work->x.data, NULL, dy->data, dx->data, &context, &error);
-  bands_end(&banded);
+  progress_end();
   return succeeded(status, &error) && weight_gradient_by_alpha(work, threads, dy, dx);
 }
 
@@ -56,7 +55,7 @@ static int grad(const arguments *given) {
   array dy = {0};
   result dx = {0};
   const bool ok = job_open(&work, given->operands[0], x_path) && job_prepare(&work, FOR_GRADIENT) &&
-                  job_plan(&work) && check_differentiable(&work, x_path) &&
+                  job_plan(&work, false) && check_differentiable(&work, x_path) &&
                   load_dy(&work, dy_path, &dy) &&
                   result_open_npy(&dx, given->operands[3], &work.x.tensor) &&
                   differentiate(&work, threads, &dy, &dx.array) && results_save(&dx, 1);

@@ -1,11 +1,9 @@
-#include <string.h>
-
 #include "alpha.h"
-#include "bands.h"
 #include "command.h"
 #include "files/result.h"
 #include "job.h"
 #include "message.h"
+#include "progress.h"
 
 enum { VALUES, INDICES };
 
@@ -23,10 +21,8 @@ static bool open_values(job *work, const char *path, result *values) {
   return job_picture(work, &png.view) && result_open_png(values, path, work->x.is_image, &png);
 }
 
-// A layer does not remember whether an argument was written, so the user's own text is searched.
-static void warn_if_floats_were_rounded(const job *work, const char *text, const result *values) {
-  if (values->format == FORMAT_PNG && strstr(text, "integer") &&
-      strstr(poolkit_layer_text(work->layer), "integer='float")) {
+static void warn_if_floats_were_rounded(const job *work, const result *values) {
+  if (values->format == FORMAT_PNG && work->integer == POOLKIT_INTEGER_TO_FLOAT32) {
     say("warning: the layer asks for floats, and %s rounds them, halves up; a .npy keeps them",
         values->file.label);
   }
@@ -44,18 +40,19 @@ static bool open_indices(const job *work, const char *path, result outputs[]) {
           FAIL("the output and the indices would both go to %s", outputs[VALUES].file.label));
 }
 
-static bool pool(const job *work, int threads, result outputs[]) {
+static bool pool(job *work, int threads, result outputs[]) {
   void *y = outputs[VALUES].array.data;
   int64_t *indices = outputs[INDICES].array.data;
-  bands banded = {"pooling", threads, (double)tensor_bytes(&work->x.tensor)};
-  banded.bytes += (double)tensor_bytes(&work->y);
-  if (indices) banded.bytes += (double)tensor_bytes(&outputs[INDICES].array.tensor);
-  const poolkit_context context = bands_begin(work->plan, &banded);
+  work->stream =
+      (stream){.label = "pooling",
+               .sources = {&work->x},
+               .results = {&outputs[VALUES].array, indices ? &outputs[INDICES].array : NULL}};
+  const poolkit_context context = stream_begin(&work->stream, work->plan, threads);
   poolkit_error error;
   const poolkit_status status =
       indices ? poolkit_forward_indices(work->plan, work->x.data, y, indices, &context, &error)
               : poolkit_forward(work->plan, work->x.data, y, &context, &error);
-  bands_end(&banded);
+  progress_end();
   return succeeded(status, &error) && weight_by_alpha(work, threads, &outputs[VALUES].array);
 }
 
@@ -68,9 +65,9 @@ static int run(const arguments *given) {
   const bool ok = job_open(&work, given->operands[0], given->operands[1]) &&
                   open_values(&work, given->operands[2], &outputs[VALUES]) &&
                   (!indices_path || open_indices(&work, indices_path, outputs)) &&
-                  job_plan(&work) && pool(&work, threads, outputs) &&
+                  job_plan(&work, indices_path != NULL) && pool(&work, threads, outputs) &&
                   results_save(outputs, indices_path ? 2 : 1);
-  if (ok) warn_if_floats_were_rounded(&work, given->operands[0], &outputs[VALUES]);
+  if (ok) warn_if_floats_were_rounded(&work, &outputs[VALUES]);
   result_close(&outputs[VALUES]);
   result_close(&outputs[INDICES]);
   job_close(&work);

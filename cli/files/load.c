@@ -28,7 +28,7 @@ static bool decode_npy(storage *file, const char *label, array *result, colour_s
   set_row_major(&result->tensor);
   const bool aligned = header.data_offset % poolkit_dtype_size(header.tensor.dtype) == 0;
   if (aligned && !header.swapped && !header.fortran_order) return true;
-  // One layout for every file: results are then the same to the bit, and bands are runs of a file.
+  // One layout for every file: results are then the same to the bit, and rows are runs of a file.
   poolkit_tensor view = result->tensor;
   if (header.fortran_order) set_column_major(&view);
   return array_rearrange(result, &view, 0, header.swapped, label);

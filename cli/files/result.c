@@ -1,9 +1,7 @@
 #include "files/result.h"
 
-#include <errno.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/mman.h>
 
 #include "files/npy_header.h"
 #include "message.h"
@@ -67,13 +65,16 @@ static bool write_result(result *output) {
   if (output->format == FORMAT_PNG) {
     return encode_png(values, &output->png, &output->file);
   }
-  if (is_mapped_file(output)) {
-    return msync(values->storage.data, values->storage.size, MS_SYNC) == 0 ||
-           FAIL("cannot write %s: %s", output->file.label, strerror(errno));
+  if (is_mapped_file(output)) return true;
+  unsigned char piece[1 << 16];
+  bool ok = output_write(&output->file, piece, npy_format_header(&values->tensor, piece));
+  const size_t total = tensor_bytes(&values->tensor);
+  for (size_t at = 0; ok && at < total; at += sizeof piece) {
+    const size_t size = total - at < sizeof piece ? total - at : sizeof piece;
+    storage_read(&values->storage, piece, (const unsigned char *)values->data + at, size);
+    ok = output_write(&output->file, piece, size);
   }
-  unsigned char header[NPY_MOST_WRITTEN];
-  return output_write(&output->file, header, npy_format_header(&values->tensor, header)) &&
-         output_write(&output->file, values->data, tensor_bytes(&values->tensor));
+  return ok;
 }
 
 bool results_save(result results[], int count) {

@@ -10,18 +10,19 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "files/resident.h"
 #include "message.h"
 #include "signals.h"
 
-enum { CACHE_LINE = 64, WRITE_PIECE = 8 << 20 };
+enum { CACHE_LINE = 64 };
 
 static bool map(storage *bytes, int file, size_t size, int protection, const char *what) {
   void *data = mmap(NULL, size, protection, MAP_SHARED, file, 0);
   if (data == MAP_FAILED) return FAIL("cannot map %s into memory: %s", what, strerror(errno));
-  *bytes = (storage){.data = data, .size = size, .mapped = true};
-  resident_track(data, size);
-  return true;
+  *bytes = (storage){.data = data, .size = size, .mapped = true, .file = dup(file)};
+  if (bytes->file >= 0) return true;
+  say("cannot keep %s open: %s", what, strerror(errno));
+  storage_free(bytes);
+  return false;
 }
 
 bool storage_map(storage *bytes, int file, size_t size, const char *what) {
@@ -91,7 +92,7 @@ bool storage_allocate(storage *bytes, size_t size, const char *what) {
 
 void storage_free(storage *bytes) {
   if (bytes->mapped) {
-    resident_untrack(bytes->data);
+    if (bytes->file >= 0) close(bytes->file);
     munmap(bytes->data, bytes->size);
   } else {
     free(bytes->data);
@@ -99,13 +100,29 @@ void storage_free(storage *bytes) {
   *bytes = (storage){0};
 }
 
+void storage_read(const storage *bytes, void *to, const void *address, size_t size) {
+  if (!bytes->mapped) {
+    memcpy(to, address, size);
+  } else if (pread(bytes->file, to, size, (const unsigned char *)address - bytes->data) !=
+             (ssize_t)size) {
+    signals_exit_for_file();
+  }
+}
+
+void storage_write(const storage *bytes, void *address, const void *from, size_t size) {
+  if (!bytes->mapped) {
+    memcpy(address, from, size);
+  } else if (pwrite(bytes->file, from, size, (unsigned char *)address - bytes->data) !=
+             (ssize_t)size) {
+    signals_exit_for_file();
+  }
+}
+
 bool write_all(int file, const void *data, size_t size) {
-  // In pieces, so that a mapped source can be trimmed on the way.
   for (const unsigned char *at = data; size > 0;) {
-    const ssize_t written = write(file, at, size < WRITE_PIECE ? size : WRITE_PIECE);
+    const ssize_t written = write(file, at, size);
     if (written < 0 && errno == EINTR) continue;
     if (written < 0) return false;
-    resident_trim();
     at += written;
     size -= (size_t)written;
   }

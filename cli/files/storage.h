@@ -1,4 +1,4 @@
-// Bytes in memory or, when there are many, in a mapped file of which little stays resident.
+// Bytes in memory or, when there are many, in a mapped file.
 #pragma once
 
 #include <stdbool.h>
@@ -11,6 +11,7 @@ typedef struct {
   unsigned char *data;
   size_t size;
   bool mapped;
+  int file;  // if mapped
 } storage;
 
 // In each of these, `what` names the bytes in a message: "the output", or a file's name.
@@ -23,6 +24,11 @@ bool storage_map(storage *, int file, size_t size, const char *what);
 bool storage_map_new(storage *, int file, size_t size, const char *what);
 // Accepts a zeroed storage, and leaves one.
 void storage_free(storage *);
+
+// Each copies to or from an address in the storage. Unlike using the mapping, this leaves no page
+// of a file resident. If the file fails, the command ends with a message.
+void storage_read(const storage *, void *to, const void *address, size_t size);
+void storage_write(const storage *, void *address, const void *from, size_t size);
 
 // Whether this many bytes could be in memory at once; if not, says so.
 bool storage_fits_memory(double bytes, const char *what);

@@ -7,8 +7,7 @@ get_target_property(sources poolkit_cli SOURCES)
 list(FILTER sources EXCLUDE REGEX "(png_read|png_write|jpeg)\\.c$")
 add_executable(poolkit_without_images ${sources})
 target_compile_definitions(poolkit_without_images PRIVATE _GNU_SOURCE _FILE_OFFSET_BITS=64)
-target_link_libraries(poolkit_without_images PRIVATE poolkit::static poolkit_floor m
-                      $<$<PLATFORM_ID:Linux>:rt>)
+target_link_libraries(poolkit_without_images PRIVATE poolkit::static poolkit_floor m)
 set_target_properties(poolkit_without_images PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 if(NOT POOLKIT_TEST_PYTHON)

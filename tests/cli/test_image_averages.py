@@ -110,11 +110,16 @@ def test_an_explicit_refusal_is_obeyed(output):
     assert "no average of integers" in refusal("run", layer, write_png(patchy(3)), output)
 
 
-@pytest.mark.parametrize(("rule", "dtype"), [("float32", np.float32), ("float", np.float64)])
-def test_explicit_floats_are_never_rounded_in_silence(rule, dtype):
-    pixels, layer = patchy(3, 16), f"poolkit.avg(2, integer='{rule}')"
-    assert_same(pool(layer, write_png(pixels, 16)), average(pixels, 2, 2).astype(dtype))
+def test_float32_is_never_rounded_in_silence():
+    pixels, layer = patchy(3, 16), "poolkit.avg(2, integer='float32')"
+    assert_same(pool(layer, write_png(pixels, 16)), average(pixels, 2, 2).astype(np.float32))
     assert "asks for floats" in warning(layer, "in.png", "out.png")
+
+
+def test_the_default_is_the_same_when_written_out():
+    pixels, layer = patchy(3, 16), "poolkit.avg(2, integer='float')"
+    assert_same(pool(layer, write_png(pixels, 16)), average(pixels, 2, 2))
+    assert poolkit("run", layer, "in.png", "-") == poolkit("run", "poolkit.avg(2)", "in.png", "-")
 
 
 @pytest.mark.parametrize(
