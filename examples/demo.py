@@ -80,21 +80,32 @@ def measure(poolkit: str, image: Path) -> tuple[int, int, int, int]:
     return height, width, {0: 1, 4: 2, 2: 3, 6: 4}[colour_type], bits
 
 
+def as_computed(poolkit: str, layer: str, shape: str) -> str:
+    """For a PNG, `run` rounds an average of the stored integers, whatever the framework does."""
+    report = json.loads(
+        call(poolkit, "translate", layer, "--to=poolkit", "--input", shape, "--json")
+    )
+    neutral = str(report["layer"])
+    return neutral[:-1] + ", integer='half_away')" if neutral.startswith("poolkit.avg(") else layer
+
+
 def main(poolkit: str, folder: Path, image: Path | None) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     if image is None:
         image = folder / "input.png"
         draw_picture(image)
     height, width, channels, bits = measure(poolkit, image)
-    print(f"Pooling {image} ({width}x{height}). Times leave out reading and writing files.\n")
+    alpha = "" if channels % 2 else ", and weighting by alpha"
+    print(
+        f"Pooling {image} ({width}x{height}). Times leave out reading and writing files{alpha}.\n"
+    )
     for name, layer, channels_last in LAYERS:
         output = folder / f"{name}.png"
         call(poolkit, "run", "--", layer, image, output)
         shape = (1, height, width, channels) if channels_last else (1, channels, height, width)
-        floats = "float32" if bits == 8 else "float64"
-        dtype = floats if name.endswith("average") else f"uint{bits}"
-        options = ["--input", str(shape), "--dtype", dtype, "--channels-last", "--json"]
-        timing = json.loads(call(poolkit, "bench", layer, *options))
+        timed = as_computed(poolkit, layer, str(shape))
+        options = ["--input", str(shape), "--dtype", f"uint{bits}", "--channels-last", "--json"]
+        timing = json.loads(call(poolkit, "bench", timed, *options))
         print(
             f"{layer}\n  {timing['seconds'] * 1e3:7.2f} ms {timing['gb_per_second']:6.1f} GB/s"
             f"  {timing['kernel']}  -> {output}",
