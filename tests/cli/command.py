@@ -2,13 +2,27 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 COMMAND = os.environ["POOLKIT_COMMAND"]
 ROOT = Path(__file__).resolve().parents[2]
 COPY = "poolkit.max(1, axes=(0, 1))"
+MOST_MEMORY = 256_000_000
+
+# A child's peak includes its parent's size at the fork, so a small parent does the measuring.
+MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
+"""
+
+slow = pytest.mark.skipif(
+    not os.environ.get("POOLKIT_SLOW_TESTS"), reason="needs 11 GB of disk: set POOLKIT_SLOW_TESTS=1"
+)
 
 
 def attempt(*words, command=COMMAND, **options):
@@ -20,6 +34,10 @@ def poolkit(*words, **options):
     finished = attempt(*words, **options)
     assert (finished.returncode, finished.stderr) == (0, b""), finished.stderr
     return finished.stdout
+
+
+def peak_memory(*words):
+    return int(subprocess.check_output([sys.executable, "-c", MEASURE, COMMAND, *words]))
 
 
 def snapshot():

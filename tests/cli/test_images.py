@@ -218,3 +218,11 @@ def test_refused_pictures(layer, source, output, cause):
     write_png(noise((4, 4, 3), "uint8"))
     np.save("x.npy", noise((2, 1, 4, 4)))
     assert cause in refusal("run", layer, source, output)
+
+
+@pytest.mark.parametrize(("layer", "axes"), [("torch.MaxPool2d(1)", (2, 0, 1)), (COPY, (0, 1, 2))])
+def test_a_picture_from_a_large_array(layer, axes):
+    pixels = (np.arange(300 * 5000 * 3).reshape(300, 5000, 3) % 251).astype(np.uint8)
+    np.save("x.npy", pixels.transpose(axes).astype(np.float64, order="C"))
+    poolkit("run", layer, "x.npy", "y.png")
+    assert_same(np.asarray(Image.open("y.png")), pixels)

@@ -1,26 +1,17 @@
-"""Arrays past 32 MB, which are mapped and pooled in bands."""
+"""Arrays past 32 MB, which stay in their files."""
 
 import contextlib
 import os
 import pty
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from command import COMMAND, assert_same, pool, poolkit
+from command import COMMAND, MOST_MEMORY, assert_same, noise, peak_memory, pool, poolkit, slow
 
 SIDE = 2100  # of float64, so that one plane is 35 MB
-MEGABYTE = 1 << 20
-
-# A child's peak includes its parent's size at the fork, so a small parent does the measuring.
-MEASURE = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
-"""
 
 
 @pytest.fixture(scope="module")
@@ -33,10 +24,6 @@ def taps(x, fill):
     """Of a 3x3 window with stride 2, padding 1 and ceil mode."""
     padded = np.pad(x[0, 0], (1, 2), constant_values=fill)
     return np.stack([padded[i::2, j::2][:1051, :1051] for i in range(3) for j in range(3)])
-
-
-def peak_memory(*words):
-    return int(subprocess.check_output([sys.executable, "-c", MEASURE, COMMAND, *words]))
 
 
 @pytest.mark.parametrize(("dtype", "order"), [("<f8", "C"), ("<f8", "F"), (">f8", "C")])
@@ -80,6 +67,47 @@ def test_gradient(x):
     assert_same(np.load("dx.npy"), expected.reshape(x.shape))
 
 
+@pytest.mark.parametrize("shape", [(3, 5, 601, 1001), (1, 1, 3000001, 3), (2, 4500001, 1)])
+@pytest.mark.parametrize(("dtype", "order"), [(">i4", "F"), (">i4", "C")])
+def test_reordering(shape, dtype, order):
+    x = np.arange(np.prod(shape), dtype=np.int32).reshape(shape)
+    assert_same(pool("poolkit.max(1, axes=-1)", x.astype(dtype, order=order)), x)
+
+
+def test_large_results_of_a_small_input():
+    x = noise((2100, 2100), "uint8")
+    assert_same(pool("poolkit.max(1)", x, "--indices", "i.npy"), x)
+    assert_same(np.load("i.npy"), np.arange(x.size).reshape(x.shape))
+
+
+def test_a_large_dy_is_converted(x):
+    np.save("x.npy", x)
+    np.save("dy.npy", x.astype(np.int64))
+    poolkit("grad", "torch.MaxPool2d(1)", "x.npy", "dy.npy", "dx.npy")
+    assert_same(np.load("dx.npy"), x)
+
+
+def test_bits_do_not_depend_on_threads():
+    x = np.random.default_rng(1).random((300, 30000), np.float32)
+    results = [pool("poolkit.avg(101, 1, 'same')", x, f"--threads={count}") for count in (1, 3)]
+    assert_same(*results)
+
+
+def test_an_input_that_shrinks_in_use(x):
+    np.save("x.npy", x)
+    os.mkfifo("dy.npy")
+    words = [COMMAND, "grad", "onnx.GlobalMaxPool()", "x.npy", "dy.npy", "dx.npy"]
+    with subprocess.Popen(words, stderr=subprocess.PIPE) as running:
+        with open("dy.npy", "wb") as pipe:  # this waits until the command has opened x
+            os.truncate("x.npy", 1000)
+            np.lib.format.write_array_header_1_0(
+                pipe, {"descr": "<f8", "fortran_order": False, "shape": (1, 1, 1, 1)}
+            )
+            pipe.write(bytes(8))
+        assert running.stderr.read().count(b"a file shrank") == 1
+    assert running.returncode == 1 and not Path("dx.npy").exists()
+
+
 def save_sparse_half_gigabyte():
     np.lib.format.open_memmap("x.npy", "w+", np.float64, (1, 1, 8192, 8192))[0, 0, -1, -1] = 7
 
@@ -106,14 +134,12 @@ def test_a_terminal_gets_a_progress_bar(layer):
 )
 def test_memory_stays_below_the_file(layer):
     save_sparse_half_gigabyte()
-    assert peak_memory("run", layer, "x.npy", "y.npy") < 256 * MEGABYTE
+    assert peak_memory("run", layer, "x.npy", "y.npy") < MOST_MEMORY
     y = np.load("y.npy")
     assert y[0, 0, -1, -1] == y.sum() == 7
 
 
-@pytest.mark.skipif(
-    not os.environ.get("POOLKIT_SLOW_TESTS"), reason="needs 11 GB of disk: set POOLKIT_SLOW_TESTS=1"
-)
+@slow
 @pytest.mark.parametrize("fortran_order", [False, True])
 def test_four_gigabytes_in_256_megabytes(fortran_order):
     side = 32768
@@ -137,5 +163,5 @@ def test_four_gigabytes_in_256_megabytes(fortran_order):
     peaks.append(peak_memory("run", "onnx.GlobalAveragePool()", "x.npy", "y.npy"))
     mean = rows.mean(dtype=float) + columns.mean(dtype=float)
     assert np.load("y.npy").item() == pytest.approx(mean, rel=2e-6)
-    print("peak resident MB:", [peak // MEGABYTE for peak in peaks])
-    assert max(peaks) < 256_000_000
+    print("peak resident MB:", [peak // 10**6 for peak in peaks])
+    assert max(peaks) < MOST_MEMORY
