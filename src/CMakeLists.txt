@@ -12,6 +12,7 @@ set(dependencies m)
 set(math_flags -fno-math-errno -fno-trapping-math -ffp-contract=off)
 target_compile_options(poolkit_objects PRIVATE ${math_flags} $<$<CONFIG:Release>:-O2>)
 set_source_files_properties(cpu/exec/finish.c cpu/exec/forward.c cpu/exec/backward.c cpu/exec/bands.c
+  cpu/exec/ties.c cpu/exec/scan_forward.c
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)  # for the vectoriser
 
 # What runs once for a layer is built for size.

@@ -29,6 +29,12 @@ pk_array pk_array_from(pk_array array, const int64_t position[PK_DIMS]) {
   return array;
 }
 
+pk_array pk_array_within(pk_array array, const pk_box *box, const pk_box *part) {
+  int64_t corner[PK_DIMS];
+  for (int d = 0; d < PK_DIMS; d++) corner[d] = part->begin[d] - box->begin[d];
+  return pk_array_from(array, corner);
+}
+
 // Pitches are in bytes.
 typedef struct {
   int64_t count, to_pitch, from_pitch;

@@ -26,6 +26,9 @@ pk_array pk_side_array(const pk_problem *problem, bool of_x, const void *data, p
 // The same array, seen from `position`.
 pk_array pk_array_from(pk_array array, const int64_t position[PK_DIMS]);
 
+// An array that is seen from the corner of `box`, seen from that of `part`.
+pk_array pk_array_within(pk_array array, const pk_box *box, const pk_box *part);
+
 static inline bool pk_view_is_flat(const pk_view *view, const int64_t size[PK_DIMS]) {
   return pk_is_dense_from(view, size, PK_WIDTH);
 }

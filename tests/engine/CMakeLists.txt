@@ -13,7 +13,7 @@ file(GLOB planner ${PROJECT_SOURCE_DIR}/src/cpu/plan/*.c)
 add_library(tiny_tiles OBJECT ${planner} ${PROJECT_SOURCE_DIR}/src/cpu/cache.c
                               ${PROJECT_SOURCE_DIR}/src/cpu/exec/worker.c)
 target_include_directories(tiny_tiles PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
-target_compile_definitions(tiny_tiles PRIVATE PK_TILE_SHRINK=256 PK_CHECKED)
+target_compile_definitions(tiny_tiles PRIVATE PK_TILE_SHRINK=256 PK_MOST_SCRATCH_BYTES=4e5 PK_CHECKED)
 target_compile_options(tiny_tiles PRIVATE -UNDEBUG)
 
 math(EXPR trials_for_each "${POOLKIT_TRIALS} / 40")
@@ -35,6 +35,14 @@ add_test(NAME engine/seams COMMAND engine_seams ${POOLKIT_TRIALS} 1000000)
 add_executable(engine_transfer property.c through_transfer.c $<TARGET_OBJECTS:tiny_tiles>)
 target_link_libraries(engine_transfer PRIVATE engine_checker)
 add_test(NAME engine/transfer COMMAND engine_transfer ${POOLKIT_TRIALS} 2000000)
+
+# With hardly any scratch, nearly every job scans, in many tiles.
+add_executable(engine_scans property.c ${PROJECT_SOURCE_DIR}/src/cpu/plan/budget.c)
+target_include_directories(engine_scans PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(engine_scans PRIVATE PK_MOST_SCRATCH_BYTES=16e3)
+target_link_libraries(engine_scans PRIVATE engine_checker)
+math(EXPR scan_trials "${POOLKIT_TRIALS} / 4")
+add_test(NAME engine/scans COMMAND engine_scans ${scan_trials} 2000000)
 
 find_package(Threads REQUIRED)
 foreach(name accuracy api memory numbers threads giant)

@@ -92,10 +92,68 @@ TEST(scratch_stays_far_below_the_tensor) {
   }
 }
 
+static void assert_bounded(const poolkit_pooling *pooling, const poolkit_tensor *input) {
+  poolkit_plan *plan = plan_pooling(pooling, input);
+  const poolkit_plan_info *info = poolkit_plan_describe(plan);
+  if (info->scratch_bytes > 16 << 20) {
+    fail_msg("window %lld on %lld %s cells needs %zu bytes for %s",
+             (long long)pooling->axes[0].window, (long long)poolkit_tensor_count(input),
+             poolkit_dtype_name(input->dtype), info->scratch_bytes, info->kernel);
+  }
+  poolkit_plan_free(plan);
+}
+
+// Windows that slide, that barely overlap, that are dilated, and that are bins or global.
+static poolkit_axis extreme_axis(int kind, int64_t size) {
+  const int64_t windows[] = {31, 127, 1001, size / 2, size / 3, size / 40};
+  if (kind >= 6)
+    return (poolkit_axis){.sizing = POOLKIT_SIZE_ADAPTIVE,
+                          .output = kind == 6   ? 1
+                                    : kind == 7 ? 7
+                                                : 2 * size + 1};
+  return (poolkit_axis){.window = windows[kind],
+                        .stride = kind == 4 ? size / 4 : 1,
+                        .dilation = kind == 5 ? 19 : 1,
+                        .sizing = POOLKIT_SIZE_SAME};
+}
+
+TEST(scratch_has_a_limit_whatever_the_window) {
+  const poolkit_pooling rules[] = {
+      {.reduction = POOLKIT_MAX},
+      {.reduction = POOLKIT_MIN, .has_nodata = true, .clamp = true, .clamp_max = 9},
+      {.reduction = POOLKIT_MAX, .ties = POOLKIT_TIES_SHARED},
+      {.reduction = POOLKIT_AVERAGE},
+      {.reduction = POOLKIT_SUM, .where = POOLKIT_WHERE_GAP},
+      {.reduction = POOLKIT_LP, .lp_order = 3, .nan = POOLKIT_NAN_GAP}};
+  const poolkit_dtype types[] = {POOLKIT_FLOAT32, POOLKIT_FLOAT64, POOLKIT_FLOAT16, POOLKIT_UINT8,
+                                 POOLKIT_INT64};
+  const poolkit_tensor inputs[] = {{.rank = 3, .shape = {1, INT64_C(1) << 40, 1}},
+                                   {.rank = 3, .shape = {40, 3000000, 3}},
+                                   {.rank = 4, .shape = {1, 40000, 40000, 1}},
+                                   {.rank = 4, .shape = {2, 640, 65536, 200}},
+                                   {.rank = 5, .shape = {9, 900, 900, 900, 1}}};
+  for (size_t i = 0; i < sizeof inputs / sizeof *inputs; i++) {
+    poolkit_tensor input = inputs[i];
+    for (size_t r = 0; r < sizeof rules / sizeof *rules; r++) {
+      poolkit_pooling pooling = rules[r];
+      pooling.trailing_axes = 1;
+      for (int kind = 0; kind < 9; kind++) {
+        for (int a = 0; a < input.rank - 2; a++)
+          pooling.axes[a] = extreme_axis(kind, input.shape[1 + a]);
+        for (size_t t = 0; t < sizeof types / sizeof *types; t++) {
+          input.dtype = types[t];
+          assert_bounded(&pooling, &input);
+        }
+      }
+    }
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(each_allocation_can_fail),
                                      cmocka_unit_test(given_scratch_a_run_allocates_nothing),
                                      cmocka_unit_test(every_count_of_small_planes_fits_its_scratch),
+                                     cmocka_unit_test(scratch_has_a_limit_whatever_the_window),
                                      cmocka_unit_test(scratch_stays_far_below_the_tensor)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

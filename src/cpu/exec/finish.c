@@ -56,6 +56,16 @@ void pk_unstage_gradient(const poolkit_pooling *rules, const double *x, double *
   }
 }
 
+double pk_padding_zeros_at(const poolkit_pooling *rules, const pk_placed_tile *placed,
+                           int64_t pixel) {
+  const int64_t *size = placed->target.size, line = pixel / size[PK_WIDTH];
+  const pk_tap_counts window =
+      pk_joined_tap_counts(pk_joined_tap_counts(placed->tap_counts[0][line / size[PK_HEIGHT]],
+                                                placed->tap_counts[1][line % size[PK_HEIGHT]]),
+                           placed->tap_counts[2][pixel % size[PK_WIDTH]]);
+  return pk_padding_zeros(rules, &window);
+}
+
 poolkit_dtype pk_finished_type(const pk_cpu_plan *plan, const pk_job *job) {
   return plan->in_limbs || job->type == POOLKIT_INT64 ? POOLKIT_INT64 : POOLKIT_FLOAT64;
 }

@@ -29,4 +29,8 @@ typedef struct {
 // Leaves the final values in `results`, as pk_finished_type says.
 void pk_finish(pk_worker *worker, const pk_placed_tile *placed, const pk_unfinished *tile);
 
+// How many true zeros the padding holds in a window, given its number in one plane and channel.
+double pk_padding_zeros_at(const poolkit_pooling *rules, const pk_placed_tile *placed,
+                           int64_t pixel);
+
 poolkit_dtype pk_finished_type(const pk_cpu_plan *plan, const pk_job *job);

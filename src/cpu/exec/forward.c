@@ -5,8 +5,8 @@
 
 #include "core/float_mode.h"
 #include "cpu/exec/bands.h"
-#include "cpu/exec/finish.h"
 #include "cpu/exec/mask.h"
+#include "cpu/exec/scan_forward.h"
 #include "cpu/plan/tiling.h"
 
 // A limb this wide can be summed exactly in a double over any window that is staged at once.
@@ -206,10 +206,22 @@ static void keep_sound_results(pk_worker *worker, const pk_placed_tile *placed, 
   }
 }
 
+void pk_finish_into(pk_worker *worker, const pk_placed_tile *placed, const pk_unfinished *tile,
+                    const pk_sinks *sinks) {
+  const pk_cpu_plan *plan = worker->plan;
+  const int64_t *size = placed->target.size;
+  pk_finish(worker, placed, tile);
+  if (placed->job == &plan->jobs[PK_WIDE_VALUES_JOB])
+    keep_sound_results(worker, placed, sinks->y, tile->results);
+  pk_copy(plan->isa, sinks->y,
+          pk_dense_array(tile->results, pk_finished_type(plan, placed->job), size), size);
+  if (tile->slopes)
+    pk_copy(plan->isa, sinks->slopes, pk_dense_array(tile->slopes, POOLKIT_FLOAT64, size), size);
+}
+
 static bool reduce_and_finish(pk_worker *worker, pk_placed_tile *placed, const pk_array *x,
                               const pk_sinks *sinks) {
   const pk_job *job = placed->job;
-  const int64_t *size = placed->target.size;
   pk_unfinished unfinished = {
       .results = worker->scratch + job->results,
       .counts = pk_counts_gaps(job) ? (double *)(worker->scratch + job->counts) : NULL,
@@ -220,14 +232,7 @@ static bool reduce_and_finish(pk_worker *worker, pk_placed_tile *placed, const p
   } else if (!reduce_to_results(worker, placed, x, true, &unfinished)) {
     return false;
   }
-  pk_finish(worker, placed, &unfinished);
-  if (job == &worker->plan->jobs[PK_WIDE_VALUES_JOB])
-    keep_sound_results(worker, placed, sinks->y, unfinished.results);
-  const pk_isa *isa = worker->plan->isa;
-  pk_copy(isa, sinks->y,
-          pk_dense_array(unfinished.results, pk_finished_type(worker->plan, job), size), size);
-  if (unfinished.slopes)
-    pk_copy(isa, sinks->slopes, pk_dense_array(unfinished.slopes, POOLKIT_FLOAT64, size), size);
+  pk_finish_into(worker, placed, &unfinished, sinks);
   return true;
 }
 
@@ -268,37 +273,50 @@ void pk_mend_overflows(pk_worker *worker, const pk_array *x, const pk_box *box,
   pk_take_overflow_flag();
 }
 
-void pk_forward_box(pk_worker *worker, pk_job_id id, const pk_array *x, const pk_box *box,
-                    const pk_sinks *sinks) {
-  const pk_tiling tiling = pk_tile_box(&worker->plan->jobs[id], box);
-  for (int64_t number = 0; number < tiling.count; number++) {
-    const pk_box tile = pk_tiling_at(&tiling, number);
-    pk_sinks moved = *sinks;
-    if (number > 0) {
-      int64_t corner[PK_DIMS];
-      for (int d = 0; d < PK_DIMS; d++) corner[d] = tile.begin[d] - box->begin[d];
-      moved = (pk_sinks){pk_array_from(sinks->y, corner), pk_array_from(sinks->offsets, corner),
-                         pk_array_from(sinks->slopes, corner)};
-    }
-    pk_placed_tile placed;
-    forward_tile(worker, id, x, &tile, &moved, &placed);
-  }
-}
-
-void pk_forward_indices(pk_worker *worker, const pk_array *x, const pk_box *box, pk_array y,
-                        pk_array indices, pk_array saved, int64_t origin) {
+// Computes one tile of PK_ARGMAX_JOB, with its indices.
+static void forward_indices(pk_worker *worker, const pk_array *x, const pk_box *box,
+                            const pk_sinks *given) {
   const pk_job *job = &worker->plan->jobs[PK_ARGMAX_JOB];
   const poolkit_dtype offset_type = pk_offset_dtype(worker->plan->problem->offsets.bytes);
   const pk_sinks sinks = {
-      .y = y, .offsets = pk_scratch_array(worker, job->offsets, offset_type, box->size)};
+      .y = given->y, .offsets = pk_scratch_array(worker, job->offsets, offset_type, box->size)};
   pk_placed_tile placed;
   forward_tile(worker, PK_ARGMAX_JOB, x, box, &sinks, &placed);
-  if (saved.view.data) pk_copy(worker->plan->isa, saved, sinks.offsets, box->size);
-  placed.tile.first_index = origin;
+  if (given->offsets.view.data)
+    pk_copy(worker->plan->isa, given->offsets, sinks.offsets, box->size);
+  placed.tile.first_index = given->first_index;
   for (int d = 0; d < PK_DIMS; d++)
     placed.tile.first_index += placed.source.begin[d] * placed.tile.index_pitch[d];
-  const pk_array flat =
-      job->indices ? pk_scratch_array(worker, job->indices, POOLKIT_INT64, box->size) : indices;
+  const pk_array flat = job->indices
+                            ? pk_scratch_array(worker, job->indices, POOLKIT_INT64, box->size)
+                            : given->indices;
   pk_run_step(PK_INDICES_STEP, &placed, sinks.offsets, flat);
-  if (job->indices) pk_copy(worker->plan->isa, indices, flat, box->size);
+  if (job->indices) pk_copy(worker->plan->isa, given->indices, flat, box->size);
+}
+
+pk_sinks pk_move_sinks(const pk_sinks *sinks, const pk_box *box, const pk_box *part) {
+  return (pk_sinks){pk_array_within(sinks->y, box, part),
+                    pk_array_within(sinks->offsets, box, part),
+                    pk_array_within(sinks->slopes, box, part),
+                    pk_array_within(sinks->indices, box, part), sinks->first_index};
+}
+
+void pk_forward_box(pk_worker *worker, pk_job_id id, const pk_array *x, const pk_box *box,
+                    const pk_sinks *sinks) {
+  const pk_job *job = &worker->plan->jobs[id];
+  const pk_tiling tiling = pk_tile_box(job, box);
+  pk_sinks moved;
+  for (int64_t number = 0; number < tiling.count; number++) {
+    const pk_box tile = pk_tiling_at(&tiling, number);
+    if (number > 0) moved = pk_move_sinks(sinks, box, &tile);
+    const pk_sinks *own = number > 0 ? &moved : sinks;
+    pk_placed_tile placed;
+    if (job->scans) {
+      pk_scan_forward(worker, job, x, &tile, own);
+    } else if (sinks->indices.view.data) {
+      forward_indices(worker, x, &tile, own);
+    } else {
+      forward_tile(worker, id, x, &tile, own, &placed);
+    }
+  }
 }

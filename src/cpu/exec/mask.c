@@ -11,8 +11,10 @@ void pk_attach_mask(pk_worker *worker, const char *mask, pk_origin origin) {
     worker->where.view.pitch[d] = worker->plan->problem->dims[d].where_pitch;
 }
 
-static void fill_bits(const pk_worker *worker, pk_array cells, const pk_box *box, uint64_t bits) {
-  const pk_view mask = pk_array_from(worker->where, box->begin).view;
+static void fill_bits(const pk_worker *worker, pk_array cells, const pk_box *box, int64_t step,
+                      uint64_t bits) {
+  pk_view mask = pk_array_from(worker->where, box->begin).view;
+  mask.pitch[PK_WIDTH] *= step;
   const bool gap = worker->plan->problem->rules.where == POOLKIT_WHERE_GAP;
   const int64_t *size = box->size;
   const int inner = size[PK_CHANNEL] > size[PK_WIDTH] ? PK_CHANNEL : PK_WIDTH,
@@ -39,7 +41,11 @@ static void fill_bits(const pk_worker *worker, pk_array cells, const pk_box *box
 void pk_fill_masked(const pk_worker *worker, pk_array cells, const pk_box *box, double value) {
   uint64_t bits;
   memcpy(&bits, &value, sizeof bits);
-  if (worker->where.view.data) fill_bits(worker, cells, box, bits);
+  if (worker->where.view.data) fill_bits(worker, cells, box, 1, bits);
+}
+
+void pk_clear_masked(const pk_worker *worker, pk_array cells, const pk_box *box, int64_t step) {
+  fill_bits(worker, cells, box, step, 0);
 }
 
 // Bits that no cell has, and that make an ordinary double. The first try all but always succeeds.
@@ -62,7 +68,7 @@ void pk_mask_as_nodata(const pk_worker *worker, pk_array cells, const pk_box *bo
     rules->has_nodata = true;
   }
   if (is_int64) {
-    fill_bits(worker, cells, box, (uint64_t)pk_exact_int64(rules->nodata, rules->nodata_int64));
+    fill_bits(worker, cells, box, 1, (uint64_t)pk_exact_int64(rules->nodata, rules->nodata_int64));
   } else {
     pk_fill_masked(worker, cells, box, rules->nodata);
   }

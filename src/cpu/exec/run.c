@@ -62,7 +62,9 @@ static void run_tile(const run_state *run, pk_worker *worker, int64_t outer, con
     const pk_gradients gradients = {x, source_at(run, false, arrays->dy, origin),
                                     saved_at(run, outer),
                                     side_at(run, true, arrays->dx, problem->input.dtype, origin.x)};
-    if (run->plan->jobs[PK_BACKWARD_JOB].steps[PK_MAIN_STEP].kernel) {
+    if (run->plan->jobs[PK_BACKWARD_JOB].scans) {
+      pk_scan_backward(worker, &gradients, box);
+    } else if (run->plan->jobs[PK_BACKWARD_JOB].steps[PK_MAIN_STEP].kernel) {
       pk_backward_tile(worker, &gradients, box);
     } else {
       pk_clear(run->plan->isa, gradients.dx, box->size);  // there is no output
@@ -79,9 +81,8 @@ static void run_tile(const run_state *run, pk_worker *worker, int64_t outer, con
   if (arrays->saved) sinks.offsets = pk_array_from(saved_at(run, outer), box->begin);
   if (arrays->indices) {
     const pk_array indices = side_at(run, false, arrays->indices, POOLKIT_INT64, origin.y);
-    pk_forward_indices(worker, &x, box, sinks.y, pk_array_from(indices, box->begin), sinks.offsets,
-                       origin.index);
-    return;
+    sinks.indices = pk_array_from(indices, box->begin);
+    sinks.first_index = origin.index;
   }
   pk_forward_box(worker, run->job, &x, box, &sinks);
 }

@@ -57,9 +57,11 @@ typedef struct {
   bool finishes;  // the target goes through `results`, and pk_finish
   bool scales;    // terms may need a wider exponent; see core/scaled.h
   bool has_tap_counts;
+  bool scans;  // it has no kernels or tables; see exec/scan.h
 
   int64_t tile[PK_DIMS], reach[PK_DIMS];  // the greatest target and source
-  int64_t least_planes, least_channels;   // in any tile, if the tensor has that many
+  int64_t scanned[PK_DIMS];  // the targets of one scan: a tile, or backward a part of one
+  int64_t least_planes, least_channels;  // in any tile, if the tensor has that many
   // A window too large to stage is reduced in pieces of this many taps. 0 if it never is.
   int64_t piece_taps[PK_AXES];
   // Threads share each window, in this many parts along one axis, if that is more than 1.
@@ -75,6 +77,8 @@ typedef struct {
   size_t own_tables[PK_AXES], own_prepared, kernel_scratch;
   size_t staged, staged_marks, target, results, counts, slopes, offsets, keys, partials, indices;
   size_t source_bands, target_bands, unused_y;
+  size_t slices[PK_AXES], batch;
+  double scratch_bytes;  // of all these but the batch
 } pk_job;
 
 typedef struct {
@@ -84,7 +88,7 @@ typedef struct {
   pk_job jobs[PK_JOB_COUNT];
   bool in_limbs;  // integer sums too long for a double
   bool backward_reads_x;
-  size_t forward_scratch, scratch;  // for each thread; SIZE_MAX if absurdly large
+  size_t forward_scratch, scratch;  // for each thread
   void *tables;                     // the memory of the held tables
 } pk_cpu_plan;
 
@@ -100,6 +104,10 @@ static inline bool pk_counts_gaps(const pk_job *job) { return job->steps[PK_COUN
 
 static inline bool pk_ignores_spans(const pk_job *job, int axis) {
   return pk_has_trait(job, PK_IGNORES_SPANS | (axis == PK_AXES - 1 ? PK_IGNORES_WIDTH_SPANS : 0));
+}
+
+static inline int pk_first_pooled_axis(const pk_job *job) {
+  return job->shape.axes[0].active ? 0 : job->shape.axes[1].active ? 1 : 2;
 }
 
 static inline int64_t pk_job_lanes(const pk_job *job) { return job->isa->sets[job->type]->lanes; }

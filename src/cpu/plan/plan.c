@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "cpu/isa.h"
+#include "cpu/plan/budget.h"
 #include "cpu/plan/select.h"
 #include "cpu/plan/tables.h"
 #include "cpu/plan/tiling.h"
@@ -183,11 +184,7 @@ poolkit_status pk_cpu_plan_init(pk_cpu_plan *plan, const pk_problem *problem,
   for (pk_job *job = plan->jobs; job < plan->jobs + PK_JOB_COUNT; job++) {
     if (pk_has_trait(job, PK_TRANSPOSES)) pk_select_transposition(plan, job);
   }
-  pk_reserve_scratch(plan);
-  if (plan->scratch == SIZE_MAX) {
-    return PK_REFUSE(error, "pooling %s to %s would need more scratch than memory can hold",
-                     pk_shape_text(&problem->input).text, pk_shape_text(&problem->output).text);
-  }
+  pk_fit_budget(plan);
   for (int id = 0; id < PK_JOB_COUNT; id++) weigh_against_cache(problem, &plan->jobs[id]);
   return pk_hold_tables(plan) ? POOLKIT_OK
                               : PK_FAIL(POOLKIT_OUT_OF_MEMORY, error, "could not allocate a plan");
@@ -200,6 +197,10 @@ void pk_describe_job(const pk_cpu_plan *plan, pk_job_id id, bool with_indices, p
   const pk_job *job = &plan->jobs[id];
   if (!pk_main_kernel(job)) {
     pk_append(text, "none");
+    return;
+  }
+  if (job->scans) {
+    pk_append(text, "%s %s scan", job->isa->name, poolkit_dtype_name(job->type));
     return;
   }
   const bool backward = job->shape.backward, norm = pk_is_norm(&problem->rules);

@@ -10,5 +10,5 @@ void pk_cpu_plan_free(pk_cpu_plan *plan);
 // What a job runs, in order, such as "avx2 float32 convert + rows_square + finish".
 void pk_describe_job(const pk_cpu_plan *plan, pk_job_id id, bool with_indices, pk_text *text);
 
-// Lays out every job's buffers.
+// Lays out every job's buffers, and may be called again. Absurd sizes come out as SIZE_MAX.
 void pk_reserve_scratch(pk_cpu_plan *plan);

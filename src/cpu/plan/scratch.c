@@ -1,4 +1,5 @@
 // Lays out a thread's scratch. Jobs that no run uses together share theirs.
+#include "cpu/plan/batch.h"
 #include "cpu/plan/plan.h"
 #include "cpu/plan/tables.h"
 
@@ -20,6 +21,7 @@ static void reserve_for_kernels(pk_cpu_plan *plan, pk_job *job, double *shared_b
   if (plan->scratch == SIZE_MAX) return;
   for (int a = 0; a < PK_AXES; a++) job->own_tables[a] = reserve(plan, pk_table_bytes(job, a), 1);
   pk_tile shape = job->shape;
+  job->prepared_bytes = job->kernel_scratch = 0;
   for (pk_step *step = job->steps; step < job->steps + PK_STEP_COUNT; step++) {
     shape.op = step->op;
     step->prepared = job->prepared_bytes;
@@ -29,6 +31,7 @@ static void reserve_for_kernels(pk_cpu_plan *plan, pk_job *job, double *shared_b
   job->own_prepared = reserve(plan, (double)job->prepared_bytes, 1);
   if (shared_bytes && !pk_counts_gaps(job) && pk_has_trait(job, PK_IS_GENERAL | PK_TRANSPOSES)) {
     *shared_bytes = fmax(*shared_bytes, bytes);
+    job->scratch_bytes += bytes;
   } else {
     job->kernel_scratch = reserve(plan, bytes, 1);
   }
@@ -42,7 +45,6 @@ static void reserve_bands(pk_cpu_plan *plan, pk_job *job) {
 static void reserve_forward(pk_cpu_plan *plan, pk_job_id id, double *shared_bytes) {
   const pk_problem *problem = plan->problem;
   pk_job *job = &plan->jobs[id];
-  if (!pk_main_kernel(job)) return;
   const double sources = pk_cells_in(job->reach), targets = pk_cells_in(job->tile);
   const size_t size = poolkit_dtype_size(job->type);
   reserve_for_kernels(plan, job, shared_bytes);
@@ -103,29 +105,71 @@ static void reserve_backward(pk_cpu_plan *plan, double *shared_bytes) {
         reserve(plan, (double)job->reach[PK_WIDTH] * (double)job->reach[PK_CHANNEL], size);
   }
   if (!pk_main_kernel(readers)) return;
+  readers->scratch_bytes = 0;
   reserve_for_kernels(plan, readers, shared_bytes);
+  job->scratch_bytes += readers->scratch_bytes;
   readers->target = reserve(plan, sources, size);
   if (!ties) return;
   readers->staged = reserve(plan, interleaved_cells(job, readers->reach), size);
   readers->staged_marks = reserve(plan, interleaved_cells(job, readers->reach), size);
 }
 
+static void reserve_scan(pk_cpu_plan *plan, pk_job *job) {
+  double cells = (double)job->scanned[PK_CHANNEL];
+  for (int a = PK_AXES - 1; a >= pk_first_pooled_axis(job); a--) {
+    job->own_tables[a] = reserve(plan, (double)job->scanned[PK_DEPTH + a], sizeof(pk_span));
+    job->slices[a] = reserve(plan, 2 * cells, sizeof(pk_pair));
+    cells *= (double)job->scanned[PK_DEPTH + a];
+  }
+  job->results = reserve(plan, cells, sizeof(pk_pair));
+  if (job->stages) job->staged = reserve(plan, cells, sizeof(double));
+  if (!job->shape.backward && pk_has_gaps(&plan->problem->rules) && (job->scales || plan->in_limbs))
+    job->counts = reserve(plan, cells, sizeof(double));
+}
+
+static void reserve_job(pk_cpu_plan *plan, pk_job_id id, double *shared_bytes) {
+  pk_job *job = &plan->jobs[id];
+  if (!pk_main_kernel(job)) return;
+  const size_t before = plan->scratch;
+  job->scratch_bytes = 0;
+  if (job->scans) {
+    reserve_scan(plan, job);
+  } else if (id == PK_BACKWARD_JOB) {
+    reserve_backward(plan, shared_bytes);
+  } else {
+    reserve_forward(plan, id, shared_bytes);
+  }
+  job->scratch_bytes += plan->scratch == SIZE_MAX ? INFINITY : (double)(plan->scratch - before);
+  if (!job->scans) return;
+  job->batch = reserve(plan, 1, sizeof(pk_batch));
+  job->target = reserve(plan, PK_BATCH_CELLS, sizeof(double));
+}
+
+static size_t larger(size_t a, size_t b) { return a > b ? a : b; }
+
 void pk_reserve_scratch(pk_cpu_plan *plan) {
   const pk_job *backward = &plan->jobs[PK_BACKWARD_JOB];
+  plan->forward_scratch = 0;
   for (pk_job_id id = PK_VALUES_JOB; id <= PK_WIDE_VALUES_JOB; id++) {
     plan->scratch = 0;
-    reserve_forward(plan, id, NULL);
-    if (plan->scratch > plan->forward_scratch) plan->forward_scratch = plan->scratch;
+    reserve_job(plan, id, NULL);
+    plan->forward_scratch = larger(plan->forward_scratch, plan->scratch);
   }
-  const bool redoes_values = backward->finishes || backward->shape.op == PK_TIES_GRAD;
+  // A backward job that scans calls on no job but its readers.
+  plan->scratch = 0;
+  for (pk_job_id id = PK_BACKWARD_JOB; backward->scans && id <= PK_READERS_JOB; id++)
+    reserve_job(plan, id, NULL);
+  const size_t least = larger(plan->scratch, plan->forward_scratch);
+  const bool redoes_values =
+      !backward->scans && (backward->finishes || backward->shape.op == PK_TIES_GRAD);
   plan->scratch = redoes_values ? plan->forward_scratch : 0;
   double shared_bytes = 0;
-  reserve_forward(plan, PK_ARGMAX_JOB, &shared_bytes);
-  reserve_forward(plan, PK_GENERAL_ARGMAX_JOB, &shared_bytes);
-  if (pk_main_kernel(backward)) reserve_backward(plan, &shared_bytes);
+  reserve_job(plan, PK_ARGMAX_JOB, &shared_bytes);
+  reserve_job(plan, PK_GENERAL_ARGMAX_JOB, &shared_bytes);
+  if (!backward->scans) reserve_job(plan, PK_BACKWARD_JOB, &shared_bytes);
   const size_t shared = reserve(plan, shared_bytes, 1);
   for (pk_job *job = plan->jobs; job < plan->jobs + PK_JOB_COUNT; job++) {
     if (!job->kernel_scratch) job->kernel_scratch = shared;
   }
-  if (plan->scratch < plan->forward_scratch) plan->scratch = plan->forward_scratch;
+  plan->scratch = larger(plan->scratch, least);
 }

@@ -89,21 +89,18 @@ static pk_span interior_within(const pk_axis *axis, bool backward, int64_t begin
   return first < end ? (pk_span){first - begin, end - first} : (pk_span){0, 0};
 }
 
-// The windows whose extent meets some cells, without looking at each cell.
-static void bound_readers(const pk_axis *axis, pk_table *table) {
-  const int64_t last_cell = table->begin + table->size - 1;
+pk_span pk_bound_readers(const pk_axis *axis, int64_t begin, int64_t size) {
+  const int64_t last_cell = begin + size - 1;
   int64_t first, last;
   if (axis->adaptive) {
     const pk_span final = pk_reader_span(axis, last_cell);
-    first = pk_reader_span(axis, table->begin).first;
+    first = pk_reader_span(axis, begin).first;
     last = final.first + final.count - 1;
   } else {
-    first =
-        pk_max(0, pk_ceil_div(table->begin + axis->pad_before - pk_extent(axis) + 1, axis->stride));
+    first = pk_max(0, pk_ceil_div(begin + axis->pad_before - pk_extent(axis) + 1, axis->stride));
     last = pk_min(axis->output - 1, pk_floor_div(last_cell + axis->pad_before, axis->stride));
   }
-  table->source_begin = first;
-  table->sources = pk_max(0, last - first + 1);
+  return (pk_span){first, pk_max(0, last - first + 1)};
 }
 
 static void fill_spans(const pk_job *job, const pk_axis *given, int64_t step, pk_table *table) {
@@ -167,7 +164,8 @@ pk_table pk_make_table(const pk_problem *problem, const pk_job *job, int a, int6
   table.first_cells = (int64_t *)(table.divisors + 2 * entries);
   table.tap_counts = (pk_tap_counts *)(table.first_cells + first_cell_entries(job, a));
   if (pk_ignores_spans(job, a)) {
-    bound_readers(axis, &table);
+    const pk_span readers = pk_bound_readers(axis, begin, size);
+    table.source_begin = readers.first, table.sources = readers.count;
   } else {
     fill_spans(job, axis, job->shape.axes[a].step, &table);
   }
@@ -229,9 +227,9 @@ static void list_tables(const pk_cpu_plan *plan, pk_job *job, int a) {
     pk_table next = {.begin = number * tile};
     next.size = pk_min(tile, (job->shape.backward ? axis->input : axis->output) - next.begin);
     if (job == &plan->jobs[PK_READERS_JOB]) {
-      next = plan->jobs[PK_BACKWARD_JOB].held[a][number];
-      bound_readers(axis, &next);
-      next = (pk_table){.begin = next.source_begin, .size = next.sources};
+      const pk_table *cells = &plan->jobs[PK_BACKWARD_JOB].held[a][number];
+      const pk_span readers = pk_bound_readers(axis, cells->begin, cells->size);
+      next = (pk_table){.begin = readers.first, .size = readers.count};
     }
     next.interior = interior_within(axis, job->shape.backward, next.begin, next.size);
     bool is_new = next.size > 0;
@@ -270,7 +268,7 @@ static char *fill_held(const pk_problem *problem, pk_job *job, char *memory) {
 bool pk_hold_tables(pk_cpu_plan *plan) {
   size_t bytes = 0;
   for (pk_job *job = plan->jobs; job < plan->jobs + PK_JOB_COUNT; job++) {
-    for (int a = 0; pk_main_kernel(job) && !job->is_fallback && a < PK_AXES; a++) {
+    for (int a = 0; pk_main_kernel(job) && !job->is_fallback && !job->scans && a < PK_AXES; a++) {
       if (pk_table_bytes(job, a) <= MOST_PREPARED_BYTES) list_tables(plan, job, a);
       bytes += (size_t)(job->held_count[a] * pk_table_bytes(job, a));
     }

@@ -7,6 +7,9 @@
 // The parts of a tile's axis that hold for every tile.
 pk_tile_axis pk_describe_axis(const pk_problem *problem, int axis, bool backward);
 
+// The windows whose extent meets some cells, without looking at each cell.
+pk_span pk_bound_readers(const pk_axis *axis, int64_t begin, int64_t size);
+
 double pk_table_bytes(const pk_job *job, int axis);
 
 // Makes the table for `size` targets from `begin` on, in pk_table_bytes of `memory`.

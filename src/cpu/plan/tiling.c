@@ -2,8 +2,7 @@
 
 #include "cpu/tuning.h"
 
-// The most source cells that `targets` adjacent targets can draw on.
-static int64_t reach_of(const pk_axis *axis, bool backward, int64_t targets) {
+int64_t pk_reach_of(const pk_axis *axis, bool backward, int64_t targets) {
   const int64_t sources = backward ? axis->output : axis->input;
   int64_t reach;
   if (axis->adaptive) {
@@ -25,7 +24,7 @@ void pk_set_tile(const pk_problem *problem, pk_job *job, const int64_t tile[PK_D
     axis->target = tile[PK_DEPTH + a];
     axis->source = job->piece_taps[a]
                        ? (job->piece_taps[a] - 1) * axis->step + 1
-                       : reach_of(&problem->axes[a], job->shape.backward, axis->target);
+                       : pk_reach_of(&problem->axes[a], job->shape.backward, axis->target);
     job->reach[PK_DEPTH + a] = axis->source;
   }
 }
@@ -42,7 +41,7 @@ static double tile_bytes(const pk_job *job, int folded) {
 // How many targets' worth of source two neighbouring tiles share.
 static double halo_of(const pk_axis *axis, bool backward) {
   if (axis->adaptive) return 0;
-  const double span = (double)reach_of(axis, backward, 1), stride = (double)axis->stride;
+  const double span = (double)pk_reach_of(axis, backward, 1), stride = (double)axis->stride;
   return fmax(0, backward ? (span - 1) * stride : span / stride - 1);
 }
 
@@ -204,6 +203,16 @@ void pk_shape_tiles(const pk_cpu_plan *plan, pk_job *job, bool recomputes) {
   pk_set_tile(problem, job, tile);
 }
 
+int64_t pk_tile_grain(const pk_problem *problem, const pk_job *job, int d) {
+  if (job->scans) return 1;
+  // The last tile may borrow from the one before.
+  if (d == PK_PLANE) return job->least_planes > 1 ? 2 * job->least_planes : 1;
+  if (d == PK_CHANNEL) return 2 * job->least_channels;
+  return job->shape.backward && !pk_has_trait(job, PK_IS_GENERAL)
+             ? grain_of(job, &problem->axes[d - PK_DEPTH], d - PK_DEPTH)
+             : 1;
+}
+
 bool pk_cut_into_pieces(const pk_problem *problem, pk_job *job) {
   if (job->shape.op == PK_ARGMAX || job->type == POOLKIT_INT64) return false;
   const int64_t channels = pk_min(job->tile[PK_CHANNEL], PK_WIDEST_VECTOR);
@@ -251,23 +260,30 @@ void pk_cut_into_parts(const pk_problem *problem, pk_job *job) {
   job->divides = false;
 }
 
-pk_tiling pk_tile_box(const pk_job *job, const pk_box *box) {
-  pk_tiling tiling = {.job = job, .box = *box};
+pk_tiling pk_cut_box(const pk_box *box, const int64_t size[PK_DIMS]) {
+  pk_tiling tiling = {.box = *box, .least_planes = 1, .least_channels = 1};
   for (int d = 0; d < PK_DIMS; d++) {
-    tiling.counts[d] = box->size[d] <= job->tile[d] ? 1 : pk_ceil_div(box->size[d], job->tile[d]);
+    tiling.size[d] = size[d];
+    tiling.counts[d] = box->size[d] <= size[d] ? 1 : pk_ceil_div(box->size[d], size[d]);
   }
   tiling.count = pk_cell_count(tiling.counts);
+  return tiling;
+}
+
+pk_tiling pk_tile_box(const pk_job *job, const pk_box *box) {
+  pk_tiling tiling = pk_cut_box(box, job->tile);
+  tiling.least_planes = job->least_planes;
+  tiling.least_channels = job->least_channels;
   return tiling;
 }
 
 // Where tile `number` starts along a dimension. The last one borrows planes or channels if it has
 // too few.
 static int64_t tile_edge(const pk_tiling *tiling, int d, int64_t number) {
-  const int64_t size = tiling->box.size[d], edge = number * tiling->job->tile[d];
+  const int64_t size = tiling->box.size[d], edge = number * tiling->size[d];
   if (number == tiling->counts[d]) return size;
   if (number == 0 || (d != PK_PLANE && d != PK_CHANNEL)) return edge;
-  return pk_min(edge,
-                size - (d == PK_PLANE ? tiling->job->least_planes : tiling->job->least_channels));
+  return pk_min(edge, size - (d == PK_PLANE ? tiling->least_planes : tiling->least_channels));
 }
 
 pk_box pk_tiling_at(const pk_tiling *tiling, int64_t number) {

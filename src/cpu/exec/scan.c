@@ -1,0 +1,214 @@
+// Van Herk's method, for a source that goes by only once. Each target first gathers the cells from
+// its span's start to the next one's. When a span ends, the open targets are joined from the last
+// to the first, and from then on each lacks only a running total.
+#include "cpu/exec/scan.h"
+
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+
+typedef struct {
+  const pk_span *spans;
+  int64_t targets, step, period, end;
+  int64_t slice;            // pairs for each target
+  pk_pair *running, *next;  // a slice each
+} scan_axis;
+
+typedef struct {
+  const pk_scan_source *source;
+  scan_axis axes[PK_AXES];
+  pk_box row;  // where the source is being read
+  pk_pair *loaded;
+} scanner;
+
+INLINE pk_pair joined(pk_join join, pk_pair a, pk_pair b) {
+  if (join == PK_JOIN_SUMS)
+    return (pk_pair){{a.first.real + b.first.real}, {a.second.real + b.second.real}};
+  if (join == PK_JOIN_SCALED) {
+    const pk_scaled sum = pk_scaled_sum((pk_scaled){a.first.real, a.second.real},
+                                        (pk_scaled){b.first.real, b.second.real});
+    return (pk_pair){{sum.value}, {sum.value == 0 ? 0 : sum.band}};
+  }
+  if (join == PK_JOIN_INT128) {
+    pk_int128 sum, more;
+    memcpy(&sum, &a, sizeof sum);
+    memcpy(&more, &b, sizeof more);
+    sum += more;
+    memcpy(&a, &sum, sizeof sum);
+    return a;
+  }
+  // Masks, because branches on the data would often be mispredicted.
+  const int64_t keeps_a = -(int64_t)(a.first.whole >= b.first.whole),
+                keeps_b = -(int64_t)(b.first.whole >= a.first.whole);
+  const pk_word key = {.whole = pk_max(a.first.whole, b.first.whole)};
+  if (join == PK_JOIN_TIED) {
+    return (pk_pair){key,
+                     {(pk_word){.whole = a.second.whole & keeps_a}.real +
+                      (pk_word){.whole = b.second.whole & keeps_b}.real}};
+  }
+  return (pk_pair){key,
+                   {.whole = pk_max((a.second.whole & keeps_a) | (INT64_MIN & ~keeps_a),
+                                    (b.second.whole & keeps_b) | (INT64_MIN & ~keeps_b))}};
+}
+
+INLINE void join_into(pk_join join, pk_pair *totals, const pk_pair *more, int64_t count) {
+  for (int64_t i = 0; i < count; i++) totals[i] = joined(join, totals[i], more[i]);
+}
+
+INLINE void clear(pk_join join, pk_pair *totals, int64_t count) {
+  for (int64_t i = 0; i < count; i++) totals[i] = pk_no_pair(join);
+}
+
+// The next cell along an axis, and what is loaded from there on.
+typedef struct {
+  int64_t cell, loaded_end;
+  pk_pair *pairs;
+} cursor;
+
+static void scan_from(scanner *s, int a, pk_pair *totals);
+
+// Joins some pixels, at least one and none from `stop` on, into the first of them.
+INLINE const pk_pair *take_pixels(pk_join join, scanner *s, const scan_axis *axis, cursor *at,
+                                  int64_t stop) {
+  if (at->cell >= at->loaded_end) {
+    s->row.begin[PK_WIDTH] = at->cell;
+    s->row.size[PK_WIDTH] =
+        pk_min(PK_BATCH_CELLS / axis->slice, pk_ceil_div(axis->end - at->cell, axis->step));
+    s->source->load(s->source->data, &s->row, axis->step, s->loaded);
+    at->pairs = s->loaded;
+    at->loaded_end = at->cell + s->row.size[PK_WIDTH] * axis->step;
+  }
+  pk_pair *first = at->pairs, total = *first;
+  stop = pk_min(stop, at->loaded_end);
+  while (at->pairs += axis->slice, (at->cell += axis->step) < stop) {
+    if (axis->slice == 1) {
+      total = joined(join, total, *at->pairs);
+    } else {
+      join_into(join, first, at->pairs, axis->slice);
+    }
+  }
+  if (axis->slice == 1) *first = total;
+  return first;
+}
+
+INLINE const pk_pair *take_slice(scanner *s, int a, cursor *at) {
+  s->row.begin[PK_DEPTH + a] = at->cell;
+  at->cell += s->axes[a].step;
+  scan_from(s, a + 1, s->axes[a].next);
+  return s->axes[a].next;
+}
+
+INLINE void skip_to(const scan_axis *axis, cursor *at, int64_t cell) {
+  if (cell <= at->cell) return;
+  if (cell < at->loaded_end) at->pairs += pk_floor_div(cell - at->cell, axis->step) * axis->slice;
+  at->cell = cell;
+}
+
+// Does the targets from `phase` on whose spans lie on one lattice.
+INLINE void scan_lattice(pk_join join, bool is_width, scanner *s, int a, const scan_axis *axis,
+                         int64_t phase, pk_pair *totals) {
+  const pk_span *spans = axis->spans;
+  const int64_t slice = axis->slice, period = axis->period;
+  // Targets before `opened` have begun, and those before `settled` lack only the running total.
+  int64_t opened = phase, settled = phase, latest = -1;
+  cursor at = {-1, -1, NULL};
+  for (int64_t t = phase; t < axis->targets; t += period) {
+    if (spans[t].count == 0) {
+      clear(join, totals + t * slice, slice);
+      continue;
+    }
+    skip_to(axis, &at, spans[t].first);
+    for (const int64_t end = spans[t].first + spans[t].count * axis->step; at.cell < end;) {
+      for (; opened < axis->targets && spans[opened].first <= at.cell; opened += period) {
+        clear(join, totals + opened * slice, slice);
+        if (spans[opened].count > 0) latest = opened;
+      }
+      const int64_t stop = opened < axis->targets ? pk_min(end, spans[opened].first) : end;
+      const pk_pair *part =
+          is_width ? take_pixels(join, s, axis, &at, stop) : take_slice(s, a, &at);
+      if (latest >= settled) join_into(join, totals + latest * slice, part, slice);
+      if (t < settled) join_into(join, axis->running, part, slice);
+    }
+    if (t < settled) {
+      join_into(join, totals + t * slice, axis->running, slice);
+      continue;
+    }
+    for (int64_t u = latest; u > t; u -= period)
+      join_into(join, totals + (u - period) * slice, totals + u * slice, slice);
+    settled = opened;
+    if (latest > t) clear(join, axis->running, slice);
+  }
+}
+
+INLINE void scan_axis_with(pk_join join, scanner *s, int a, pk_pair *totals) {
+  scan_axis axis = s->axes[a];  // which no store can change
+  for (int64_t phase = 0; phase < pk_min(axis.period, axis.targets); phase++) {
+    if (a < PK_AXES - 1) {
+      scan_lattice(join, false, s, a, &axis, phase, totals);
+    } else if (axis.slice == 1) {
+      pk_pair running = pk_no_pair(join);
+      scan_axis single = axis;
+      single.slice = 1, single.running = &running;
+      scan_lattice(join, true, s, a, &single, phase, totals);
+    } else {
+      scan_lattice(join, true, s, a, &axis, phase, totals);
+    }
+  }
+}
+
+// Reduces the axes from `a` on, where the cursors of those before it stand.
+static void scan_from(scanner *s, int a, pk_pair *totals) {
+  switch (s->source->join) {
+    case PK_JOIN_SUMS: scan_axis_with(PK_JOIN_SUMS, s, a, totals); break;
+    case PK_JOIN_SCALED: scan_axis_with(PK_JOIN_SCALED, s, a, totals); break;
+    case PK_JOIN_INT128: scan_axis_with(PK_JOIN_INT128, s, a, totals); break;
+    case PK_JOIN_BEST: scan_axis_with(PK_JOIN_BEST, s, a, totals); break;
+    default: scan_axis_with(PK_JOIN_TIED, s, a, totals); break;
+  }
+}
+
+static scan_axis lay_out_axis(const pk_worker *worker, const pk_job *job, int a,
+                              const pk_box *bounds, const pk_box *targets) {
+  const int d = PK_DEPTH + a;
+  const pk_axis geometry = worker->plan->problem->axes[a];
+  pk_span *spans = (pk_span *)(worker->scratch + job->own_tables[a]);
+  scan_axis axis = {.spans = spans,
+                    .targets = targets->size[d],
+                    .step = job->shape.axes[a].step,
+                    .period = job->shape.axes[a].period,
+                    .slice = 1,
+                    .running = (pk_pair *)(worker->scratch + job->slices[a])};
+  for (int inner = d + 1; inner < PK_DIMS; inner++) axis.slice *= targets->size[inner];
+  axis.next = axis.running + axis.slice;
+  const int64_t low = bounds->begin[d], high = low + bounds->size[d];
+  for (int64_t t = 0; t < axis.targets; t++) {
+    const pk_span span = job->shape.backward ? pk_reader_span(&geometry, targets->begin[d] + t)
+                                             : pk_window_span(&geometry, targets->begin[d] + t);
+    const int64_t skipped = pk_max(0, pk_ceil_div(low - span.first, axis.step));
+    const int64_t count = pk_min(span.count, pk_ceil_div(high - span.first, axis.step)) - skipped;
+    spans[t] = count > 0 ? (pk_span){span.first + skipped * axis.step, count} : (pk_span){0, 0};
+    if (count > 0) axis.end = pk_max(axis.end, spans[t].first + (count - 1) * axis.step + 1);
+  }
+  return axis;
+}
+
+pk_pair *pk_scan(const pk_worker *worker, const pk_job *job, const pk_scan_source *source,
+                 const pk_box *targets) {
+  scanner s = {.source = source, .row = *targets, .loaded = pk_batch_of(worker, job)->pairs};
+  s.row.size[PK_DEPTH] = s.row.size[PK_HEIGHT] = 1;
+  const int first = pk_first_pooled_axis(job);
+  for (int a = first; a < PK_AXES; a++)
+    s.axes[a] = lay_out_axis(worker, job, a, &source->bounds, targets);
+  pk_pair *totals = (pk_pair *)(worker->scratch + job->results);
+  scan_from(&s, first, totals);
+  return totals;
+}
+
+pk_tiling pk_batches_of(const pk_box *box) {
+  int64_t size[PK_DIMS], room = PK_BATCH_CELLS;
+  for (int d = PK_DIMS - 1; d >= 0; d--) {
+    size[d] = pk_min(room, box->size[d]);
+    room /= size[d];
+  }
+  return pk_cut_box(box, size);
+}

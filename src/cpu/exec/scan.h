@@ -1,0 +1,50 @@
+// Reduces spans of any length in one pass over their source, which is never held: scratch follows
+// the targets alone. This is slower than the kernels, and takes the jobs that they could not do in
+// bounded memory or linear time. See plan/budget.h.
+#pragma once
+
+#include "cpu/exec/worker.h"
+#include "cpu/plan/batch.h"
+#include "cpu/plan/tiling.h"
+
+// How two pairs become one.
+typedef enum {
+  PK_JOIN_SUMS,    // two doubles, each added
+  PK_JOIN_SCALED,  // a pk_scaled, added
+  PK_JOIN_INT128,  // the same for a pk_int128
+  PK_JOIN_BEST,    // a key and a tag: the greater key, and then the greater tag
+  PK_JOIN_TIED     // a key and a weight: the greater key, with the sum of the weights that have it
+} pk_join;
+
+// What no cells come to.
+static inline pk_pair pk_no_pair(pk_join join) {
+  return (pk_pair){{.whole = join >= PK_JOIN_BEST ? INT64_MIN : 0},
+                   {.whole = join == PK_JOIN_BEST ? INT64_MIN : 0}};
+}
+
+// Between a double's bits and an integer that sorts as it does.
+static inline int64_t pk_sortable(int64_t bits) { return bits ^ (bits >> 63 & INT64_MAX); }
+
+// The key of a cell in a max, or with a `sign` of -1 in a min. The two zeros tie.
+static inline int64_t pk_key_of(double cell, double sign) {
+  return pk_sortable((pk_word){.real = cell * sign + 0}.whole);
+}
+
+typedef struct {
+  pk_join join;
+  pk_box bounds;  // spans are clipped to this
+  // Gives the pairs for part of one row, whose pixels lie `step` apart.
+  void (*load)(void *data, const pk_box *row, int64_t step, pk_pair *pairs);
+  void *data;
+} pk_scan_source;
+
+// Returns a pair for each of the targets, which lie in one plane, densely in the job's `results`.
+pk_pair *pk_scan(const pk_worker *worker, const pk_job *job, const pk_scan_source *source,
+                 const pk_box *targets);
+
+// A box cut into batches, which follow each other in a dense array.
+pk_tiling pk_batches_of(const pk_box *box);
+
+static inline pk_batch *pk_batch_of(const pk_worker *worker, const pk_job *job) {
+  return (pk_batch *)(worker->scratch + job->batch);
+}

@@ -1,0 +1,214 @@
+#include "cpu/plan/budget.h"
+
+#include <string.h>
+
+#include "cpu/plan/batch.h"
+#include "cpu/plan/plan.h"
+#include "cpu/plan/select.h"
+#include "cpu/plan/tables.h"
+#include "cpu/plan/tiling.h"
+
+// The tests also run with far less, so that small tensors are scanned, and in many tiles.
+#ifndef PK_MOST_SCRATCH_BYTES
+#define PK_MOST_SCRATCH_BYTES 16e6
+#endif
+
+// Each job's share of that. The backward job has what the others leave, unless it scans.
+static const double SHARES[PK_JOB_COUNT] = {
+    [PK_VALUES_JOB] = 0.75,         [PK_WIDE_VALUES_JOB] = 0.5, [PK_ARGMAX_JOB] = 0.7,
+    [PK_GENERAL_ARGMAX_JOB] = 0.25, [PK_BACKWARD_JOB] = 0.45,   [PK_READERS_JOB] = 0.5};
+
+enum {
+  MOST_REREADS = 6,          // by a job with kernels; with more, scanning is faster
+  MOST_FOLDED_REREADS = 24,  // if it reduces rows as it loads them
+  SCAN_CACHED_BYTES = 256 << 10,
+  SCAN_CACHED_WORK_PERCENT = 125,  // that a scan may take to come nearer to that size
+  SCAN_MOST_CHANNELS = 64,
+  SCAN_PIXEL_COST = 3,      // in cells
+  TIES_MOST_READERS = 150,  // of each cell, counting idle lanes; with more, scanning is faster
+  SCANNED_EXTENTS = 3,      // the least backward tile, in windows
+};
+
+// How many cells the job touches with tiles of this size.
+static double work_of(const pk_cpu_plan *plan, const pk_job *job, const int64_t tile[PK_DIMS]) {
+  const pk_problem *problem = plan->problem;
+  const bool backward = job->shape.backward;
+  const bool recomputes = backward && !job->scans && (job->finishes || job->shape.op != PK_SUM);
+  int64_t whole[PK_DIMS];
+  pk_side_sizes(problem, backward, whole);
+  double targets = 1, sources = 1;
+  for (int a = 0, d = PK_DEPTH; a < PK_AXES; a++, d++) {
+    int64_t reach = pk_reach_of(&problem->axes[a], backward, tile[d]);
+    if (recomputes) reach = pk_reach_of(&problem->axes[a], false, reach);
+    const double read =
+        job->scans ? (double)tile[d] * (double)job->shape.axes[a].most_taps : INFINITY;
+    targets *= (double)whole[d];
+    sources *= fmin((double)reach, read) * (double)whole[d] / (double)tile[d];
+  }
+  return (targets + sources) * (job->scans ? 1 + SCAN_PIXEL_COST / (double)tile[PK_CHANNEL] : 1);
+}
+
+static void resize(pk_cpu_plan *plan, pk_job *job, const int64_t tile[PK_DIMS]) {
+  pk_job *readers = &plan->jobs[PK_READERS_JOB];
+  pk_set_tile(plan->problem, job, tile);
+  memcpy(job->scanned, job->tile, sizeof job->scanned);
+  if (job->shape.backward && !job->scans && pk_main_kernel(readers))
+    pk_set_tile(plan->problem, readers, job->reach);
+  if (pk_has_trait(job, PK_TRANSPOSES)) pk_select_transposition(plan, job);
+  pk_reserve_scratch(plan);
+}
+
+// Cuts the tile where that adds the least work for the bytes that it saves. False if no cut saves
+// any within `most_work`.
+static bool shrink(pk_cpu_plan *plan, pk_job *job, double most_work) {
+  int64_t tile[PK_DIMS], best[PK_DIMS];
+  memcpy(tile, job->tile, sizeof tile);
+  memcpy(best, tile, sizeof tile);
+  const double bytes = job->scratch_bytes, work = work_of(plan, job, tile);
+  double least_price = INFINITY;
+  // The readers keep the channels of the backward tile.
+  for (int d = 0; d < (job == &plan->jobs[PK_READERS_JOB] ? PK_CHANNEL : PK_DIMS); d++) {
+    const int64_t size = tile[d], grain = pk_tile_grain(plan->problem, job, d);
+    tile[d] = pk_max(grain, (size - pk_ceil_div(size, 5)) / grain * grain);
+    const double new_work = work_of(plan, job, tile);
+    if (tile[d] < size && new_work <= most_work) {
+      resize(plan, job, tile);
+      const double saving = log(bytes / job->scratch_bytes);
+      const double price = (log(new_work / work) + 0.001) / saving;
+      if (saving > 0 && price < least_price) {
+        least_price = price;
+        memcpy(best, tile, sizeof tile);
+      }
+    }
+    tile[d] = size;
+  }
+  resize(plan, job, best);
+  return least_price < INFINITY;
+}
+
+static double least_work_of(const pk_cpu_plan *plan, const pk_job *job) {
+  int64_t whole[PK_DIMS];
+  pk_side_sizes(plan->problem, job->shape.backward, whole);
+  whole[PK_CHANNEL] = pk_min(whole[PK_CHANNEL], SCAN_MOST_CHANNELS);
+  return work_of(plan, job, whole);
+}
+
+static bool shrink_for_kernels(pk_cpu_plan *plan, pk_job *job) {
+  const bool folds = !job->stages && job->shape.axes[1].active &&
+                     (job->shape.op == PK_EXTREME || job->shape.op == PK_SUM);
+  return shrink(plan, job, (folds ? MOST_FOLDED_REREADS : MOST_REREADS) * least_work_of(plan, job));
+}
+
+static double budget_of(const pk_cpu_plan *plan, const pk_job *job) {
+  return SHARES[job - plan->jobs] * PK_MOST_SCRATCH_BYTES;
+}
+
+// ---- Jobs that scan ----
+
+static void make_scan(pk_cpu_plan *plan, pk_job *job, const pk_job *like) {
+  static const pk_kernel NONE = {.traits = PK_IS_GENERAL};
+  const pk_problem *problem = plan->problem;
+  const bool sums = like->shape.op == PK_SUM, backward = like->shape.backward;
+  *job = (pk_job){
+      .steps = {{&NONE, "scan", like->shape.op, 0}},
+      .isa = plan->isa,
+      .type = !sums && problem->input.dtype == POOLKIT_INT64 && !pk_is_norm(&problem->rules)
+                  ? POOLKIT_INT64
+                  : POOLKIT_FLOAT64,
+      .shape = like->shape,
+      .scales = sums && (pk_is_norm(&problem->rules) ||
+                         (!backward && problem->input.dtype == POOLKIT_FLOAT64)),
+      .scans = true,
+      .least_planes = 1,
+      .least_channels = 1,
+      .parts = 1};
+  for (int a = 0; a < PK_AXES; a++) job->shape.axes[a] = pk_describe_axis(problem, a, backward);
+}
+
+// Makes the tile the largest part of `most` that fits.
+static void fit_scan(pk_cpu_plan *plan, pk_job *job, const int64_t most[PK_DIMS]) {
+  int64_t tile[PK_DIMS];
+  // The first cut keeps the arithmetic in range.
+  const int64_t longest = (int64_t)(budget_of(plan, job) / sizeof(pk_pair));
+  for (int d = 0; d < PK_DIMS; d++)
+    tile[d] = d == PK_PLANE     ? 1
+              : d == PK_CHANNEL ? pk_min(most[d], SCAN_MOST_CHANNELS)
+                                : pk_min(most[d], longest);
+  while (pk_cells_in(tile) > 0x1p40)
+    tile[tile[PK_DEPTH] > tile[PK_HEIGHT] ? PK_DEPTH : PK_HEIGHT] /= 2;
+  resize(plan, job, tile);
+  while (job->scratch_bytes > budget_of(plan, job) && shrink(plan, job, INFINITY)) continue;
+}
+
+static void plan_scan(pk_cpu_plan *plan, pk_job *job) {
+  int64_t whole[PK_DIMS];
+  pk_side_sizes(plan->problem, job->shape.backward, whole);
+  fit_scan(plan, job, whole);
+  const double most_work = SCAN_CACHED_WORK_PERCENT / 100.0 * least_work_of(plan, job);
+  while (job->scratch_bytes > SCAN_CACHED_BYTES && shrink(plan, job, most_work)) continue;
+}
+
+// How many times a cell of dx is added to, at most.
+static double pieces_of_cell(const pk_cpu_plan *plan) {
+  const pk_job *job = &plan->jobs[PK_BACKWARD_JOB], *readers = &plan->jobs[PK_READERS_JOB];
+  double pieces = 1;
+  for (int a = 0, d = PK_DEPTH; a < PK_AXES; a++, d++) {
+    const int64_t reach = pk_reach_of(&plan->problem->axes[a], true, 1), piece = readers->tile[d];
+    pieces *= (double)pk_min(pk_ceil_div(reach - 1, piece) + 1, pk_ceil_div(job->reach[d], piece));
+  }
+  return pieces;
+}
+
+// A tile of several windows weighs each window about once, but its cells must gather their sums in
+// dx. If that would round too often, tiles are only as large as a sum in scratch can be.
+static void plan_backward_scan(pk_cpu_plan *plan) {
+  const pk_problem *problem = plan->problem;
+  pk_job *job = &plan->jobs[PK_BACKWARD_JOB], *readers = &plan->jobs[PK_READERS_JOB];
+  make_scan(plan, job, job);
+  make_scan(plan, readers,
+            &plan->jobs[job->shape.op == PK_ARGMAX_GRAD ? PK_ARGMAX_JOB : PK_VALUES_JOB]);
+  plan_scan(plan, job);
+  int64_t tile[PK_DIMS];
+  memcpy(tile, job->tile, sizeof tile);
+  for (int a = 0, d = PK_DEPTH; a < PK_AXES; a++, d++) {
+    const pk_axis *axis = &problem->axes[a];
+    const int64_t least = SCANNED_EXTENTS * pk_min(axis->input, pk_extent(axis));
+    tile[d] = pk_min(axis->input, pk_round_up(least, tile[d]));
+  }
+  pk_set_tile(problem, job, tile);
+  fit_scan(plan, readers, job->reach);
+  const poolkit_dtype type = problem->input.dtype;
+  if (type == POOLKIT_FLOAT64 ||
+      pieces_of_cell(plan) <= (type == POOLKIT_FLOAT32 ? PK_FLOAT32_CHAIN : 1))
+    return;
+  job->stages = true;
+  plan_scan(plan, job);
+  fit_scan(plan, readers, job->reach);
+}
+
+static bool has_slow_ties(const pk_cpu_plan *plan) {
+  const pk_job *job = &plan->jobs[PK_BACKWARD_JOB];
+  if (!pk_main_kernel(job) || job->shape.op != PK_TIES_GRAD) return false;
+  const double used = (double)job->tile[PK_PLANE] * (double)job->tile[PK_CHANNEL];
+  return (double)pk_tile_taps(&job->shape) * fmax(1, (double)pk_job_lanes(job) / used) >
+         TIES_MOST_READERS;
+}
+
+void pk_fit_budget(pk_cpu_plan *plan) {
+  pk_job *backward = &plan->jobs[PK_BACKWARD_JOB];
+  if (has_slow_ties(plan)) plan_backward_scan(plan);
+  pk_reserve_scratch(plan);
+  if ((double)plan->scratch <= PK_MOST_SCRATCH_BYTES) return;
+  for (pk_job *job = plan->jobs; job < backward; job++) {
+    while (job->scratch_bytes > budget_of(plan, job) && shrink_for_kernels(plan, job)) continue;
+    if (job->scratch_bytes <= budget_of(plan, job)) continue;
+    // A scan never falls back on the next job.
+    if (!job->is_fallback) job[1] = (pk_job){0};
+    make_scan(plan, job, job);
+    plan_scan(plan, job);
+  }
+  if (!pk_main_kernel(backward) || backward->scans) return;
+  while ((double)plan->scratch > PK_MOST_SCRATCH_BYTES && shrink_for_kernels(plan, backward))
+    continue;
+  if ((double)plan->scratch > PK_MOST_SCRATCH_BYTES) plan_backward_scan(plan);
+}
