@@ -7,6 +7,7 @@ from pathlib import Path
 
 from . import BenchError
 from .cases import FLOATS, INTEGERS, ROUNDINGS, Case
+from .results import PEERS
 
 
 def _sizes(text: str) -> tuple[int, ...]:
@@ -33,8 +34,8 @@ def _fields(extra: str) -> dict[str, object]:
             return {"gaps": str(_number(value))}
         case ["clamp", limits] if limits.count(":") == 1:
             return {"clamp": tuple(map(_number, limits.split(":")))}
-        case ["peer", name]:
-            return {"peer": name}
+        case ["peer", name] if name in ("-", *PEERS):
+            return {"peer": "LiteRT" if name == "XNNPACK" else name}
         case [dtype] if dtype in FLOATS + INTEGERS:
             return {"dtype": dtype}
         case [rounding] if rounding in ROUNDINGS:
@@ -44,6 +45,12 @@ def _fields(extra: str) -> dict[str, object]:
         case ["forward" | "train" | "indices" as mode]:
             return {"mode": mode}
     raise ValueError(f"unknown extra {extra!r}")
+
+
+def _holds(dtype: str, value: float) -> bool:
+    bits = 1 if dtype == "bool" else int(dtype.partition("int")[2])
+    lowest = -(1 << bits - 1) if dtype.startswith("int") else 0
+    return isinstance(value, int) and lowest <= value < lowest + (1 << bits)
 
 
 def _validate(case: Case) -> None:
@@ -57,8 +64,8 @@ def _validate(case: Case) -> None:
         raise ValueError("the window is larger than the padded input")
     if case.gaps and case.counts_padding:
         raise ValueError("a padded average with gaps needs exclude_pad")
-    if case.gaps == "nan" and not case.is_float:
-        raise ValueError(f"{case.dtype} has no NaN")
+    if case.gaps and not case.is_float and not _holds(case.dtype, _number(case.gaps)):
+        raise ValueError(f"{case.dtype} cannot hold {case.gaps}")
     if case.mode in ("train", "indices") and (case.gaps or case.clamp):
         raise ValueError("gaps and clamps are timed only forward")
     if case.mode == "train" and not case.is_float:
