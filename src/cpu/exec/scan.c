@@ -10,6 +10,7 @@
 typedef struct {
   const pk_span *spans;
   int64_t targets, step, period, end;
+  int64_t copies;           // of the one target, if all have the same span
   int64_t slice;            // pairs for each target
   pk_pair *running, *next;  // a slice each
 } scan_axis;
@@ -21,9 +22,20 @@ typedef struct {
   pk_pair *loaded;
 } scanner;
 
+typedef double two_reals __attribute__((vector_size(16), aligned(8), may_alias));
+typedef int64_t two_masks __attribute__((vector_size(16)));
+
+// By masks, because branches on the data would often be mispredicted.
+INLINE two_reals joined_reals(pk_join join, two_reals a, two_reals b) {
+  if (join == PK_JOIN_SUMS) return a + b;
+  const two_reals a_key = {a[0], a[0]}, b_key = {b[0], b[0]};
+  const two_masks keeps_a = (two_masks)(a_key >= b_key), keeps_b = (two_masks)(b_key >= a_key);
+  // Of two equal keys, only one is kept.
+  return (two_reals)((two_masks)a & keeps_a) +
+         (two_reals)((two_masks)b & keeps_b & ~(keeps_a & (two_masks){-1, 0}));
+}
+
 INLINE pk_pair joined(pk_join join, pk_pair a, pk_pair b) {
-  if (join == PK_JOIN_SUMS)
-    return (pk_pair){{a.first.real + b.first.real}, {a.second.real + b.second.real}};
   if (join == PK_JOIN_SCALED) {
     const pk_scaled sum = pk_scaled_sum((pk_scaled){a.first.real, a.second.real},
                                         (pk_scaled){b.first.real, b.second.real});
@@ -37,22 +49,43 @@ INLINE pk_pair joined(pk_join join, pk_pair a, pk_pair b) {
     memcpy(&a, &sum, sizeof sum);
     return a;
   }
-  // Masks, because branches on the data would often be mispredicted.
-  const int64_t keeps_a = -(int64_t)(a.first.whole >= b.first.whole),
-                keeps_b = -(int64_t)(b.first.whole >= a.first.whole);
-  const pk_word key = {.whole = pk_max(a.first.whole, b.first.whole)};
-  if (join == PK_JOIN_TIED) {
-    return (pk_pair){key,
-                     {(pk_word){.whole = a.second.whole & keeps_a}.real +
-                      (pk_word){.whole = b.second.whole & keeps_b}.real}};
-  }
-  return (pk_pair){key,
-                   {.whole = pk_max((a.second.whole & keeps_a) | (INT64_MIN & ~keeps_a),
-                                    (b.second.whole & keeps_b) | (INT64_MIN & ~keeps_b))}};
+  const int64_t beats =
+      -(int64_t)((b.first.whole > a.first.whole) |
+                 ((b.first.whole == a.first.whole) & (b.second.whole > a.second.whole)));
+  return (pk_pair){{.whole = pk_max(a.first.whole, b.first.whole)},
+                   {.whole = a.second.whole ^ ((a.second.whole ^ b.second.whole) & beats)}};
 }
 
+INLINE bool joins_reals(pk_join join) { return join == PK_JOIN_SUMS || join == PK_JOIN_TIED; }
+
 INLINE void join_into(pk_join join, pk_pair *totals, const pk_pair *more, int64_t count) {
-  for (int64_t i = 0; i < count; i++) totals[i] = joined(join, totals[i], more[i]);
+  for (int64_t i = 0; i < count; i++) {
+    if (joins_reals(join)) {
+      *(two_reals *)&totals[i] =
+          joined_reals(join, *(two_reals *)&totals[i], *(const two_reals *)&more[i]);
+    } else {
+      totals[i] = joined(join, totals[i], more[i]);
+    }
+  }
+}
+
+// Joins a run of pairs into its first.
+INLINE void fold(pk_join join, pk_pair *pairs, int64_t count) {
+  if (joins_reals(join)) {
+    two_reals total = *(two_reals *)pairs;
+    for (int64_t i = 1; i < count; i++) {
+      if (join == PK_JOIN_SUMS || pairs[i].first.real >= total[0])
+        total = joined_reals(join, total, *(two_reals *)&pairs[i]);
+    }
+    *(two_reals *)pairs = total;
+    return;
+  }
+  pk_pair total = *pairs;
+  for (int64_t i = 1; i < count; i++) {
+    if (join != PK_JOIN_BEST || pairs[i].first.whole >= total.first.whole)
+      total = joined(join, total, pairs[i]);
+  }
+  *pairs = total;
 }
 
 INLINE void clear(pk_join join, pk_pair *totals, int64_t count) {
@@ -78,16 +111,16 @@ INLINE const pk_pair *take_pixels(pk_join join, scanner *s, const scan_axis *axi
     at->pairs = s->loaded;
     at->loaded_end = at->cell + s->row.size[PK_WIDTH] * axis->step;
   }
-  pk_pair *first = at->pairs, total = *first;
-  stop = pk_min(stop, at->loaded_end);
-  while (at->pairs += axis->slice, (at->cell += axis->step) < stop) {
-    if (axis->slice == 1) {
-      total = joined(join, total, *at->pairs);
-    } else {
-      join_into(join, first, at->pairs, axis->slice);
-    }
+  pk_pair *first = at->pairs;
+  int64_t count = 1;
+  if (at->cell + axis->step < stop) {
+    count = pk_ceil_div(pk_min(stop, at->loaded_end) - at->cell, axis->step);
+    if (axis->slice == 1) fold(join, first, count);
+    for (int64_t i = 1; axis->slice > 1 && i < count; i++)
+      join_into(join, first, first + i * axis->slice, axis->slice);
   }
-  if (axis->slice == 1) *first = total;
+  at->pairs += count * axis->slice;
+  at->cell += count * axis->step;
   return first;
 }
 
@@ -110,7 +143,7 @@ INLINE void scan_lattice(pk_join join, bool is_width, scanner *s, int a, const s
   const pk_span *spans = axis->spans;
   const int64_t slice = axis->slice, period = axis->period;
   // Targets before `opened` have begun, and those before `settled` lack only the running total.
-  int64_t opened = phase, settled = phase, latest = -1;
+  int64_t opened = phase, settled = phase, latest = phase - period;
   cursor at = {-1, -1, NULL};
   for (int64_t t = phase; t < axis->targets; t += period) {
     if (spans[t].count == 0) {
@@ -119,14 +152,20 @@ INLINE void scan_lattice(pk_join join, bool is_width, scanner *s, int a, const s
     }
     skip_to(axis, &at, spans[t].first);
     for (const int64_t end = spans[t].first + spans[t].count * axis->step; at.cell < end;) {
+      const int64_t before = latest;
       for (; opened < axis->targets && spans[opened].first <= at.cell; opened += period) {
-        clear(join, totals + opened * slice, slice);
         if (spans[opened].count > 0) latest = opened;
       }
       const int64_t stop = opened < axis->targets ? pk_min(end, spans[opened].first) : end;
       const pk_pair *part =
           is_width ? take_pixels(join, s, axis, &at, stop) : take_slice(s, a, &at);
-      if (latest >= settled) join_into(join, totals + latest * slice, part, slice);
+      if (latest != before) {
+        for (int64_t u = pk_max(t, before + period); u < latest; u += period)
+          clear(join, totals + u * slice, slice);
+        memcpy(totals + latest * slice, part, (size_t)slice * sizeof *part);
+      } else if (latest >= settled) {
+        join_into(join, totals + latest * slice, part, slice);
+      }
       if (t < settled) join_into(join, axis->running, part, slice);
     }
     if (t < settled) {
@@ -165,6 +204,19 @@ static void scan_from(scanner *s, int a, pk_pair *totals) {
     case PK_JOIN_BEST: scan_axis_with(PK_JOIN_BEST, s, a, totals); break;
     default: scan_axis_with(PK_JOIN_TIED, s, a, totals); break;
   }
+  const int64_t slice = s->axes[a].slice, count = slice * s->axes[a].copies;
+  for (int64_t done = slice; done < count; done *= 2)
+    memcpy(totals + done, totals, (size_t)pk_min(done, count - done) * sizeof *totals);
+}
+
+INLINE pk_span clipped_span(const pk_axis *geometry, bool backward, int64_t step, pk_span bounds,
+                            int64_t target) {
+  const pk_span span =
+      backward ? pk_reader_span(geometry, target) : pk_window_span(geometry, target);
+  const int64_t skipped = pk_max(0, pk_ceil_div(bounds.first - span.first, step));
+  const int64_t count =
+      pk_min(span.count, pk_ceil_div(bounds.first + bounds.count - span.first, step)) - skipped;
+  return count > 0 ? (pk_span){span.first + skipped * step, count} : (pk_span){0, 0};
 }
 
 static scan_axis lay_out_axis(const pk_worker *worker, const pk_job *job, int a,
@@ -180,14 +232,17 @@ static scan_axis lay_out_axis(const pk_worker *worker, const pk_job *job, int a,
                     .running = (pk_pair *)(worker->scratch + job->slices[a])};
   for (int inner = d + 1; inner < PK_DIMS; inner++) axis.slice *= targets->size[inner];
   axis.next = axis.running + axis.slice;
-  const int64_t low = bounds->begin[d], high = low + bounds->size[d];
+  const bool backward = job->shape.backward;
+  const pk_span limits = {bounds->begin[d], bounds->size[d]};
+  const pk_span last =
+      clipped_span(&geometry, backward, axis.step, limits, targets->begin[d] + axis.targets - 1);
   for (int64_t t = 0; t < axis.targets; t++) {
-    const pk_span span = job->shape.backward ? pk_reader_span(&geometry, targets->begin[d] + t)
-                                             : pk_window_span(&geometry, targets->begin[d] + t);
-    const int64_t skipped = pk_max(0, pk_ceil_div(low - span.first, axis.step));
-    const int64_t count = pk_min(span.count, pk_ceil_div(high - span.first, axis.step)) - skipped;
-    spans[t] = count > 0 ? (pk_span){span.first + skipped * axis.step, count} : (pk_span){0, 0};
-    if (count > 0) axis.end = pk_max(axis.end, spans[t].first + (count - 1) * axis.step + 1);
+    const pk_span span = spans[t] =
+        clipped_span(&geometry, backward, axis.step, limits, targets->begin[d] + t);
+    if (span.count == 0) continue;
+    axis.end = pk_max(axis.end, span.first + (span.count - 1) * axis.step + 1);
+    if (t == 0 && geometry.dilation == 1 && span.first == last.first && span.count == last.count)
+      axis.copies = axis.targets, axis.targets = 1;
   }
   return axis;
 }

@@ -12,22 +12,14 @@ typedef enum {
   PK_JOIN_SUMS,    // two doubles, each added
   PK_JOIN_SCALED,  // a pk_scaled, added
   PK_JOIN_INT128,  // the same for a pk_int128
-  PK_JOIN_BEST,    // a key and a tag: the greater key, and then the greater tag
-  PK_JOIN_TIED     // a key and a weight: the greater key, with the sum of the weights that have it
+  PK_JOIN_TIED,    // two doubles: the greater key, and the sum of the weights that have it
+  PK_JOIN_BEST     // two integers: the greater key, and then the greater tag
 } pk_join;
 
 // What no cells come to.
 static inline pk_pair pk_no_pair(pk_join join) {
-  return (pk_pair){{.whole = join >= PK_JOIN_BEST ? INT64_MIN : 0},
-                   {.whole = join == PK_JOIN_BEST ? INT64_MIN : 0}};
-}
-
-// Between a double's bits and an integer that sorts as it does.
-static inline int64_t pk_sortable(int64_t bits) { return bits ^ (bits >> 63 & INT64_MAX); }
-
-// The key of a cell in a max, or with a `sign` of -1 in a min. The two zeros tie.
-static inline int64_t pk_key_of(double cell, double sign) {
-  return pk_sortable((pk_word){.real = cell * sign + 0}.whole);
+  if (join == PK_JOIN_BEST) return (pk_pair){{.whole = INT64_MIN}, {.whole = INT64_MIN}};
+  return (pk_pair){{join == PK_JOIN_TIED ? -INFINITY : 0}, {0}};
 }
 
 typedef struct {

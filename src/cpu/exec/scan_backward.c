@@ -15,7 +15,7 @@ typedef struct {
   const pk_gradients *arrays;
   int shifts[PK_AXES];
   // The current piece. Each window has a weight, and before it the position of its winner, or the
-  // complement of its result's key. The weights of a sum are pk_scaled.
+  // negative of its result's key. The weights of a sum are pk_scaled.
   pk_scan_source piece;
   pk_pair *windows;
 } backward;
@@ -64,12 +64,12 @@ static void weigh_ties(const backward *b, const pk_placed_tile *placed, const do
                 channels = placed->target.size[PK_CHANNEL];
   for (int64_t i = 0; i < count; i++) {
     double ties = windows[i].second.real;
-    if (ties == 0 || weights[i] == 0) {
+    if (!(ties > 0) || weights[i] == 0) {
       windows[i] = pk_no_pair(PK_JOIN_TIED);
       continue;
     }
     if (y[i] == 0 && rules->zero_padding) ties += pk_padding_zeros_at(rules, placed, i / channels);
-    windows[i] = (pk_pair){{.whole = ~windows[i].first.whole},
+    windows[i] = (pk_pair){{-windows[i].first.real},
                            {rules->ties == POOLKIT_TIES_SHARED ? weights[i] / ties : weights[i]}};
   }
 }
@@ -170,11 +170,16 @@ static const pk_pair *scatter(const backward *b, const pk_box *windows, const pk
     pk_box row = *windows;
     row.begin[PK_DEPTH] += line / size[PK_HEIGHT];
     row.begin[PK_HEIGHT] += line % size[PK_HEIGHT];
-    const pk_pair *window = window_at(b, row.begin);
-    for (int64_t w = 0; w < size[PK_WIDTH]; w++) {
-      for (int64_t c = 0; c < channels; c++, window++) {
-        const int64_t place = place_in(b, cells, window->first.whole);
-        if (place >= 0) totals[place * channels + c].first.real += window->second.real;
+    for (int64_t c = 0; c < channels; c++) {
+      const pk_pair *window = window_at(b, row.begin) + c;
+      for (int64_t w = 0; w < size[PK_WIDTH];) {
+        // Large windows mostly have their neighbour's winner.
+        const int64_t position = window[w * channels].first.whole,
+                      place = place_in(b, cells, position);
+        double sum = 0;
+        for (; w < size[PK_WIDTH] && window[w * channels].first.whole == position; w++)
+          sum += window[w * channels].second.real;
+        if (place >= 0) totals[place * channels + c].first.real += sum;
       }
     }
   }
@@ -193,7 +198,7 @@ static pk_array unpack_gradients(const backward *b, const pk_pair *totals, const
   const double sign = rules->reduction == POOLKIT_MIN ? -1 : 1;
   for (int64_t i = 0; i < count; i++) {
     if (ties) {
-      dx[i] = ~totals[i].first.whole == pk_key_of(x[i], sign) ? totals[i].second.real : 0;
+      dx[i] = -totals[i].first.real == x[i] * sign ? totals[i].second.real : 0;
     } else {
       dx[i] = totals[i].first.real, batch->bands[i] = totals[i].second.real;
     }
@@ -202,6 +207,14 @@ static pk_array unpack_gradients(const backward *b, const pk_pair *totals, const
   if (unstages) pk_unstage_gradient(rules, x, dx, batch->bands, count);
   pk_fill_masked(b->worker, gradients, box, 0);
   return gradients;
+}
+
+static bool adds_nothing(const backward *b, const pk_pair *totals, int64_t count) {
+  for (int64_t i = 0; i < count; i++) {
+    if ((b->job->shape.op == PK_TIES_GRAD ? totals[i].second : totals[i].first).whole != 0)
+      return false;
+  }
+  return true;
 }
 
 // `sums` is seen from the corner of `tile`. The first piece overwrites it.
@@ -219,7 +232,9 @@ static void add_piece(const backward *b, const pk_box *tile, pk_array sums, bool
     for (int64_t number = 0; number < batches.count; number++) {
       const pk_box box = pk_tiling_at(&batches, number);
       const int64_t count = pk_cell_count(box.size);
-      const pk_array gradients = unpack_gradients(b, totals, &box),
+      totals += count;
+      if (!is_first && adds_nothing(b, totals - count, count)) continue;
+      const pk_array gradients = unpack_gradients(b, totals - count, &box),
                      to = pk_array_within(sums, tile, &box);
       if (!is_first) {
         double *earlier = pk_batch_of(b->worker, b->job)->counts;
@@ -227,7 +242,6 @@ static void add_piece(const backward *b, const pk_box *tile, pk_array sums, bool
         for (int64_t i = 0; i < count; i++) ((double *)gradients.view.data)[i] += earlier[i];
       }
       pk_copy(isa, to, gradients, box.size);
-      totals += count;
     }
   }
 }

@@ -84,6 +84,9 @@ static void load_marks(void *data, const pk_box *row, int64_t step, pk_pair *pai
     pairs[i] = (pk_pair){{0}, {l->batch->marks[i]}};
 }
 
+// Between a double's bits and an integer that sorts as it does.
+static inline int64_t sortable(int64_t bits) { return bits ^ (bits >> 63 & INT64_MAX); }
+
 static void load_keys(void *data, const pk_box *row, int64_t step, pk_pair *pairs) {
   const loader *l = data;
   load_cells(l, row, step);
@@ -92,26 +95,48 @@ static void load_keys(void *data, const pk_box *row, int64_t step, pk_pair *pair
   if (pk_is_norm(l->rules)) pk_raise(l->rules, &cells->real, count);
   const pk_ordering ordering = l->job->shape.ordering;
   const double sign = ordering.minimum ? -1 : 1;
-  const bool is_whole = l->job->type == POOLKIT_INT64, counts = l->source.join == PK_JOIN_TIED;
-  const int64_t lowest = pk_key_of(-INFINITY, 1), first_wins = -(int64_t)!ordering.last_wins;
-  const pk_pair gap = pk_no_pair(l->source.join),
-                passed_over = {{.whole = lowest}, {.whole = counts ? 0 : PASSED_OVER}};
+  const bool is_whole = l->job->type == POOLKIT_INT64;
+  const int64_t first_wins = -(int64_t)!ordering.last_wins;
+  const pk_pair passed_over = {{.whole = sortable((pk_word){-INFINITY}.whole)},
+                               {.whole = PASSED_OVER}};
   int64_t position = 0;
   for (int a = 0; a < PK_AXES; a++) position += row->begin[PK_DEPTH + a] << l->shifts[a];
   for (int64_t i = 0, next_pixel = channels; i < count; i++) {
     if (i == next_pixel) position += step, next_pixel += channels;
-    pk_pair pair = {{.whole = is_whole ? cells[i].whole ^ -(int64_t)ordering.minimum
-                                       : pk_key_of(cells[i].real, sign)},
-                    {.whole = position ^ first_wins}};
-    if (counts) pair.second.real = 1;
-    if (!is_whole && isnan(cells[i].real)) {
-      pair = ordering.nan_propagates
-                 ? (pk_pair){{.whole = INT64_MAX}, {.whole = counts ? 0 : position}}
-                 : passed_over;
-    } else if (ordering.infinity_never_wins && pair.first.whole == lowest) {
-      pair = passed_over;
+    pairs[i].second.whole = position ^ first_wins;
+    if (is_whole) {
+      pairs[i].first.whole = cells[i].whole ^ -(int64_t)ordering.minimum;
+      continue;
     }
-    pairs[i] = l->batch->marks[i] ? pair : gap;
+    const pk_word key = {cells[i].real * sign + 0};  // so that the two zeros tie
+    pairs[i].first.whole = sortable(key.whole);
+    if (key.real > -INFINITY) continue;
+    if (isnan(key.real) && ordering.nan_propagates) {
+      pairs[i] = (pk_pair){{.whole = INT64_MAX}, {.whole = position}};
+    } else if (isnan(key.real) || ordering.infinity_never_wins) {
+      pairs[i] = passed_over;
+    }
+  }
+  for (int64_t i = 0; pk_has_gaps(l->rules) && i < count; i++) {
+    if (l->batch->marks[i] == 0) pairs[i] = pk_no_pair(PK_JOIN_BEST);
+  }
+}
+
+// A NaN that propagates makes the count of ties NaN.
+static void load_ties(void *data, const pk_box *row, int64_t step, pk_pair *pairs) {
+  const loader *l = data;
+  load_cells(l, row, step);
+  const pk_ordering ordering = l->job->shape.ordering;
+  const int64_t count = pk_cell_count(row->size);
+  for (int64_t i = 0; i < count; i++) {
+    const double key = l->batch->cells[i].real * (ordering.minimum ? -1 : 1);
+    if (l->batch->marks[i] == 0 || (key == -INFINITY && ordering.infinity_never_wins)) {
+      pairs[i] = pk_no_pair(PK_JOIN_TIED);
+    } else if (isnan(key)) {
+      pairs[i] = ordering.nan_propagates ? (pk_pair){{INFINITY}, {NAN}} : pk_no_pair(PK_JOIN_TIED);
+    } else {
+      pairs[i] = (pk_pair){{key}, {1}};
+    }
   }
 }
 
@@ -124,9 +149,10 @@ pk_scanned pk_scan_windows(pk_worker *worker, const pk_job *job, pk_join join, c
               .x = x,
               .batch = pk_batch_of(worker, job),
               .source = {.join = join,
-                         .load = join != PK_JOIN_SUMS ? load_keys
-                                 : plan->in_limbs     ? load_marks
-                                                      : load_terms,
+                         .load = join == PK_JOIN_BEST   ? load_keys
+                                 : join == PK_JOIN_TIED ? load_ties
+                                 : plan->in_limbs       ? load_marks
+                                                        : load_terms,
                          .data = &l}};
   pk_side_sizes(plan->problem, true, l.source.bounds.size);
   pk_position_shifts(plan->problem, l.shifts);
@@ -205,14 +231,13 @@ static void unpack_offsets(const pk_problem *problem, const pk_placed_tile *plac
 static void unpack_keys(const pk_scanned *scanned, const pk_pair *pairs, int64_t count,
                         pk_word *results, double *counts) {
   const bool minimum = scanned->job->shape.ordering.minimum;
-  const pk_pair none = pk_no_pair(scanned->join);
   for (int64_t i = 0; i < count; i++) {
     const int64_t key = pairs[i].first.whole;
-    counts[i] = key != none.first.whole || pairs[i].second.whole != none.second.whole;
+    counts[i] = pairs[i].second.whole != INT64_MIN;
     if (scanned->job->type == POOLKIT_INT64) {
       results[i].whole = minimum ? ~key : key;
     } else {
-      const double value = key == INT64_MIN ? -INFINITY : (pk_word){.whole = pk_sortable(key)}.real;
+      const double value = key == INT64_MIN ? -INFINITY : (pk_word){.whole = sortable(key)}.real;
       results[i].real = minimum ? 0 - value : value;
     }
   }
@@ -234,6 +259,8 @@ pk_unfinished pk_unpack_batch(const pk_scanned *scanned, const pk_placed_tile *p
     double *seconds = scanned->join == PK_JOIN_SCALED ? (tile.bands = batch->bands) : batch->counts;
     for (int64_t i = 0; i < count; i++)
       results[i] = pairs[i].first, seconds[i] = pairs[i].second.real;
+    for (int64_t i = 0; scanned->job->shape.ordering.minimum && i < count; i++)
+      results[i].real *= -1;
   } else {
     unpack_keys(scanned, pairs, count, results, batch->counts);
   }

@@ -23,10 +23,11 @@ enum {
   MOST_FOLDED_REREADS = 24,  // if it reduces rows as it loads them
   SCAN_CACHED_BYTES = 256 << 10,
   SCAN_CACHED_WORK_PERCENT = 125,  // that a scan may take to come nearer to that size
-  SCAN_MOST_CHANNELS = 64,
-  SCAN_PIXEL_COST = 3,      // in cells
-  TIES_MOST_READERS = 150,  // of each cell, counting idle lanes; with more, scanning is faster
-  SCANNED_EXTENTS = 3,      // the least backward tile, in windows
+  SCAN_PIXEL_COST = 3,             // in cells
+  TRANSFER_COST = 100,             // the same
+  TIES_MOST_VECTORS = 32,          // compared for each cell; with more, scanning is faster
+  SHARED_TIES_COST = 2,            // they are counted first
+  SCANNED_EXTENTS = 3,             // the least backward tile, in windows
 };
 
 // How many cells the job touches with tiles of this size.
@@ -45,7 +46,13 @@ static double work_of(const pk_cpu_plan *plan, const pk_job *job, const int64_t 
     targets *= (double)whole[d];
     sources *= fmin((double)reach, read) * (double)whole[d] / (double)tile[d];
   }
-  return (targets + sources) * (job->scans ? 1 + SCAN_PIXEL_COST / (double)tile[PK_CHANNEL] : 1);
+  // A transfer moves one run at a time, and a tile that lacks some channels has one for each pixel.
+  const double channels = (double)tile[PK_CHANNEL];
+  const double run =
+      tile[PK_CHANNEL] < whole[PK_CHANNEL] ? channels : channels * (double)tile[PK_WIDTH];
+  const bool transfers = problem->input.transfer || problem->output.transfer;
+  return (targets + sources) * (1 + (job->scans ? SCAN_PIXEL_COST / channels : 0) +
+                                (transfers ? TRANSFER_COST / run : 0));
 }
 
 static void resize(pk_cpu_plan *plan, pk_job *job, const int64_t tile[PK_DIMS]) {
@@ -89,12 +96,12 @@ static bool shrink(pk_cpu_plan *plan, pk_job *job, double most_work) {
 static double least_work_of(const pk_cpu_plan *plan, const pk_job *job) {
   int64_t whole[PK_DIMS];
   pk_side_sizes(plan->problem, job->shape.backward, whole);
-  whole[PK_CHANNEL] = pk_min(whole[PK_CHANNEL], SCAN_MOST_CHANNELS);
+  whole[PK_CHANNEL] = pk_min(whole[PK_CHANNEL], PK_BATCH_CELLS);
   return work_of(plan, job, whole);
 }
 
-static bool shrink_for_kernels(pk_cpu_plan *plan, pk_job *job) {
-  const bool folds = !job->stages && job->shape.axes[1].active &&
+static bool shrink_cheaply(pk_cpu_plan *plan, pk_job *job) {
+  const bool folds = !job->scans && !job->stages && job->shape.axes[1].active &&
                      (job->shape.op == PK_EXTREME || job->shape.op == PK_SUM);
   return shrink(plan, job, (folds ? MOST_FOLDED_REREADS : MOST_REREADS) * least_work_of(plan, job));
 }
@@ -132,7 +139,7 @@ static void fit_scan(pk_cpu_plan *plan, pk_job *job, const int64_t most[PK_DIMS]
   const int64_t longest = (int64_t)(budget_of(plan, job) / sizeof(pk_pair));
   for (int d = 0; d < PK_DIMS; d++)
     tile[d] = d == PK_PLANE     ? 1
-              : d == PK_CHANNEL ? pk_min(most[d], SCAN_MOST_CHANNELS)
+              : d == PK_CHANNEL ? pk_min(most[d], PK_BATCH_CELLS)
                                 : pk_min(most[d], longest);
   while (pk_cells_in(tile) > 0x1p40)
     tile[tile[PK_DEPTH] > tile[PK_HEIGHT] ? PK_DEPTH : PK_HEIGHT] /= 2;
@@ -178,8 +185,10 @@ static void plan_backward_scan(pk_cpu_plan *plan) {
   pk_set_tile(problem, job, tile);
   fit_scan(plan, readers, job->reach);
   const poolkit_dtype type = problem->input.dtype;
-  if (type == POOLKIT_FLOAT64 ||
-      pieces_of_cell(plan) <= (type == POOLKIT_FLOAT32 ? PK_FLOAT32_CHAIN : 1))
+  const bool adds_well = type == POOLKIT_FLOAT64 ||
+                         pieces_of_cell(plan) <= (type == POOLKIT_FLOAT32 ? PK_FLOAT32_CHAIN : 1);
+  // A transfer need not be able to read dx back.
+  if (problem->input.transfer ? pk_cells_in(readers->tile) == pk_cells_in(job->reach) : adds_well)
     return;
   job->stages = true;
   plan_scan(plan, job);
@@ -190,8 +199,32 @@ static bool has_slow_ties(const pk_cpu_plan *plan) {
   const pk_job *job = &plan->jobs[PK_BACKWARD_JOB];
   if (!pk_main_kernel(job) || job->shape.op != PK_TIES_GRAD) return false;
   const double used = (double)job->tile[PK_PLANE] * (double)job->tile[PK_CHANNEL];
-  return (double)pk_tile_taps(&job->shape) * fmax(1, (double)pk_job_lanes(job) / used) >
-         TIES_MOST_READERS;
+  const double taps = (double)pk_tile_taps(&job->shape);
+  const double passes = plan->problem->rules.ties == POOLKIT_TIES_SHARED ? SHARED_TIES_COST : 1;
+  const double vectors = taps * passes / fmin(used, (double)pk_job_lanes(job));
+  return vectors > TIES_MOST_VECTORS;
+}
+
+// A backward job with kernels needs its scratch beside that of the forward jobs. This shrinks the
+// largest of them until all fit. False, and nothing changed, if they do not.
+static bool fit_together(pk_cpu_plan *plan) {
+  const pk_cpu_plan before = *plan;
+  bool is_least[PK_JOB_COUNT] = {false};
+  while ((double)plan->scratch > PK_MOST_SCRATCH_BYTES) {
+    int largest = -1;
+    for (int id = 0; id <= PK_BACKWARD_JOB; id++) {
+      if (pk_main_kernel(&plan->jobs[id]) && !is_least[id] &&
+          (largest < 0 || plan->jobs[id].scratch_bytes > plan->jobs[largest].scratch_bytes))
+        largest = id;
+    }
+    if (largest < 0) {
+      *plan = before;
+      return false;
+    }
+    const bool is_beside = largest >= PK_ARGMAX_JOB || pk_redoes_values(plan);
+    is_least[largest] = !is_beside || !shrink_cheaply(plan, &plan->jobs[largest]);
+  }
+  return true;
 }
 
 void pk_fit_budget(pk_cpu_plan *plan) {
@@ -200,15 +233,12 @@ void pk_fit_budget(pk_cpu_plan *plan) {
   pk_reserve_scratch(plan);
   if ((double)plan->scratch <= PK_MOST_SCRATCH_BYTES) return;
   for (pk_job *job = plan->jobs; job < backward; job++) {
-    while (job->scratch_bytes > budget_of(plan, job) && shrink_for_kernels(plan, job)) continue;
+    while (job->scratch_bytes > budget_of(plan, job) && shrink_cheaply(plan, job)) continue;
     if (job->scratch_bytes <= budget_of(plan, job)) continue;
     // A scan never falls back on the next job.
     if (!job->is_fallback) job[1] = (pk_job){0};
     make_scan(plan, job, job);
     plan_scan(plan, job);
   }
-  if (!pk_main_kernel(backward) || backward->scans) return;
-  while ((double)plan->scratch > PK_MOST_SCRATCH_BYTES && shrink_for_kernels(plan, backward))
-    continue;
-  if ((double)plan->scratch > PK_MOST_SCRATCH_BYTES) plan_backward_scan(plan);
+  if (pk_main_kernel(backward) && !backward->scans && !fit_together(plan)) plan_backward_scan(plan);
 }

@@ -10,5 +10,11 @@ void pk_cpu_plan_free(pk_cpu_plan *plan);
 // What a job runs, in order, such as "avx2 float32 convert + rows_square + finish".
 void pk_describe_job(const pk_cpu_plan *plan, pk_job_id id, bool with_indices, pk_text *text);
 
+// Whether the backward job calls on the job for values.
+static inline bool pk_redoes_values(const pk_cpu_plan *plan) {
+  const pk_job *backward = &plan->jobs[PK_BACKWARD_JOB];
+  return !backward->scans && (backward->finishes || backward->shape.op == PK_TIES_GRAD);
+}
+
 // Lays out every job's buffers, and may be called again. Absurd sizes come out as SIZE_MAX.
 void pk_reserve_scratch(pk_cpu_plan *plan);

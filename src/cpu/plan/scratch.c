@@ -160,9 +160,7 @@ void pk_reserve_scratch(pk_cpu_plan *plan) {
   for (pk_job_id id = PK_BACKWARD_JOB; backward->scans && id <= PK_READERS_JOB; id++)
     reserve_job(plan, id, NULL);
   const size_t least = larger(plan->scratch, plan->forward_scratch);
-  const bool redoes_values =
-      !backward->scans && (backward->finishes || backward->shape.op == PK_TIES_GRAD);
-  plan->scratch = redoes_values ? plan->forward_scratch : 0;
+  plan->scratch = pk_redoes_values(plan) ? plan->forward_scratch : 0;
   double shared_bytes = 0;
   reserve_job(plan, PK_ARGMAX_JOB, &shared_bytes);
   reserve_job(plan, PK_GENERAL_ARGMAX_JOB, &shared_bytes);

@@ -205,9 +205,10 @@ void pk_shape_tiles(const pk_cpu_plan *plan, pk_job *job, bool recomputes) {
 
 int64_t pk_tile_grain(const pk_problem *problem, const pk_job *job, int d) {
   if (job->scans) return 1;
-  // The last tile may borrow from the one before.
+  // Unless all tiles are full, the last may borrow from the one before.
   if (d == PK_PLANE) return job->least_planes > 1 ? 2 * job->least_planes : 1;
-  if (d == PK_CHANNEL) return 2 * job->least_channels;
+  if (d == PK_CHANNEL)
+    return (problem->dims[d].x_size % job->least_channels ? 2 : 1) * job->least_channels;
   return job->shape.backward && !pk_has_trait(job, PK_IS_GENERAL)
              ? grain_of(job, &problem->axes[d - PK_DEPTH], d - PK_DEPTH)
              : 1;
