@@ -17,8 +17,7 @@ bool read_layer(PyObject *text, poolkit_layer **layer) {
   return succeeded(poolkit_layer_parse(bytes, layer, &error), &error);
 }
 
-// Returns how many there are, or -1.
-static int read_sizes(PyObject *sequence, const char *role, int64_t sizes[POOLKIT_MAX_RANK]) {
+int read_sizes(PyObject *sequence, const char *role, int64_t sizes[POOLKIT_MAX_RANK]) {
   const Py_ssize_t count = PySequence_Size(sequence);
   if (count > POOLKIT_MAX_RANK) {
     PyErr_Format(error_type, "the input has rank %zd; ranks up to %d are supported", count,

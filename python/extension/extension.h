@@ -36,6 +36,8 @@ void free_instance(PyObject *self);
 bool read_layer(PyObject *text, poolkit_layer **layer);
 bool read_tensor(const char *dtype, PyObject *shape, poolkit_tensor *tensor);
 bool read_strides(PyObject *strides, poolkit_tensor *tensor);  // None leaves them dense
+// Returns how many there are, or -1.
+int read_sizes(PyObject *sequence, const char *role, int64_t sizes[POOLKIT_MAX_RANK]);
 PyObject *tuple_of_sizes(const int64_t *sizes, int count);
 
 // ---- pooling.c ----

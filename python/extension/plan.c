@@ -101,7 +101,14 @@ static void run_on_foreign_threads(void *data, int64_t count, int64_t grain, poo
   executor->failure |= executor->function(0, count, grain, task, work);
 }
 
-typedef enum { FORWARD, FORWARD_INDICES, FORWARD_SAVING, BACKWARD, UNPOOL } run_kind;
+typedef enum {
+  FORWARD,
+  FORWARD_INDICES,
+  FORWARD_SAVING,
+  FORWARD_SAVING_INDICES,
+  BACKWARD,
+  UNPOOL
+} run_kind;
 enum { MOST_ARRAYS = 4 };
 
 static poolkit_status call_library(const poolkit_plan *plan, run_kind kind, void *const *at,
@@ -110,6 +117,8 @@ static poolkit_status call_library(const poolkit_plan *plan, run_kind kind, void
     case FORWARD: return poolkit_forward(plan, at[0], at[1], context, error);
     case FORWARD_INDICES: return poolkit_forward_indices(plan, at[0], at[1], at[2], context, error);
     case FORWARD_SAVING: return poolkit_forward_saving(plan, at[0], at[1], at[2], context, error);
+    case FORWARD_SAVING_INDICES:
+      return poolkit_forward_saving_indices(plan, at[0], at[1], at[2], at[3], context, error);
     case BACKWARD: return poolkit_backward(plan, at[0], at[1], at[2], at[3], context, error);
     default: return poolkit_unpool(plan, at[0], at[1], at[2], error);
   }
@@ -117,10 +126,11 @@ static poolkit_status call_library(const poolkit_plan *plan, run_kind kind, void
 
 // The arguments are the arrays' addresses and then, unless unpooling, threads and an executor;
 // or on a GPU, a stream and the address of as much scratch as the plan asks for this kind of run.
+// A mask's address may follow.
 static PyObject *run(PyObject *self, run_kind kind, int arrays, PyObject *const *args,
                      Py_ssize_t count) {
   const int expected = kind == UNPOOL ? arrays : arrays + 2;
-  if (count != expected) {
+  if (count != expected && count != expected + 1) {
     return PyErr_Format(PyExc_TypeError, "expected %d arguments, got %zd", expected, count);
   }
   void *addresses[MOST_ARRAYS] = {0};
@@ -139,6 +149,7 @@ static PyObject *run(PyObject *self, run_kind kind, int arrays, PyObject *const 
     foreign.function = (parallel_for)PyLong_AsVoidPtr(args[arrays + 1]);
     if (foreign.function) context.executor = run_on_foreign_threads;
   }
+  if (count > expected) context.where = PyLong_AsVoidPtr(args[expected]);
   if (PyErr_Occurred()) return NULL;
 
   poolkit_error error;
@@ -162,6 +173,10 @@ static PyObject *forward_saving(PyObject *self, PyObject *const *args, Py_ssize_
   return run(self, FORWARD_SAVING, 3, args, count);
 }
 
+static PyObject *forward_saving_indices(PyObject *self, PyObject *const *args, Py_ssize_t count) {
+  return run(self, FORWARD_SAVING_INDICES, 4, args, count);
+}
+
 static PyObject *backward(PyObject *self, PyObject *const *args, Py_ssize_t count) {
   return run(self, BACKWARD, 4, args, count);
 }
@@ -174,6 +189,7 @@ static PyMethodDef methods[] = {
     {"forward", AS_METHOD(forward), METH_FASTCALL, NULL},
     {"forward_indices", AS_METHOD(forward_indices), METH_FASTCALL, NULL},
     {"forward_saving", AS_METHOD(forward_saving), METH_FASTCALL, NULL},
+    {"forward_saving_indices", AS_METHOD(forward_saving_indices), METH_FASTCALL, NULL},
     {"backward", AS_METHOD(backward), METH_FASTCALL, NULL},
     {"unpool", AS_METHOD(unpool), METH_FASTCALL, NULL},
     {0},

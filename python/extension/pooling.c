@@ -50,7 +50,6 @@ static const field POOLING_FIELDS[] = {
     FIELD(pooling, clamp, BOOL),
     EXACT_FIELD(clamp_min),
     EXACT_FIELD(clamp_max),
-    FIELD(pooling, keep_nodata_results, BOOL),
     {0},
 };
 
@@ -120,6 +119,15 @@ static PyObject *dict_of_fields(const field *fields, const void *source) {
   return dict;
 }
 
+static bool read_mask_strides(PyObject *object, poolkit_pooling *pooling) {
+  PyObject *strides = PyObject_GetAttrString(object, "mask_strides");
+  if (!strides) return false;
+  if (strides != Py_None) pooling->where = POOLKIT_WHERE_GAP;
+  const bool ok = strides == Py_None || read_sizes(strides, "strides", pooling->where_strides) >= 0;
+  Py_DECREF(strides);
+  return ok;
+}
+
 bool read_pooling(PyObject *object, poolkit_pooling *pooling) {
   *pooling = (poolkit_pooling){0};
   PyObject *axes = PyObject_GetAttrString(object, "axes");
@@ -130,7 +138,7 @@ bool read_pooling(PyObject *object, poolkit_pooling *pooling) {
     ok = read_fields(PyTuple_GetItem(axes, a), AXIS_FIELDS, &pooling->axes[a]);
   }
   Py_DECREF(axes);
-  return ok;
+  return ok && read_mask_strides(object, pooling);
 }
 
 // A count of 0 means as many as are filled.

@@ -1,4 +1,4 @@
-"""Masked arrays: each masked cell is given a value that the pooling treats as a gap."""
+"""Masked arrays: the engine reads the data and the mask in place, and masked cells are gaps."""
 
 import math
 from typing import Any
@@ -44,34 +44,10 @@ def find_gaps(pooling: Pooling, x: Array) -> Array:
     return gaps
 
 
-def _find_unused_value(values: Array) -> tuple[np.dtype[Any], float]:
-    """A value that no cell holds, and a type that holds it and them: a wider one if need be."""
-    dtype = values.dtype.newbyteorder("=")
-    low, high = (-60000, 60000) if is_float(dtype) else integer_limits(dtype)
-    for candidate in (low, high):
-        if not (values == dtype.type(candidate)).any():
-            return dtype, candidate
-    if dtype.itemsize == 8:
-        return dtype, np.setdiff1d(np.arange(values.size + 1, dtype=dtype), values)[0].item()
-    if is_float(dtype):
-        return np.dtype(np.float64), -1e300
-    return np.dtype(f"i{2 * dtype.itemsize}"), high + 1
-
-
-def _fill(pooling: Pooling, x: Array) -> tuple[Pooling, Array]:
-    """A plain array and a pooling that sees gaps in it just where `x` has them."""
-    data, mask = np.asarray(np.ma.getdata(x)), np.ma.getmaskarray(x)
-    if not mask.any():
-        return pooling, data
-    dtype, filler = x.dtype, gap_value(pooling, x.dtype)
-    if filler is None and is_float(dtype) and not (np.isnan(data) & ~mask).any():
-        pooling, filler = pooling._replace(nan=_core.NAN_GAP), np.nan
-    elif filler is None:
-        dtype, filler = _find_unused_value(data[~mask])
-        pooling = pooling._replace(has_nodata=True, nodata=filler, keep_nodata_results=True)
-    filled = data.astype(dtype)
-    filled[mask] = filler
-    return pooling, filled
+def _split(x: Array) -> tuple[Array, Array | None]:
+    """The data and, if any cell is masked, the mask."""
+    mask = np.ma.getmask(x)
+    return np.asarray(np.ma.getdata(x)), np.asarray(mask) if mask.any() else None
 
 
 def narrow(values: Array, dtype: np.dtype[Any], saturate: bool) -> Array:
@@ -90,26 +66,38 @@ def _output_of(pooling: Pooling, x: Array) -> tuple[tuple[int, ...], np.dtype[An
     return shape, np.dtype(name)
 
 
-def _mask_output(pooling: Pooling, x: Array, y: Array, threads: int) -> Array:
-    """Masks the windows that hold only gaps and ignored padding, and undoes any widening."""
+def _output_mask(pooling: Pooling, data: Array, mask: Array | None, threads: int) -> Array:
+    """The windows that hold only gaps and ignored padding."""
     empty = _core.EMPTY_ZERO if pooling.empty == _core.EMPTY_ZERO else _core.EMPTY_NATURAL
     all_of = Pooling(_core.MIN, pooling.axes, pooling.trailing_axes, pooling.zero_padding, empty)
-    mask = _run.forward(all_of, find_gaps(pooling, x), threads).y
-    _, dtype = _output_of(pooling, x)
-    if y.dtype != dtype:
-        y[mask] = 0
-        y = narrow(y, dtype, saturate=pooling.clamp)
-    return _fill_values.masked(y, mask, _fill_values.fill_value_of(x))
+    gap = gap_value(pooling, data.dtype)
+    if gap is None:
+        gaps = np.zeros(data.shape, bool) if mask is None else mask
+        return _run.forward(all_of, gaps, threads).y
+    # The least real cell is no gap, so this finds gaps by value with no array of the input's size.
+    nan = _core.NAN_GAP if _nan_is_gap(pooling, data.dtype) else _core.NAN_PROPAGATE
+    least = all_of._replace(nan=nan, has_nodata=pooling.has_nodata, nodata=pooling.nodata)
+    y = _run.forward(least, data, threads, mask=mask).y
+    is_gap = np.asarray(y == gap if gap == gap else np.isnan(y))
+    if gap == 0 and empty == _core.EMPTY_ZERO:  # the 0 of a window of only padding is no gap
+        plane = [n if a in pooling.pooled_axes(data.ndim) else 1 for a, n in enumerate(data.shape)]
+        is_gap &= _run.forward(all_of, np.ones(plane, bool), threads).y
+    return is_gap
+
+
+def _masked_like(x: Array, data: Array, mask: Array) -> Array:
+    return _fill_values.masked(data, mask, _fill_values.fill_value_of(x))
 
 
 def forward(pooling: Pooling, x: Array, threads: int, out: Array | None = None) -> Array:
     """For calls in which `x` or `out` is masked."""
-    shape, dtype = _output_of(pooling, x)
     if out is not None:
-        _layout.check_out(out, x, shape, dtype)
+        _layout.check_out(out, x, *_output_of(pooling, x))
         if not isinstance(out, np.ma.MaskedArray):
             raise Error("the input is a masked array, so out must be one too")
-    y = _mask_output(pooling, x, _run.forward(*_fill(pooling, x), threads).y, threads)
+    data, mask = _split(x)
+    values = _run.forward(pooling, data, threads, mask=mask).y
+    y = _masked_like(x, values, _output_mask(pooling, data, mask, threads))
     if out is None:
         return y
     out[...] = y
@@ -119,14 +107,15 @@ def forward(pooling: Pooling, x: Array, threads: int, out: Array | None = None) 
 
 
 def forward_indices(pooling: Pooling, x: Array, threads: int) -> tuple[Array, Array]:
-    y, indices = _run.forward_indices(*_fill(pooling, x), threads)
-    return _mask_output(pooling, x, y, threads), indices
+    data, mask = _split(x)
+    y, indices = _run.forward_indices(pooling, data, threads, mask)
+    return _masked_like(x, y, _output_mask(pooling, data, mask, threads)), indices
 
 
 def backward(pooling: Pooling, x: Array, dy: Array, threads: int) -> Array:
-    dx = _run.backward(*_fill(pooling, x), dy, threads)
-    dx = dx.astype(x.dtype.newbyteorder("="), copy=False)
-    return _fill_values.masked(dx, np.ma.getmaskarray(x).copy(), _fill_values.fill_value_of(x))
+    data, mask = _split(x)
+    dx = _run.backward(pooling, data, dy, threads, mask)
+    return _masked_like(x, dx, np.ma.getmaskarray(x).copy())
 
 
 def zero_filled(array: Array) -> Array:

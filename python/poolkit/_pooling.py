@@ -42,7 +42,7 @@ class Pooling(NamedTuple):
     clamp: bool = False
     clamp_min: float | int = 0
     clamp_max: float | int = 0
-    keep_nodata_results: bool = False
+    mask_strides: tuple[int, ...] | None = None  # if each run gives a mask of gaps
 
     @property
     def is_extreme(self) -> bool:

@@ -1,4 +1,4 @@
-"""Runs a pooling on plain NumPy arrays."""
+"""Runs a pooling on plain NumPy arrays. A `mask` has x's shape, and is true at gaps."""
 
 import functools
 from typing import Any, NamedTuple
@@ -22,6 +22,13 @@ def _plan(pooling: Pooling, x: Array, output_strides: tuple[int, ...] | None = N
     return cached_plan(pooling, name, x.shape, strides, output_strides)
 
 
+def _with_mask(pooling: Pooling, mask: Array | None) -> tuple[Pooling, int]:
+    """The pooling that reads the mask in place, and the mask's address."""
+    if mask is None:
+        return pooling, 0
+    return pooling._replace(mask_strides=mask.strides), address(mask)
+
+
 def _allocate_output(plan: Plan, dtype: np.dtype[Any] | None = None) -> Array:
     dtype = np.dtype(plan.output_dtype) if dtype is None else dtype
     return _layout.allocate(plan.output_shape, dtype, plan.output_strides)
@@ -43,7 +50,10 @@ class Result(NamedTuple):
     direct_plan: Plan | None  # set if the plan ran on the caller's own arrays, with no copy
 
 
-def forward(pooling: Pooling, x: Array, threads: int, out: Array | None = None) -> Result:
+def forward(
+    pooling: Pooling, x: Array, threads: int, out: Array | None = None, mask: Array | None = None
+) -> Result:
+    pooling, where = _with_mask(pooling, mask)
     source = _layout.for_reading(x, pooling)
     plan = _plan(pooling, source)
     target = None
@@ -53,29 +63,36 @@ def forward(pooling: Pooling, x: Array, threads: int, out: Array | None = None) 
             plan, target = _plan(pooling, source, _layout.strides_of(out)), out
     if target is None:
         target = _allocate_output(plan)
-    plan.forward(address(source), address(target), threads, _OWN_EXECUTOR)
+    plan.forward(address(source), address(target), threads, _OWN_EXECUTOR, where)
     if out is None or out is target:
         return Result(target, plan if source is x else None)
     out[...] = target
     return Result(out, None)
 
 
-def forward_indices(pooling: Pooling, x: Array, threads: int) -> tuple[Array, Array]:
+def forward_indices(
+    pooling: Pooling, x: Array, threads: int, mask: Array | None = None
+) -> tuple[Array, Array]:
+    pooling, where = _with_mask(pooling, mask)
     x = _layout.for_reading(x, pooling)
     plan = _plan(pooling, x)
     y, indices = _allocate_output(plan), _allocate_output(plan, _INDEX_TYPE)
-    plan.forward_indices(address(x), address(y), address(indices), threads, _OWN_EXECUTOR)
+    plan.forward_indices(address(x), address(y), address(indices), threads, _OWN_EXECUTOR, where)
     return y, indices
 
 
-def backward(pooling: Pooling, x: Array, dy: Array, threads: int) -> Array:
+def backward(
+    pooling: Pooling, x: Array, dy: Array, threads: int, mask: Array | None = None
+) -> Array:
     if x.dtype.kind in "biu":
         raise Error(f"the input is {x.dtype.name}, which has no gradient; use floats")
+    pooling, where = _with_mask(pooling, mask)
     x = _layout.packed(_layout.for_reading(x, pooling))
     plan = _plan(pooling, x)
     dy = _like_output(plan, dy, x.dtype, "dy")
     dx = _layout.allocate(x.shape, x.dtype, _layout.strides_of(x))
-    plan.backward(address(x), _NOTHING_SAVED, address(dy), address(dx), threads, _OWN_EXECUTOR)
+    arrays = address(x), _NOTHING_SAVED, address(dy), address(dx)
+    plan.backward(*arrays, threads, _OWN_EXECUTOR, where)
     return dx
 
 

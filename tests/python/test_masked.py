@@ -1,5 +1,7 @@
 """Masked cells are gaps."""
 
+import tracemalloc
+
 import ml_dtypes
 import numpy as np
 import poolkit
@@ -175,3 +177,41 @@ def test_out():
     assert poolkit.max_pool(x.data, [2], out=out).tolist() == [77, 77]
     with pytest.raises(poolkit.Error, match="out must be one too"):
         poolkit.max_pool(x, [2], out=np.empty(2, "f4"))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i2"])
+@pytest.mark.parametrize("options", ["", "nodata=3", "nan='gap'"])
+def test_the_input_is_not_copied(options, dtype):
+    x = np.ma.masked_equal(np.arange(2**20).reshape(1024, -1).astype(dtype) % 7, 0)
+    for call in (
+        Layer(f"poolkit.avg(16, {options})"),
+        Layer(f"poolkit.max(16, {options})").with_indices,
+    ):
+        tracemalloc.start()
+        try:
+            call(x)
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+        assert peak < x.size / 4
+
+
+@pytest.mark.parametrize(
+    "arrange",
+    [np.asfortranarray, lambda m: m[::-1].copy()[::-1], lambda m: np.broadcast_to(m[:1], m.shape)],
+)
+def test_a_mask_need_not_have_the_layout_of_its_data(arrange):
+    random = np.random.default_rng(5)
+    data, mask = random.random((8, 12)), arrange(random.random((8, 12)) < 0.6)
+    x, plain, layer = np.ma.array(data, mask=mask), np.where(mask, np.nan, data), "poolkit.max(2{})"
+    ours, reference = Layer(layer.format("")), Layer(layer.format(", nan='gap'"))
+    assert x.mask.strides == mask.strides
+    assert_array_equal(ours(x).filled(np.nan), reference(plain))
+    assert_array_equal(ours.with_indices(x)[1], reference.with_indices(plain)[1])
+    dy = random.random((4, 6))
+    assert_array_equal(ours.backward(x, dy).data, reference.backward(plain, dy))
+
+
+def test_a_zero_of_only_padding_is_not_taken_for_nodata():
+    y = poolkit.max_pool(masked([0, _, 7], "i2"), [1], pad=1, nodata=0, empty="zero")
+    assert y.tolist() == [0, _, _, 7, 0]

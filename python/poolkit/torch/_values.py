@@ -57,11 +57,10 @@ def finish(y: Tensor, gaps: Tensor | None, geometry: Geometry) -> Tensor:
     if not rules.has_nodata:
         return y.masked_fill(is_gap, math.nan)
     nodata = _stored(rules.nodata, dtype, y.device)
-    if not rules.keep_nodata_results:
-        moved = _neighbour(nodata, rules)
-        if dtype.is_floating_point:
-            moved = moved + (y - y.detach()).nan_to_num()  # zeros that carry the gradient
-        y = torch.where((y == nodata) & ~stays_zero, moved, y)
+    moved = _neighbour(nodata, rules)
+    if dtype.is_floating_point:
+        moved = moved + (y - y.detach()).nan_to_num()  # zeros that carry the gradient
+    y = torch.where((y == nodata) & ~stays_zero, moved, y)
     return torch.where(is_gap, nodata, y)
 
 
