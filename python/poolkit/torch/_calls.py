@@ -17,6 +17,7 @@ import torch
 import torch.nn.functional as F
 
 from poolkit import Error
+from poolkit.torch import _private
 
 Arguments = tuple[Any, ...]
 
@@ -53,13 +54,43 @@ def pytorch_has(kind: str, axes: int, arguments: Arguments) -> bool:
     return kind not in ("min", "layer")
 
 
+def _average_arguments(axes: int, arguments: Arguments) -> Arguments:
+    kernel_size, stride, padding, _, ceil_mode, count_include_pad, divisor = arguments
+    window = kernel_size, [] if stride is None else stride, padding
+    if ceil_mode is False and count_include_pad is True and divisor is None:
+        return window
+    return *window, ceil_mode, count_include_pad, *(() if axes == 1 else (divisor,))
+
+
+def _is_plain_size(size: Any) -> bool:
+    return type(size) is int or (type(size) is tuple and all(type(each) is int for each in size))
+
+
+def pytorchs_call(
+    kind: str, axes: int, arguments: Arguments, with_indices: bool
+) -> tuple[Any, Arguments]:
+    """PyTorch's most direct function for this call, and its arguments after the input."""
+    name = f"{kind}_pool{axes}d"
+    if kind == "avg":
+        return getattr(F, name), _average_arguments(axes, arguments)
+    if kind.startswith("adaptive") and _is_plain_size(arguments[0]):
+        builtin = _private.builtin(name)
+        if builtin and (kind == "adaptive_avg" or with_indices):
+            return builtin, arguments
+        if builtin:
+            return (lambda x, size: builtin(x, size)[0]), arguments
+    if with_indices:
+        return getattr(F, f"{name}_with_indices"), arguments
+    if kind == "max" and arguments[1] is not None:
+        return getattr(torch, name), arguments
+    return getattr(F, name), arguments
+
+
 def run_in_pytorch(x: Any, kind: str, axes: int, arguments: Arguments, with_indices: bool) -> Any:
+    """Uses the function of torch.nn.functional, which is the one that FX and subclasses know."""
     function = getattr(F, f"{kind}_pool{axes}d")
     if kind == "avg":
-        kernel_size, stride, padding, _, ceil_mode, count_include_pad, divisor = arguments
-        last = () if axes == 1 else (divisor,)
-        stride = [] if stride is None else stride
-        return function(x, kernel_size, stride, padding, ceil_mode, count_include_pad, *last)
+        return function(x, *_average_arguments(axes, arguments))
     if kind in ("max", "adaptive_max"):
         return function(x, *arguments, return_indices=with_indices)
     return function(x, *arguments)

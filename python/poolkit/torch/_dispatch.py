@@ -1,7 +1,8 @@
 """Chooses who runs each call.
 
 A plain tensor goes straight to its kernel. Whatever watches or transforms tensors gets the
-registered operator. What poolkit cannot take, or what has to run without it, goes to PyTorch.
+registered operator. What poolkit cannot take, what has to run without it, and what PyTorch
+trains faster, goes to PyTorch.
 """
 
 import operator
@@ -10,8 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import has_static_value
+from torch.overrides import has_torch_function_unary
 
-from poolkit.torch import _calls, _gpus, _ops, _private
+from poolkit.torch import _calls, _gpus, _ops, _private, _training, _tuning
 from poolkit.torch._calls import Arguments, TorchError
 from poolkit.torch._geometry import DTYPE_NAMES, Geometry
 from poolkit.torch._kernel import Kernel, kernel_for
@@ -48,7 +50,12 @@ def widen_under_autocast(x: Tensor, devices: tuple[str, ...]) -> Tensor:
 
 
 def run(x: Tensor, kind: str, axes: int, arguments: Arguments, with_indices: bool = False) -> Any:
+    if has_torch_function_unary(x) and _private.is_only_under_own_modes(x):
+        return _private.without_modes(run, x, kind, axes, arguments, with_indices)
     axes = operator.index(axes)  # torch.compile may have made a symbol of it
+    trains = isinstance(x, Tensor) and x.requires_grad and torch.is_grad_enabled()
+    if trains and _tuning.pytorch_is_faster(x, kind, axes, arguments, with_indices, trains):
+        return _calls.run_in_pytorch(x, kind, axes, arguments, with_indices)
     if (kind, axes, with_indices) in _WIDENED:
         x = widen_under_autocast(x, _WIDENED[kind, axes, with_indices])
     if torch.compiler.is_compiling() or not _ops.is_plain(x) or x.dtype not in DTYPE_NAMES:
@@ -63,9 +70,8 @@ def run(x: Tensor, kind: str, axes: int, arguments: Arguments, with_indices: boo
             return _run_refused(refusal, x, kind, axes, arguments, with_indices)
     if kernel is None:
         return _calls.run_in_pytorch(x, kind, axes, arguments, with_indices)
-    if x.requires_grad and torch.is_grad_enabled():
-        y = _ops.Training.apply(x, kernel)  # type: ignore[no-untyped-call]
-        return (y, kernel.forward_indices(x.detach())[1]) if with_indices else y
+    if trains:
+        return _training.pool(x, kernel, with_indices)
     return kernel.forward_indices(x) if with_indices else kernel.forward(x)
 
 
@@ -110,7 +116,7 @@ def prefers_pytorch(x: Any) -> bool:
     """Whether x should go to PyTorch's function, where there is one."""
     if not isinstance(x, Tensor) or _calls.is_recording():
         return True
-    is_ordinary = type(x) in (Tensor, torch.nn.Parameter)  # a subclass may know only PyTorch's
+    is_ordinary = type(x) in _private.ORDINARY_TYPES  # a subclass may know only PyTorch's
     if torch.compiler.is_dynamo_compiling():
         # The operator sorts out the rest, beyond the reach of the bytecode tracer.
         return not (is_ordinary and _ops.is_readable(x))

@@ -51,6 +51,7 @@ class Kernel:
         except Error as refusal:
             raise TorchError(*refusal.args) from None
         self.saved_bytes = self._plan.saved_bytes
+        self._scratch_bytes = self._plan.scratch_bytes
         self._forward_scratch_bytes = self._plan.forward_scratch_bytes
         geometry = Geometry(layer, dtype, shape, gpu)
         self.reads_x = self._plan.backward_reads_x or (gpu >= 0 and geometry.backward_reads_x)
@@ -63,13 +64,22 @@ class Kernel:
         self._rearranges = any(size > 1 and has != wants for size, has, wants in written)
         self._written_strides = self._plan.output_strides if self._rearranges else self._y_strides
         row_major = tuple(range(len(shape)))
-        self.backward_order = row_major if geometry.is_pytorchs_mean else order
+        self.backward_kernel: Kernel | None = None  # if another one gives the gradient's layout
+        if geometry.is_pytorchs_mean and order != row_major:
+            self.backward_kernel = Kernel(layer, dtype, shape, row_major, gpu)
 
     def _new_output(self, like: Tensor, dtype: torch.dtype) -> Tensor:
         return like.new_empty_strided(self.y_shape, self._written_strides, dtype=dtype)
 
     def _delivered(self, y: Tensor) -> Tensor:
         return laid_out(y, self._y_strides) if self._rearranges else y
+
+    def _new_saved(self, like: Tensor, saved_bytes: int) -> Tensor:
+        self._check_room(saved_bytes)
+        saved = like.new_empty(saved_bytes, dtype=torch.uint8)
+        if saved_bytes > self.saved_bytes:
+            saved[self.saved_bytes :].zero_()
+        return saved
 
     def _run(
         self, run: Callable[..., None], like: Tensor, scratch_bytes: int, *arrays: int
@@ -95,30 +105,38 @@ class Kernel:
         return self._delivered(y), self._delivered(indices)
 
     def forward_saving(self, x: Tensor, saved_bytes: int) -> tuple[Tensor, Tensor]:
-        self._check_room(saved_bytes)
         x, y = laid_out(x, self._x_strides), self._new_output(x, self._y_dtype)
-        saved = x.new_empty(saved_bytes, dtype=torch.uint8)
-        if saved_bytes > self.saved_bytes:
-            saved[self.saved_bytes :].zero_()
+        saved = self._new_saved(x, saved_bytes)
         arrays = x.data_ptr(), y.data_ptr(), saved.data_ptr()
         self._run(self._plan.forward_saving, x, self._forward_scratch_bytes, *arrays)
         return self._delivered(y), saved
 
-    def backward(self, dy: Tensor, x: Tensor | None, saved: Tensor) -> Tensor:
+    def forward_saving_indices(self, x: Tensor, saved_bytes: int) -> tuple[Tensor, Tensor, Tensor]:
+        x, y = laid_out(x, self._x_strides), self._new_output(x, self._y_dtype)
+        saved, indices = self._new_saved(x, saved_bytes), self._new_output(x, torch.int64)
+        arrays = x.data_ptr(), y.data_ptr(), saved.data_ptr(), indices.data_ptr()
+        self._run(self._plan.forward_saving_indices, x, self._forward_scratch_bytes, *arrays)
+        return self._delivered(y), saved, self._delivered(indices)
+
+    def backward(self, dy: Tensor, x: Tensor | None, saved: Tensor | None) -> Tensor:
         # These are about to become bare addresses, and saved-tensor hooks may have remade them.
         if dy.shape != self.y_shape or dy.dtype != self._y_dtype:
             raise TorchError(f"a gradient of {dy.dtype} {tuple(dy.shape)} does not fit the output")
-        device = dy.device
+        x_address = saved_address = 0
         if x is not None:
-            if x.shape != self.x_shape or x.dtype != dy.dtype or x.device != device:
+            if x.shape != self.x_shape or x.dtype != dy.dtype or x.device != dy.device:
                 raise TorchError(f"the saved input came back as {x.dtype} {tuple(x.shape)}")
             x = laid_out(x, self._x_strides)
-        is_usable = saved.device == device and saved.dtype == torch.uint8
-        self._check_room(saved.numel() if is_usable else -1)
-        dy, saved = laid_out(dy, self._written_strides), saved.contiguous()
+            x_address = x.data_ptr()
+        if saved is not None:
+            is_usable = saved.device == dy.device and saved.dtype == torch.uint8
+            self._check_room(saved.numel() if is_usable else -1)
+            saved = saved.contiguous()
+            saved_address = saved.data_ptr()
+        dy = laid_out(dy, self._written_strides)
         dx = dy.new_empty_strided(self.x_shape, self._x_strides)
-        arrays = 0 if x is None else x.data_ptr(), saved.data_ptr(), dy.data_ptr(), dx.data_ptr()
-        self._run(self._plan.backward, dy, self._plan.scratch_bytes, *arrays)
+        arrays = x_address, saved_address, dy.data_ptr(), dx.data_ptr()
+        self._run(self._plan.backward, dy, self._scratch_bytes, *arrays)
         return dx
 
     def unpool(self, y: Tensor, indices: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from poolkit import _core
 from poolkit.torch import _decompose, _gpus, _private, _second_order
 from poolkit.torch._calls import TorchError
 from poolkit.torch._geometry import DTYPE_NAMES, Geometry, output_order
-from poolkit.torch._kernel import Kernel, kernel_for
+from poolkit.torch._kernel import kernel_for
 
 _library = torch.library.Library("poolkit", "DEF")  # type: ignore[no-untyped-call]
 _ops = torch.ops.poolkit
@@ -62,8 +62,11 @@ def _pool_with_indices(x: Tensor, layer: str) -> Any:
         raise TorchError(f"{layer} has no indices; only max and min do")
     if not (can_run(x) and geometry.has_kernel()):
         return _decompose.pool(x, geometry), _decompose.indices(x, geometry)
-    y, indices = _ops._forward_indices(x.detach(), layer, geometry.memory_order(x))
-    return (_pool(x, layer) if x.requires_grad and torch.is_grad_enabled() else y), indices
+    order = geometry.memory_order(x)
+    if x.requires_grad and torch.is_grad_enabled():
+        y, _, indices = _ops._forward_saving_indices(x, layer, order, geometry.offset_bytes())
+        return y, indices
+    return _ops._forward_indices(x, layer, order)
 
 
 def _forward(x: Tensor, layer: str, order: list[int]) -> Tensor:
@@ -104,6 +107,20 @@ def _forward_saving_fake(
     return y, y.new_empty(y.numel() * offset_bytes, dtype=torch.uint8)
 
 
+def _forward_saving_indices(
+    x: Tensor, layer: str, order: list[int], offset_bytes: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    kernel = kernel_for(layer, x, x.shape, order)
+    return kernel.forward_saving_indices(x, math.prod(kernel.y_shape) * offset_bytes)
+
+
+def _forward_saving_indices_fake(
+    x: Tensor, layer: str, order: list[int], offset_bytes: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    y, indices = _forward_indices_fake(x, layer, order)
+    return y, y.new_empty(y.numel() * offset_bytes, dtype=torch.uint8), indices
+
+
 def _backward(
     dy: Tensor, x: Tensor | None, saved: Tensor, layer: str, shape: list[int], order: list[int]
 ) -> Tensor:
@@ -116,15 +133,22 @@ def _backward_fake(
     return torch.empty_permuted(shape, order, dtype=dy.dtype, device=dy.device)
 
 
-def _keep_for_backward(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    x, layer, order, _ = inputs
+def _keep_for_backward(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+    x, layer, order, offset_bytes = inputs
     ctx.problem = layer, x.shape, order
-    ctx.save_for_backward(x if Geometry.of(layer, x).backward_reads_x else None, output[1])
+    # The same tensors as for a plain x, since a checkpoint may be recomputed by either route.
+    reads_x = Geometry.of(layer, x).backward_reads_x
+    ctx.save_for_backward(x if reads_x else None, output[1] if offset_bytes else None)
     ctx.set_materialize_grads(False)
 
 
-def _gradient(ctx: Any, dy: Tensor | None, _: None) -> tuple[Any, ...]:
-    dx = None if dy is None else _ops._backward(dy, *ctx.saved_tensors, *ctx.problem)
+def backward(dy: Tensor, x: Tensor | None, saved: Tensor | None, *problem: Any) -> Any:
+    saved = torch.empty(0, dtype=torch.uint8, device=dy.device) if saved is None else saved
+    return _ops._backward(dy, x, saved, *problem)
+
+
+def _gradient(ctx: Any, dy: Tensor | None, *_: None) -> tuple[Any, ...]:
+    dx = None if dy is None else backward(dy, *ctx.saved_tensors, *ctx.problem)
     return dx, None, None, None
 
 
@@ -139,26 +163,6 @@ def _second_gradient(ctx: Any, ddx: Tensor) -> tuple[Any, ...]:
     if x is None:
         return _second_order.from_offsets(ddx, saved, layer, order), None, None, None, None, None
     return *_second_order.from_input(ddx, dy, x, layer), None, None, None, None
-
-
-class Training(torch.autograd.Function):
-    """`_forward_saving` for a plain tensor, without the cost of a trip through the dispatcher."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, kernel: Kernel) -> Tensor:
-        y, saved = kernel.forward_saving(x, kernel.saved_bytes)
-        ctx.kernel = kernel
-        ctx.save_for_backward(x if kernel.reads_x else None, saved)
-        return y
-
-    @staticmethod
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, None]:
-        kernel, (x, saved) = ctx.kernel, ctx.saved_tensors
-        if kernel.backward_order != kernel.order:
-            kernel = kernel_for(kernel.layer, dy, kernel.x_shape, kernel.backward_order)
-        if torch.is_grad_enabled() or torch.compiler.is_compiling() or not is_plain(dy):
-            return _ops._backward(dy, x, saved, kernel.layer, kernel.x_shape, kernel.order), None
-        return kernel.backward(dy, x, saved), None
 
 
 def _vmap_rule(operator: Any) -> Any:
@@ -203,15 +207,20 @@ define(
     _forward_indices,
     _forward_indices_fake,
 )
-torch.library.register_autograd(
+for _operator in (
     define(
         "_forward_saving(Tensor x, str layer, int[] order, int offset_bytes) -> (Tensor, Tensor)",
         _forward_saving,
         _forward_saving_fake,
     ),
-    _gradient,
-    setup_context=_keep_for_backward,
-)
+    define(
+        "_forward_saving_indices(Tensor x, str layer, int[] order, int offset_bytes)"
+        " -> (Tensor, Tensor, Tensor)",
+        _forward_saving_indices,
+        _forward_saving_indices_fake,
+    ),
+):
+    torch.library.register_autograd(_operator, _gradient, setup_context=_keep_for_backward)
 torch.library.register_autograd(
     define(
         "_backward(Tensor dy, Tensor? x, Tensor saved, str layer, SymInt[] shape, int[] order)"

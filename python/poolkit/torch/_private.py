@@ -5,10 +5,14 @@ call: its own pooling as it is, and the rest composed from its operators.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+ORDINARY_TYPES = (Tensor, torch.nn.Parameter)
 
 
 def _key_sets(*optional: str, always: Sequence[str]) -> frozenset[int]:
@@ -29,15 +33,19 @@ def _plain_key_sets(device: str) -> frozenset[int]:
 
 try:
     from torch._C import (
+        DisableTorchFunction,
         _dispatch_has_kernel_for_dispatch_key,
         _dispatch_keys,
         _dispatch_tls_local_include_set,
         _get_function_stack_at,
         _len_torch_function_stack,
+        _pop_torch_function_stack,
+        _push_on_torch_function_stack,
     )
     from torch._subclasses.fake_tensor import FakeTensor
     from torch._subclasses.functional_tensor import FunctionalTensor
     from torch.autograd.forward_ad import _current_level  # noqa: F401  (read afresh below)
+    from torch.utils._device import DeviceContext
 
     _top_saved_tensors_hooks = torch._C._autograd._top_saved_tensors_default_hooks
     _interpreter_stack = torch._C._functorch.get_interpreter_stack
@@ -92,9 +100,39 @@ def autocast_widens(*operators: str) -> tuple[str, ...]:
     )
 
 
-def function_modes() -> list[object]:
-    """The modes in force, innermost last."""
-    return [_get_function_stack_at(i) for i in range(_len_torch_function_stack())]
+def builtin(name: str) -> Any:
+    """The compiled function behind one of torch.nn.functional, or None."""
+    return getattr(torch, name, None) or getattr(getattr(torch._C, "_nn", None), name, None)
+
+
+class OwnMode(TorchFunctionMode):
+    """A function mode of poolkit's, which has no need to see what poolkit itself does."""
+
+
+def is_only_under_own_modes(x: object) -> bool:
+    """Whether `without_modes` would hide nothing about x from anyone else."""
+    if not AVAILABLE or torch.compiler.is_compiling() or type(x) not in ORDINARY_TYPES:
+        return False
+    modes = map(_get_function_stack_at, range(_len_torch_function_stack()))
+    return all(isinstance(mode, (OwnMode, DeviceContext)) for mode in modes)
+
+
+def without_modes(function: Callable[..., Any], *args: Any) -> Any:
+    with DisableTorchFunction():
+        return function(*args)
+
+
+def innermost_mode() -> Any:
+    count = _len_torch_function_stack()
+    return _get_function_stack_at(count - 1) if count else None
+
+
+def push_mode(mode: TorchFunctionMode) -> None:
+    _push_on_torch_function_stack(mode)
+
+
+def pop_mode() -> None:
+    _pop_torch_function_stack()
 
 
 def saved_tensors_hooks() -> object:

@@ -5,14 +5,15 @@ they stay right in every copy and replica of it, which a bound `forward` attribu
 Stored pickles name `enter`, `leave` and `Hooks`.
 """
 
+import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 import torch
 from torch import nn
-from torch.overrides import TorchFunctionMode
 
-from poolkit.torch import _private, functional
+from poolkit.torch import _gpus, _private, _tuning, functional
 from poolkit.torch._calls import is_recording
 
 # Unpooling is left out: it is a plain scatter, which PyTorch already does at full speed.
@@ -30,25 +31,90 @@ _HOOK_ID = -0x706F6F6C
 _HOOK_TABLES = ("_forward_pre_hooks", "_forward_hooks", "_forward_hooks_always_called")
 
 
-class _Mode(TorchFunctionMode):
-    def __init__(self, owner: nn.Module | None, saved_tensors_hooks: object) -> None:
-        self.owner, self._saved_tensors_hooks = owner, saved_tensors_hooks
+_MOST_CHOICES = 256
+
+
+class _Mode(_private.OwnMode):
+    """The mode of one call of a module.
+
+    `choices[key]` says whether poolkit is worth the mode's cost on inputs like this one. The first
+    pooling that could gain decides, before it runs, so the first call and the later ones agree.
+    """
+
+    def __init__(
+        self, frame: FrameType | None, outer: "_Mode | None", choices: dict[Any, bool], key: Any
+    ) -> None:
+        self.frame, self.outer, self.choices, self.key = frame, outer, choices, key
+        self._saved_tensors_hooks = _private.saved_tensors_hooks() if frame else None
+        self._operations = 0
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if func in REPLACEMENTS and "out" not in kwargs and not self._is_in_checkpoint():
+        redirects = func in REPLACEMENTS and "out" not in kwargs
+        if torch.compiler.is_compiling():
+            return (REPLACEMENTS[func] if redirects else func)(*args, **kwargs)
+        if not self.is_running():
+            result = func(*args, **kwargs)
+            _drop_soon()
+            return result
+        self._operations += 1
+        if redirects and self._takes(func, args[0] if args else kwargs.get("input")):
             func = REPLACEMENTS[func]
         return func(*args, **kwargs)
 
-    def _is_in_checkpoint(self) -> bool:
-        """One that began inside the module is recomputed without the mode, and must match."""
-        if torch.compiler.is_compiling():
+    def is_running(self) -> bool:
+        """False if the call has ended unannounced: PyTorch runs no hook after Ctrl-C."""
+        frame: FrameType | None = sys._getframe(1)
+        if self.frame is None:  # compiled code has no frame of its own to look for
+            while frame and frame.f_globals.get("__name__") != "torch._dynamo.eval_frame":
+                frame = frame.f_back
+        else:
+            while frame and frame is not self.frame:
+                frame = frame.f_back
+        return frame is not None
+
+    def _takes(self, func: Any, x: Any) -> bool:
+        # A checkpoint that began inside the module is recomputed without the mode, and must match.
+        if _private.saved_tensors_hooks() != self._saved_tensors_hooks:
             return False
-        return _private.saved_tensors_hooks() != self._saved_tensors_hooks
+        paid = _tuning.operations_paid_for(REPLACEMENTS[func].__name__, x)
+        return paid >= 0 and (
+            self.key is None or self.choices.setdefault(self.key, paid >= self._operations)
+        )
 
 
 # torch.compile may compile a hook alone, and can then only push a mode that already exists.
-_COMPILED = _Mode(None, None)
+_COMPILED = _Mode(None, None, {}, None)
+
+
+def _drop_ended() -> _Mode | None:
+    """Removes the modes of calls that have ended, and returns the innermost mode if it is ours."""
+    while isinstance(mode := _private.innermost_mode(), _Mode):
+        if mode.is_running():
+            return mode
+        _private.pop_mode()
+        if mode.outer is not None:
+            _private.push_mode(mode.outer)
+    return None
+
+
+def _drop_soon() -> None:
+    """PyTorch puts a mode back after calling it, so it can only be removed at the next event."""
+
+    def drop(*_: object) -> None:
+        if isinstance(_private.innermost_mode(), _Mode):
+            sys.setprofile(None)
+            _drop_ended()
+
+    if sys.getprofile() is None:
+        sys.setprofile(drop)
+
+
+def _key(x: Any) -> Any:
+    """What tells inputs apart that may deserve different choices, or None if nothing does."""
+    if type(x) is not torch.Tensor or x.layout is not torch.strided:
+        return None
+    return x.nbytes, x.is_contiguous(), x.is_cpu, torch.is_grad_enabled(), _gpus.cuda_enabled()
 
 
 def _can_push() -> bool:
@@ -58,30 +124,40 @@ def _can_push() -> bool:
 
 
 def enter(module: nn.Module, args: Any) -> None:
-    if not _can_push():
+    if torch.compiler.is_compiling():
+        if _can_push():
+            _COMPILED.__enter__()  # type: ignore[no-untyped-call]
         return
-    mode = _COMPILED
-    if not torch.compiler.is_compiling():
-        _pop_through(module)  # PyTorch calls no hook after a KeyboardInterrupt
-        mode = _Mode(module, _private.saved_tensors_hooks())
-    mode.__enter__()  # type: ignore[no-untyped-call]
+    if not _private.AVAILABLE:
+        return
+    outer = _drop_ended()
+    if outer is not None:  # one mode at a time, or each operation would pay for them all
+        _private.pop_mode()
+    hooks = vars(module).get("_poolkit_hooks")  # some tools copy hooks to another module
+    choices = {} if hooks is None else hooks.choices
+    key = _key(args[0]) if args else None
+    if outer is None and choices.get(key) is False:
+        return
+    if len(choices) >= _MOST_CHOICES and key not in choices:
+        key = None
+    if outer is not None or _can_push():
+        _private.push_mode(_Mode(sys._getframe(1), outer, choices, key))
 
 
 def leave(module: nn.Module, args: Any, output: Any) -> None:
-    modes = _private.function_modes() if _can_push() else []
-    if modes and isinstance(modes[-1], _Mode):
-        modes[-1].__exit__(None, None, None)  # type: ignore[no-untyped-call]
-
-
-def _pop_through(module: nn.Module) -> None:
-    """Ends a mode that an earlier call of the module left, and its submodules' above it."""
-    for depth, mode in enumerate(reversed(_private.function_modes()), 1):
-        if not isinstance(mode, _Mode):
-            return
-        if mode.owner is module:
-            for _ in range(depth):
-                mode.__exit__(None, None, None)  # type: ignore[no-untyped-call]
-            return
+    if torch.compiler.is_compiling():
+        if _can_push() and isinstance(mode := _private.innermost_mode(), _Mode):
+            mode.__exit__(None, None, None)  # type: ignore[no-untyped-call]
+        return
+    mode = _drop_ended() if _private.AVAILABLE else None  # after an error, the call has ended
+    if mode is _COMPILED:
+        _private.pop_mode()
+    elif mode is not None and mode.frame is sys._getframe(1):
+        if mode.key is not None:
+            mode.choices.setdefault(mode.key, False)
+        _private.pop_mode()
+        if mode.outer is not None:
+            _private.push_mode(mode.outer)
 
 
 class Hooks(nn.Module):
@@ -90,6 +166,10 @@ class Hooks(nn.Module):
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
         self.tables = [getattr(module, name) for name in _HOOK_TABLES]
+        self.choices: dict[Any, bool] = {}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({**state, "choices": {}})  # type: ignore[no-untyped-call]
 
     def add(self) -> None:
         for table, entry in zip(self.tables, (enter, leave, True), strict=True):

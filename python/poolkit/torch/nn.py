@@ -1,19 +1,22 @@
 """PyTorch's pooling modules, run by poolkit, and a few that PyTorch lacks.
 
-Each is a subclass of its namesake in torch.nn, and holds nothing but its arguments, so that a
-pickle does not depend on the release that wrote it.
+Each is a subclass of its namesake in torch.nn, and pickles only its arguments and whether it began
+as PyTorch's, so that a pickle does not depend on the release that wrote it.
 """
 
 import copy
+import functools
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.compiler import is_dynamo_compiling
+from torch.overrides import has_torch_function_unary
 
 from poolkit import Layer
-from poolkit.torch import functional
-from poolkit.torch._calls import is_even
+from poolkit.torch import _calls, _dispatch, _gpus, _private, _tuning, functional
+from poolkit.torch._calls import Arguments, is_even
 from poolkit.torch.functional import _Padding, _Size
 
 __all__ = [
@@ -41,14 +44,17 @@ __all__ = [
     "Pool",
 ]
 
+_MOST_CHOICES = 256
 _MaxPoolNd: Any = nn.MaxPool1d.__base__  # it holds the arguments, and its name is private
 
 
 def _recast(module: nn.Module, cls: type[nn.Module]) -> nn.Module:
     """Changes the module's class, to or from one of these."""
     module.__class__ = cls
-    vars(module).pop("__module__", None)
+    for name in ("__module__", "_was_pytorchs", "_shortcut"):
+        vars(module).pop(name, None)
     if isinstance(module, _Leaf):
+        vars(module)["_was_pytorchs"] = True
         module._mark_as_leaf()
     return module
 
@@ -109,26 +115,92 @@ class _Pooling(nn.Module):
         return not is_even(getattr(self, "padding", 0), axes)
 
 
-class _Extreme(_Pooling):
-    dilation: Any
-    return_indices: bool
+class _Shortcut(NamedTuple):
+    """What a module needs to leave a call to PyTorch with less Python than PyTorch's own has."""
+
+    function: Any  # None if PyTorch cannot run the layer
+    arguments: Arguments
+    small_bytes: int
+    # By size and strides, whether PyTorch is faster in inference and in training.
+    choices: dict[tuple[int, tuple[int, ...]], tuple[bool, bool]]
+
+
+class _MaxOrAverage(_Pooling):
+    _kind: ClassVar[str]
+    _axes: ClassVar[int]
+    _was_pytorchs = False  # one that was made as poolkit's is left to PyTorch only in training
+    return_indices: bool = False
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.__module__ == __name__ and "_function" in vars(cls):
+            name = cls._function.__name__
+            cls._kind, cls._axes = name.partition("_pool")[0], int(name[-2])
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        vars(self).pop("_shortcut", None)
+        super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state: dict[str, Any] = super().__getstate__()  # type: ignore[no-untyped-call]
+        state.pop("_shortcut", None)
+        return state
 
     def forward(self, input: Tensor) -> Any:
-        return type(self)._function(
-            input,
-            self.kernel_size,
-            self.stride,
-            self.padding,
-            self.dilation,
-            self.ceil_mode,
-            self.return_indices,
-        )
+        if is_dynamo_compiling() or type(input) is not Tensor:
+            return self._pool(input)
+        if has_torch_function_unary(input) and _private.is_only_under_own_modes(input):
+            return _private.without_modes(_MaxOrAverage.forward, self, input)
+        function, arguments, small_bytes, choices = self._shortcut
+        if function is None or (_gpus._enabled and input.is_cuda):
+            return self._pool(input)
+        size = input.nbytes
+        if size < small_bytes:
+            return function(input, *arguments)
+        left = choices.get((size, input.stride())) or self._choose(input)
+        if left == (True, True) or left[input.requires_grad and torch.is_grad_enabled()]:
+            return function(input, *arguments)
+        return self._pool(input) if input.is_cpu else function(input, *arguments)
+
+    @functools.cached_property
+    def _shortcut(self) -> _Shortcut:
+        call = self._kind, self._axes, self._arguments()
+        # A subclass may work out its arguments afresh for each call.
+        if type(self).__module__ != __name__ or not _calls.pytorch_has(*call):
+            return _Shortcut(None, (), 0, {})
+        small_bytes = _tuning.SMALL_BYTES if self._was_pytorchs else 0
+        return _Shortcut(*_calls.pytorchs_call(*call, self.return_indices), small_bytes, {})
+
+    def _choose(self, input: Tensor) -> tuple[bool, bool]:
+        call = input, self._kind, self._axes, self._arguments(), bool(self.return_indices)
+        in_inference = self._was_pytorchs and _tuning.pytorch_is_faster(*call, False)
+        left = in_inference, _tuning.pytorch_is_faster(*call, True)
+        choices = self._shortcut.choices
+        if input.is_cpu and len(choices) < _MOST_CHOICES and not _calls.is_recording():
+            choices[input.nbytes, input.stride()] = left
+        return left
+
+    def _arguments(self) -> Arguments:
+        raise NotImplementedError
+
+    def _pool(self, input: Tensor) -> Any:
+        return _dispatch.run(input, self._kind, self._axes, self._arguments())
 
 
-class _Average(_Pooling):
+class _Extreme(_MaxOrAverage):
+    dilation: Any
+
+    def _arguments(self) -> Arguments:
+        return self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode
+
+    def _pool(self, input: Tensor) -> Any:
+        return type(self)._function(input, *self._arguments(), self.return_indices)
+
+
+class _Average(_MaxOrAverage):
     dilation: _Size = 1  # also for a module that began as PyTorch's
     count_include_pad: bool
-    divisor_override: int | None
+    divisor_override: int | None = None
 
     def __init__(
         self,
@@ -146,17 +218,9 @@ class _Average(_Pooling):
         )
         self.dilation = dilation
 
-    def forward(self, input: Tensor) -> Any:
-        return type(self)._function(
-            input,
-            self.kernel_size,
-            self.stride,
-            self.padding,
-            self.ceil_mode,
-            self.count_include_pad,
-            self.divisor_override,
-            dilation=self.dilation,
-        )
+    def _arguments(self) -> Arguments:
+        window = self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode
+        return *window, self.count_include_pad, self.divisor_override
 
     def extra_repr(self) -> str:
         return super().extra_repr() + (f", dilation={self.dilation}" if self.dilation != 1 else "")
@@ -174,19 +238,16 @@ class _Norm(_Pooling):
         )
 
 
-class _AdaptiveMax(_Pooling):
+class _Adaptive(_MaxOrAverage):
     output_size: Any
-    return_indices: bool
 
-    def forward(self, input: Tensor) -> Any:
+    def _arguments(self) -> Arguments:
+        return (self.output_size,)
+
+
+class _AdaptiveMax(_Adaptive):
+    def _pool(self, input: Tensor) -> Any:
         return type(self)._function(input, self.output_size, self.return_indices)
-
-
-class _AdaptiveAverage(_Pooling):
-    output_size: Any
-
-    def forward(self, input: Tensor) -> Any:
-        return type(self)._function(input, self.output_size)
 
 
 class _Unpool(_Pooling):
@@ -204,6 +265,8 @@ class _Unpool(_Pooling):
 
 
 class AvgPool1d(_Average, nn.AvgPool1d, _Leaf):
+    _function = functional.avg_pool1d
+
     def __init__(
         self,
         kernel_size: _Size,
@@ -219,17 +282,6 @@ class AvgPool1d(_Average, nn.AvgPool1d, _Leaf):
         self.dilation = dilation
         if isinstance(padding, str):  # PyTorch takes it for a sequence of letters
             self.padding = padding
-
-    def forward(self, input: Tensor) -> Tensor:
-        return functional.avg_pool1d(
-            input,
-            self.kernel_size,
-            self.stride,
-            self.padding,
-            self.ceil_mode,
-            self.count_include_pad,
-            dilation=self.dilation,
-        )
 
 
 class AvgPool2d(_Average, nn.AvgPool2d, _Leaf):
@@ -288,15 +340,15 @@ class AdaptiveMaxPool3d(_AdaptiveMax, nn.AdaptiveMaxPool3d, _Leaf):
     _function = functional.adaptive_max_pool3d
 
 
-class AdaptiveAvgPool1d(_AdaptiveAverage, nn.AdaptiveAvgPool1d, _Leaf):
+class AdaptiveAvgPool1d(_Adaptive, nn.AdaptiveAvgPool1d, _Leaf):
     _function = functional.adaptive_avg_pool1d
 
 
-class AdaptiveAvgPool2d(_AdaptiveAverage, nn.AdaptiveAvgPool2d, _Leaf):
+class AdaptiveAvgPool2d(_Adaptive, nn.AdaptiveAvgPool2d, _Leaf):
     _function = functional.adaptive_avg_pool2d
 
 
-class AdaptiveAvgPool3d(_AdaptiveAverage, nn.AdaptiveAvgPool3d, _Leaf):
+class AdaptiveAvgPool3d(_Adaptive, nn.AdaptiveAvgPool3d, _Leaf):
     _function = functional.adaptive_avg_pool3d
 
 

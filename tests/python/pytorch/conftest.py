@@ -1,4 +1,5 @@
 import contextlib
+import math
 
 import pytest
 
@@ -8,6 +9,16 @@ torch = pytest.importorskip("torch")
 @pytest.fixture(autouse=True)
 def seed():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def kernels_at_every_size(monkeypatch):
+    """Small inputs keep the tests quick, and would otherwise be left to PyTorch."""
+    from poolkit.torch import _tuning
+
+    monkeypatch.setattr(_tuning, "SMALL_BYTES", 0)
+    monkeypatch.setattr(_tuning, "_loses", lambda *_: False)
+    monkeypatch.setattr(_tuning, "operations_paid_for", lambda *_: math.inf)
 
 
 @pytest.fixture

@@ -365,15 +365,63 @@ def test_a_model_with_only_pooling_modules_runs_under_no_mode(x):
     assert modes == [0]
 
 
-def test_an_interrupted_call_is_cleared_up_by_the_next(x):
+class Outer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.net = Net()
+
+    def forward(self, x):
+        return F.max_pool2d(self.net(x), 2)
+
+
+def interrupted(model, layer, x):
+    """Gives the exception, whose traceback keeps the call's frames alive as a notebook does."""
+
+    @torch.compiler.disable
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    model = accelerate(nn.Sequential(Net()))
-    with model[0].conv.register_forward_hook(interrupt), pytest.raises(KeyboardInterrupt):
+    with layer.register_forward_hook(interrupt), pytest.raises(KeyboardInterrupt) as caught:
         model(x)
-    model(x)
+    return caught
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("name", ["max_pool2d", "avg_pool2d"])  # written in Python, and built in
+def test_an_interrupted_call_affects_nothing_else(name, compiled, x, compile_graph):
+    model = accelerate(Outer())
+    run = compile_graph(model, fullgraph=False) if compiled else model
+    caught = interrupted(run, model.net.conv, x)
+    y = getattr(F, name)(x, 2)
     assert torch._C._len_torch_function_stack() == 0
+    assert "Pool2D" in y.grad_fn.name()
+    assert caught.traceback and sys.getprofile() is None
+
+
+def test_an_interrupted_call_leaves_a_profiler_in_place(x):
+    def profiler(*_):
+        pass
+
+    model = accelerate(Outer())
+    interrupted(model, model.net.conv, x)
+    sys.setprofile(profiler)
+    try:
+        assert "Pool2D" in F.max_pool2d(x, 2).grad_fn.name()
+        assert sys.getprofile() is profiler
+        model(x)
+        assert torch._C._len_torch_function_stack() == 0
+    finally:
+        sys.setprofile(None)
+
+
+def test_nested_modules_run_under_one_mode(x, pytorch_pools):
+    model, modes = accelerate(Outer()), []
+    model.net.conv.register_forward_hook(
+        lambda *_: modes.append(torch._C._len_torch_function_stack())
+    )
+    with pytorch_pools() as ran:
+        model(x)
+    assert (modes, ran) == ([1], set())
 
 
 def test_an_error_leaves_no_mode_behind():

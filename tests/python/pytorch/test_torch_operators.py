@@ -90,6 +90,7 @@ def test_opcheck_of_the_other_operators():
         (ops._forward, (x.detach(), layer, order)),
         (ops._forward_indices, (x.detach(), layer, order)),
         (ops._forward_saving, (x, layer, order, 1)),
+        (ops._forward_saving_indices, (x, layer, order, 1)),
     ]:
         torch.library.opcheck(operator.default, arguments)
     # Its own gradient is of the second order, which torch.compile does not trace.
@@ -107,6 +108,23 @@ def test_training_keeps_one_byte_for_each_maximum(compiled, compile_graph):
     assert sum(t.nbytes for t in kept) == 2 * 3 * 4 * 4
 
 
+@pytest.mark.parametrize("compiled", [False, True])
+def test_training_with_indices_pools_once(compiled, compile_graph, monkeypatch):
+    def function(x, space=P):
+        y, indices = space.max_pool2d(x, 3, 2, 1, return_indices=True)
+        return y * indices
+
+    def spy(self, run, *rest):
+        runs.append(run.__name__)
+        original(self, run, *rest)
+
+    x, runs, original = sample(), [], _kernel.Kernel._run
+    monkeypatch.setattr(_kernel.Kernel, "_run", spy)
+    result = with_gradient(compile_graph(function) if compiled else function, x)
+    assert runs == ["forward_saving_indices", "backward"]
+    assert_close(result, with_gradient(functools.partial(function, space=F), x))
+
+
 @pytest.mark.parametrize("context", [torch.no_grad, torch.inference_mode])
 def test_inference_allocates_only_the_output(context):
     x = sample(2, 3, 8, 8)
@@ -121,6 +139,16 @@ def test_checkpointing(reentrant):
     x = sample()
     checkpoint(lambda x: P.max_pool2d(x, 2).square(), x, use_reentrant=reentrant).sum().backward()
     assert_close(x.grad, with_gradient(lambda x: F.max_pool2d(x, 2), x)[1])
+
+
+def test_a_checkpoint_may_be_recomputed_outside_a_mode():
+    def function(x, space=P):
+        return space.avg_pool2d(space.max_pool2d(x, 2, 1), 2).square()
+
+    x = sample()
+    with torch.overrides.BaseTorchFunctionMode():
+        y = checkpoint(function, x, use_reentrant=False)
+    assert_close(torch.autograd.grad(y.sum(), x), torch.autograd.grad(function(x, F).sum(), x))
 
 
 def test_the_output_may_be_changed_in_place():
