@@ -42,7 +42,7 @@ target_include_directories(engine_scans PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(engine_scans PRIVATE PK_MOST_SCRATCH_BYTES=16e3)
 target_link_libraries(engine_scans PRIVATE engine_checker)
 math(EXPR scan_trials "${POOLKIT_TRIALS} / 4")
-add_test(NAME engine/scans COMMAND engine_scans ${scan_trials} 2000000)
+add_test(NAME engine/scans COMMAND engine_scans ${scan_trials} 3000000)
 
 find_package(Threads REQUIRED)
 foreach(name accuracy api memory numbers threads giant)

@@ -57,6 +57,7 @@ static void run_tile(const run_state *run, pk_worker *worker, int64_t outer, con
   const pk_arrays *arrays = &run->arrays;
   const pk_origin origin = pk_outer_origin(problem, outer);
   const pk_array x = source_at(run, true, arrays->x, origin);
+  worker->outer = outer;
   pk_attach_mask(worker, run->mask, origin);
   if (arrays->dx) {
     const pk_gradients gradients = {x, source_at(run, false, arrays->dy, origin),

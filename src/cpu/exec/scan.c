@@ -20,6 +20,7 @@ typedef struct {
   scan_axis axes[PK_AXES];
   pk_box row;  // where the source is being read
   pk_pair *loaded;
+  pk_blocks blocks;
 } scanner;
 
 typedef double two_reals __attribute__((vector_size(16), aligned(8), may_alias));
@@ -124,6 +125,26 @@ INLINE const pk_pair *take_pixels(pk_join join, scanner *s, const scan_axis *axi
   return first;
 }
 
+// The same, but a whole block is joined only once. Its total does not depend on when that was.
+INLINE const pk_pair *take_run(pk_join join, scanner *s, const scan_axis *axis, cursor *at,
+                               int64_t stop) {
+  const int64_t cells = s->blocks.cells;
+  if (cells == 0 || stop - at->cell < cells) return take_pixels(join, s, axis, at, stop);
+  const int64_t number = pk_ceil_div(at->cell, cells);
+  if (number * cells > at->cell) return take_pixels(join, s, axis, at, number * cells);
+  pk_pair *total = s->blocks.totals + number * axis->slice;
+  if (!s->blocks.known[number]) {
+    scan_axis block = *axis;
+    block.end = at->cell + cells;
+    clear(join, total, axis->slice);
+    for (at->loaded_end = -1; at->cell < block.end;)
+      join_into(join, total, take_pixels(join, s, &block, at, block.end), axis->slice);
+    s->blocks.known[number] = true;
+  }
+  *at = (cursor){(number + 1) * cells, -1, NULL};
+  return total;
+}
+
 INLINE const pk_pair *take_slice(scanner *s, int a, cursor *at) {
   s->row.begin[PK_DEPTH + a] = at->cell;
   at->cell += s->axes[a].step;
@@ -157,8 +178,7 @@ INLINE void scan_lattice(pk_join join, bool is_width, scanner *s, int a, const s
         if (spans[opened].count > 0) latest = opened;
       }
       const int64_t stop = opened < axis->targets ? pk_min(end, spans[opened].first) : end;
-      const pk_pair *part =
-          is_width ? take_pixels(join, s, axis, &at, stop) : take_slice(s, a, &at);
+      const pk_pair *part = is_width ? take_run(join, s, axis, &at, stop) : take_slice(s, a, &at);
       if (latest != before) {
         for (int64_t u = pk_max(t, before + period); u < latest; u += period)
           clear(join, totals + u * slice, slice);
@@ -247,9 +267,26 @@ static scan_axis lay_out_axis(const pk_worker *worker, const pk_job *job, int a,
   return axis;
 }
 
-pk_pair *pk_scan(const pk_worker *worker, const pk_job *job, const pk_scan_source *source,
+pk_blocks pk_blocks_of(pk_worker *worker, const pk_job *job, pk_join join, const pk_box *targets) {
+  const pk_blocks blocks = {job->block_cells, (pk_pair *)(worker->scratch + job->blocks),
+                            (bool *)(worker->scratch + job->known_blocks)};
+  if (!blocks.cells) return blocks;
+  pk_last_tile *last = &worker->last[job - worker->plan->jobs];
+  pk_box row = *targets;
+  row.begin[PK_WIDTH] = row.size[PK_WIDTH] = 0;
+  if (!last->box.size[PK_PLANE] || memcmp(&row, &last->box, sizeof row) != 0 ||
+      last->outer != worker->outer || last->join != (int)join)
+    memset(blocks.known, 0, (size_t)pk_block_count(worker->plan->problem, job));
+  last->box = row, last->outer = worker->outer, last->join = (int)join;
+  return blocks;
+}
+
+pk_pair *pk_scan(pk_worker *worker, const pk_job *job, const pk_scan_source *source,
                  const pk_box *targets) {
-  scanner s = {.source = source, .row = *targets, .loaded = pk_batch_of(worker, job)->pairs};
+  scanner s = {.source = source,
+               .row = *targets,
+               .loaded = pk_batch_of(worker, job)->pairs,
+               .blocks = pk_blocks_of(worker, job, source->join, targets)};
   s.row.size[PK_DEPTH] = s.row.size[PK_HEIGHT] = 1;
   const int first = pk_first_pooled_axis(job);
   for (int a = first; a < PK_AXES; a++)

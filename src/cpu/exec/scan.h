@@ -30,8 +30,18 @@ typedef struct {
   void *data;
 } pk_scan_source;
 
+// What is known of the job's blocks: a pair for each channel of each.
+typedef struct {
+  int64_t cells;  // 0 if the job has none
+  pk_pair *totals;
+  bool *known;
+} pk_blocks;
+
+// They last while the job stays with one row and one join.
+pk_blocks pk_blocks_of(pk_worker *worker, const pk_job *job, pk_join join, const pk_box *targets);
+
 // Returns a pair for each of the targets, which lie in one plane, densely in the job's `results`.
-pk_pair *pk_scan(const pk_worker *worker, const pk_job *job, const pk_scan_source *source,
+pk_pair *pk_scan(pk_worker *worker, const pk_job *job, const pk_scan_source *source,
                  const pk_box *targets);
 
 // A box cut into batches, which follow each other in a dense array.

@@ -162,9 +162,13 @@ static inline int64_t place_in(const backward *b, const pk_box *cells, int64_t p
   return place;
 }
 
-static const pk_pair *scatter(const backward *b, const pk_box *windows, const pk_box *cells) {
-  pk_pair *totals = memset(b->worker->scratch + b->job->results, 0,
-                           (size_t)pk_cell_count(cells->size) * sizeof *totals);
+static pk_pair *cleared_totals(const backward *b, const pk_box *cells) {
+  return memset(b->worker->scratch + b->job->results, 0,
+                (size_t)pk_cell_count(cells->size) * sizeof(pk_pair));
+}
+
+static pk_pair *scatter(const backward *b, const pk_box *windows, const pk_box *cells,
+                        pk_pair *totals) {
   const int64_t *size = windows->size, channels = size[PK_CHANNEL];
   for (int64_t line = 0; line < size[PK_DEPTH] * size[PK_HEIGHT] && size[PK_WIDTH] > 0; line++) {
     pk_box row = *windows;
@@ -217,33 +221,116 @@ static bool adds_nothing(const backward *b, const pk_pair *totals, int64_t count
   return true;
 }
 
+// Puts the gradients of some cells in `sums`, or adds them to it.
+static void store_gradients(const backward *b, const pk_pair *totals, const pk_box *cells,
+                            pk_array sums, bool adds) {
+  const pk_isa *isa = b->worker->plan->isa;
+  const pk_tiling batches = pk_batches_of(cells);
+  for (int64_t number = 0, count = 0; number < batches.count; number++, totals += count) {
+    const pk_box box = pk_tiling_at(&batches, number);
+    count = pk_cell_count(box.size);
+    if (adds && adds_nothing(b, totals, count)) continue;
+    const pk_array gradients = unpack_gradients(b, totals, &box),
+                   to = pk_array_within(sums, cells, &box);
+    if (adds) {
+      double *earlier = pk_batch_of(b->worker, b->job)->counts;
+      pk_copy(isa, pk_dense_array(earlier, POOLKIT_FLOAT64, box.size), to, box.size);
+      for (int64_t i = 0; i < count; i++) ((double *)gradients.view.data)[i] += earlier[i];
+    }
+    pk_copy(isa, to, gradients, box.size);
+  }
+}
+
 // `sums` is seen from the corner of `tile`. The first piece overwrites it.
 static void add_piece(const backward *b, const pk_box *tile, pk_array sums, bool is_first) {
-  const pk_isa *isa = b->worker->plan->isa;
   const pk_tiling parts = pk_cut_box(tile, b->job->scanned);
   for (int64_t part = 0; part < parts.count; part++) {
     const pk_box cells = pk_tiling_at(&parts, part);
     const pk_box windows = overlap_of(readers_of(b, &cells), &b->piece.bounds);
     if (!is_first && pk_cell_count(windows.size) == 0) continue;
     const pk_pair *totals = b->job->shape.op == PK_ARGMAX_GRAD
-                                ? scatter(b, &windows, &cells)
+                                ? scatter(b, &windows, &cells, cleared_totals(b, &cells))
                                 : pk_scan(b->worker, b->job, &b->piece, &cells);
-    const pk_tiling batches = pk_batches_of(&cells);
-    for (int64_t number = 0; number < batches.count; number++) {
-      const pk_box box = pk_tiling_at(&batches, number);
-      const int64_t count = pk_cell_count(box.size);
-      totals += count;
-      if (!is_first && adds_nothing(b, totals - count, count)) continue;
-      const pk_array gradients = unpack_gradients(b, totals - count, &box),
-                     to = pk_array_within(sums, tile, &box);
-      if (!is_first) {
-        double *earlier = pk_batch_of(b->worker, b->job)->counts;
-        pk_copy(isa, pk_dense_array(earlier, POOLKIT_FLOAT64, box.size), to, box.size);
-        for (int64_t i = 0; i < count; i++) ((double *)gradients.view.data)[i] += earlier[i];
-      }
-      pk_copy(isa, to, gradients, box.size);
+    store_gradients(b, totals, &cells, pk_array_within(sums, tile, &cells), !is_first);
+  }
+}
+
+// ---- Long rows, which have blocks. Only the pieces that are asked for are weighed. ----
+
+// Returns the first windows of `row`, and makes their piece the current one. Pieces lie on a fixed
+// grid, so that a weight does not depend on which tiles its thread did before.
+static pk_box weigh_start_of(backward *b, const pk_box *row) {
+  const int64_t size = b->readers->tile[PK_WIDTH];
+  pk_box piece = *row;
+  piece.begin[PK_WIDTH] -= piece.begin[PK_WIDTH] % size;
+  piece.size[PK_WIDTH] = pk_min(size, b->problem->dims[PK_WIDTH].y_size - piece.begin[PK_WIDTH]);
+  if (memcmp(&piece, &b->piece.bounds, sizeof piece) != 0) weigh_piece(b, &piece);
+  return overlap_of(piece, row);
+}
+
+static void drop_start(pk_box *row, const pk_box *start) {
+  row->begin[PK_WIDTH] += start->size[PK_WIDTH];
+  row->size[PK_WIDTH] -= start->size[PK_WIDTH];
+}
+
+static void weigh_and_load(void *data, const pk_box *row, int64_t step, pk_pair *pairs) {
+  for (pk_box rest = *row; rest.size[PK_WIDTH] > 0;) {
+    const pk_box start = weigh_start_of(data, &rest);
+    load_windows(data, &start, step, pairs);
+    pairs += pk_cell_count(start.size);
+    drop_start(&rest, &start);
+  }
+}
+
+// Widens each channel's least and greatest position to those of some windows' winners.
+static void bound_winners(const backward *b, const pk_box *windows, pk_pair *bounds) {
+  const pk_pair *window = window_at(b, windows->begin);
+  for (int64_t w = 0; w < windows->size[PK_WIDTH]; w++) {
+    for (pk_pair *bound = bounds; bound < bounds + windows->size[PK_CHANNEL]; bound++, window++) {
+      if (window->first.whole < 0) continue;
+      bound->first.whole = pk_min(bound->first.whole, window->first.whole);
+      bound->second.whole = pk_max(bound->second.whole, window->first.whole);
     }
   }
+}
+
+// Winners come in the order of their windows, so few blocks have any among the cells.
+static const pk_pair *scatter_blocks(backward *b, const pk_box *readers, const pk_box *cells) {
+  const pk_blocks blocks = pk_blocks_of(b->worker, b->job, PK_JOIN_BEST, cells);
+  const int64_t channels = cells->size[PK_CHANNEL], low = cells->begin[PK_WIDTH],
+                high = low + cells->size[PK_WIDTH];
+  const int64_t end = readers->begin[PK_WIDTH] + readers->size[PK_WIDTH];
+  pk_pair *totals = cleared_totals(b, cells);
+  for (int64_t number = readers->begin[PK_WIDTH] / blocks.cells; number * blocks.cells < end;
+       number++) {
+    pk_pair *bounds = blocks.totals + number * channels;
+    const bool is_known = blocks.known[number];
+    bool is_needed = !is_known;
+    for (int64_t c = 0; c < channels; c++) {
+      if (!is_known) bounds[c] = (pk_pair){{.whole = INT64_MAX}, {.whole = -1}};
+      is_needed |= bounds[c].first.whole < high && bounds[c].second.whole >= low;
+    }
+    pk_box rest = *readers;
+    rest.begin[PK_WIDTH] = number * blocks.cells;
+    rest.size[PK_WIDTH] =
+        pk_min(blocks.cells, b->problem->dims[PK_WIDTH].y_size - rest.begin[PK_WIDTH]);
+    while (is_needed && rest.size[PK_WIDTH] > 0) {
+      const pk_box start = weigh_start_of(b, &rest);
+      scatter(b, &start, cells, totals);
+      if (!is_known) bound_winners(b, &start, bounds);
+      drop_start(&rest, &start);
+    }
+    blocks.known[number] = true;
+  }
+  return totals;
+}
+
+static const pk_pair *scan_long_row(backward *b, const pk_box *readers, const pk_box *cells) {
+  if (b->job->shape.op == PK_ARGMAX_GRAD) return scatter_blocks(b, readers, cells);
+  const pk_join join = b->job->shape.op == PK_TIES_GRAD ? PK_JOIN_TIED
+                       : b->job->scales                 ? PK_JOIN_SCALED
+                                                        : PK_JOIN_SUMS;
+  return pk_scan(b->worker, b->job, &(pk_scan_source){join, *readers, weigh_and_load, b}, cells);
 }
 
 void pk_scan_backward(pk_worker *worker, const pk_gradients *arrays, const pk_box *box) {
@@ -260,6 +347,10 @@ void pk_scan_backward(pk_worker *worker, const pk_gradients *arrays, const pk_bo
   const pk_box readers = readers_of(&b, box);
   if (pk_cell_count(readers.size) == 0) {
     pk_clear(plan->isa, dx, box->size);
+    return;
+  }
+  if (b.job->block_cells) {
+    store_gradients(&b, scan_long_row(&b, &readers, box), box, dx, false);
     return;
   }
   const pk_array sums =

@@ -13,6 +13,7 @@ void pk_forget_last_tile(pk_worker *worker, pk_job_id id) {
 void pk_worker_init(pk_worker *worker, const pk_cpu_plan *plan, char *scratch) {
   worker->plan = plan;
   worker->scratch = scratch;
+  worker->outer = 0;
   worker->where = (pk_array){0};
   worker->overflowed = false;
   for (int id = 0; id < PK_JOB_COUNT; id++) pk_forget_last_tile(worker, (pk_job_id)id);

@@ -8,13 +8,16 @@ typedef struct {
   pk_box box;
   const pk_table *tables[PK_AXES];
   pk_table own_tables[PK_AXES];
+  int64_t outer;  // this, the box and the join say what a scan's blocks are the totals of
+  int join;
 } pk_last_tile;
 
 typedef struct {
   const pk_cpu_plan *plan;
   char *scratch;
   pk_last_tile last[PK_JOB_COUNT];
-  pk_array where;   // the mask, at the current setting of the outer axes; may be absent
+  int64_t outer;    // the current setting of the outer axes
+  pk_array where;   // the mask, at that setting; may be absent
   bool overflowed;  // an integer result did
 } pk_worker;
 

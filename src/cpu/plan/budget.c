@@ -27,8 +27,32 @@ enum {
   TRANSFER_COST = 100,             // the same
   TIES_MOST_VECTORS = 32,          // compared for each cell; with more, scanning is faster
   SHARED_TIES_COST = 2,            // they are counted first
-  SCANNED_EXTENTS = 3,             // the least backward tile, in windows
+  MOST_BLOCK_TOTALS = (int)PK_MOST_SCRATCH_BYTES / 500,
+  BLOCKS_TO_CELLS = 16,  // at most so many times the cells in one
+  LEAST_BLOCKS = 4,      // in a window
+  PIECES_IN_EDGE = 4,    // a tile weighs whole pieces, and uses only part of the outer ones
+  SCANNED_EXTENTS = 3,   // the least backward tile, in windows
 };
+
+// Long windows that slide along one axis share the totals of whole blocks, so that a tile reads
+// only where its windows start and end. Returns the cells in a block, or 0.
+static int64_t block_cells_of(const pk_problem *problem, const pk_job *job, int64_t channels) {
+  const pk_axis *width = &problem->axes[PK_AXES - 1];
+  if (!job->scans || pk_first_pooled_axis(job) < PK_AXES - 1 || width->adaptive ||
+      width->dilation > 1 || width->window / LEAST_BLOCKS < width->stride)
+    return 0;
+  const int64_t blocks = pk_max(1, MOST_BLOCK_TOTALS / channels);
+  const int64_t cells =
+      pk_max(pk_ceil_div(MOST_BLOCK_TOTALS, BLOCKS_TO_CELLS * channels),
+             pk_ceil_div(job->shape.backward ? width->output : width->input, blocks));
+  return job->shape.axes[PK_AXES - 1].most_taps / LEAST_BLOCKS >= cells ? cells : 0;
+}
+
+// The sources that some adjacent targets draw on, but not all of them do, at either end.
+static double edge_of(const pk_problem *problem, const pk_job *job, int64_t targets) {
+  const double stride = (double)problem->axes[PK_AXES - 1].stride;
+  return job->shape.backward ? (double)targets / stride : (double)targets * stride;
+}
 
 // How many cells the job touches with tiles of this size.
 static double work_of(const pk_cpu_plan *plan, const pk_job *job, const int64_t tile[PK_DIMS]) {
@@ -37,12 +61,15 @@ static double work_of(const pk_cpu_plan *plan, const pk_job *job, const int64_t 
   const bool recomputes = backward && !job->scans && (job->finishes || job->shape.op != PK_SUM);
   int64_t whole[PK_DIMS];
   pk_side_sizes(problem, backward, whole);
+  const double block = (double)block_cells_of(problem, job, tile[PK_CHANNEL]);
   double targets = 1, sources = 1;
   for (int a = 0, d = PK_DEPTH; a < PK_AXES; a++, d++) {
     int64_t reach = pk_reach_of(&problem->axes[a], backward, tile[d]);
     if (recomputes) reach = pk_reach_of(&problem->axes[a], false, reach);
-    const double read =
-        job->scans ? (double)tile[d] * (double)job->shape.axes[a].most_taps : INFINITY;
+    const double taps = (double)job->shape.axes[a].most_taps;
+    double read = job->scans ? (double)tile[d] * taps : INFINITY;
+    if (d == PK_WIDTH && block > 0)
+      read = 2 * edge_of(problem, job, tile[d]) + block + taps / block;
     targets *= (double)whole[d];
     sources *= fmin((double)reach, read) * (double)whole[d] / (double)tile[d];
   }
@@ -59,6 +86,7 @@ static void resize(pk_cpu_plan *plan, pk_job *job, const int64_t tile[PK_DIMS]) 
   pk_job *readers = &plan->jobs[PK_READERS_JOB];
   pk_set_tile(plan->problem, job, tile);
   memcpy(job->scanned, job->tile, sizeof job->scanned);
+  job->block_cells = block_cells_of(plan->problem, job, tile[PK_CHANNEL]);
   if (job->shape.backward && !job->scans && pk_main_kernel(readers))
     pk_set_tile(plan->problem, readers, job->reach);
   if (pk_has_trait(job, PK_TRANSPOSES)) pk_select_transposition(plan, job);
@@ -177,6 +205,12 @@ static void plan_backward_scan(pk_cpu_plan *plan) {
   plan_scan(plan, job);
   int64_t tile[PK_DIMS];
   memcpy(tile, job->tile, sizeof tile);
+  if (job->block_cells) {
+    tile[PK_WIDTH] = pk_min(job->reach[PK_WIDTH],
+                            1 + (int64_t)edge_of(problem, job, tile[PK_WIDTH]) / PIECES_IN_EDGE);
+    fit_scan(plan, readers, tile);
+    return;
+  }
   for (int a = 0, d = PK_DEPTH; a < PK_AXES; a++, d++) {
     const pk_axis *axis = &problem->axes[a];
     const int64_t least = SCANNED_EXTENTS * pk_min(axis->input, pk_extent(axis));

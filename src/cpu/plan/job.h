@@ -61,6 +61,7 @@ typedef struct {
 
   int64_t tile[PK_DIMS], reach[PK_DIMS];  // the greatest target and source
   int64_t scanned[PK_DIMS];  // the targets of one scan: a tile, or backward a part of one
+  int64_t block_cells;  // a scan keeps the totals of such blocks of a long row; 0 if it does not
   int64_t least_planes, least_channels;  // in any tile, if the tensor has that many
   // A window too large to stage is reduced in pieces of this many taps. 0 if it never is.
   int64_t piece_taps[PK_AXES];
@@ -77,7 +78,7 @@ typedef struct {
   size_t own_tables[PK_AXES], own_prepared, kernel_scratch;
   size_t staged, staged_marks, target, results, counts, slopes, offsets, keys, partials, indices;
   size_t source_bands, target_bands, unused_y;
-  size_t slices[PK_AXES], batch;
+  size_t slices[PK_AXES], blocks, known_blocks, batch;
   double scratch_bytes;  // of all these but the batch
 } pk_job;
 
@@ -108,6 +109,11 @@ static inline bool pk_ignores_spans(const pk_job *job, int axis) {
 
 static inline int pk_first_pooled_axis(const pk_job *job) {
   return job->shape.axes[0].active ? 0 : job->shape.axes[1].active ? 1 : 2;
+}
+
+static inline int64_t pk_block_count(const pk_problem *problem, const pk_job *job) {
+  const pk_axis *width = &problem->axes[PK_AXES - 1];
+  return pk_ceil_div(job->shape.backward ? width->output : width->input, job->block_cells);
 }
 
 static inline int64_t pk_job_lanes(const pk_job *job) { return job->isa->sets[job->type]->lanes; }

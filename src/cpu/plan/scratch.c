@@ -122,6 +122,11 @@ static void reserve_scan(pk_cpu_plan *plan, pk_job *job) {
     cells *= (double)job->scanned[PK_DEPTH + a];
   }
   job->results = reserve(plan, cells, sizeof(pk_pair));
+  if (job->block_cells) {
+    const double blocks = (double)pk_block_count(plan->problem, job);
+    job->blocks = reserve(plan, blocks * (double)job->scanned[PK_CHANNEL], sizeof(pk_pair));
+    job->known_blocks = reserve(plan, blocks, sizeof(bool));
+  }
   if (job->stages) job->staged = reserve(plan, cells, sizeof(double));
   if (!job->shape.backward && pk_has_gaps(&plan->problem->rules) && (job->scales || plan->in_limbs))
     job->counts = reserve(plan, cells, sizeof(double));
