@@ -149,11 +149,55 @@ TEST(scratch_has_a_limit_whatever_the_window) {
   }
 }
 
+static void count_read(void *bytes_read, void *to, const void *address, size_t bytes) {
+  *(size_t *)bytes_read += bytes;
+  memcpy(to, address, bytes);
+}
+
+static void plain_write(void *data, void *address, const void *from, size_t bytes) {
+  (void)data;
+  memcpy(address, from, bytes);
+}
+
+// Runs forward and then backward from x, with ones for dy, on cells that count from 1. Each reads
+// the row only a few times, however long the window.
+static void expect_few_reads(const char *layer, float first_y, float last_dx) {
+  enum { CELLS = 3000000, MOST_READS = 12 };
+  size_t bytes_read = 0;
+  const poolkit_transfer transfer = {count_read, plain_write, &bytes_read};
+  poolkit_plan *plan =
+      plan_layer(layer, (poolkit_tensor){.rank = 2, .shape = {1, CELLS}, .transfer = &transfer});
+  float *cells = malloc(3 * CELLS * sizeof *cells), *results = cells + CELLS,
+        *gradients = results + CELLS;
+  for (int i = 0; i < CELLS; i++) cells[i] = (float)(i + 1);
+  const poolkit_context one_thread = {.threads = 1};
+  assert_int_equal(poolkit_forward(plan, cells, results, &one_thread, NULL), POOLKIT_OK);
+  assert_in_range(bytes_read / sizeof *cells / CELLS, 1, 3);
+  assert_true(results[0] == first_y);
+  for (int i = 0; i < CELLS; i++) results[i] = 1;
+  bytes_read = 0;
+  assert_int_equal(poolkit_backward(plan, cells, NULL, results, gradients, &one_thread, NULL),
+                   POOLKIT_OK);
+  assert_in_range(bytes_read / sizeof *cells / CELLS, 1, MOST_READS);
+  assert_true(gradients[CELLS - 1] == last_dx);
+  free(cells);
+  poolkit_plan_free(plan);
+}
+
+TEST(little_scratch_does_not_mean_many_reads) {
+  expect_few_reads("poolkit.avg([3000000], nodata=0)", 1500000.5F, (float)(1 / 3e6));
+  expect_few_reads("poolkit.sum([3000001], 1, 'same', nodata=0)", (float)(1500001 * 750001.0),
+                   1500001);
+  expect_few_reads("poolkit.max([3000001], 1, 'same')", 1500001, 1500001);
+  expect_few_reads("poolkit.max([3000001], 1, 'same', ties='shared')", 1500001, 1500001);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(each_allocation_can_fail),
                                      cmocka_unit_test(given_scratch_a_run_allocates_nothing),
                                      cmocka_unit_test(every_count_of_small_planes_fits_its_scratch),
                                      cmocka_unit_test(scratch_has_a_limit_whatever_the_window),
+                                     cmocka_unit_test(little_scratch_does_not_mean_many_reads),
                                      cmocka_unit_test(scratch_stays_far_below_the_tensor)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

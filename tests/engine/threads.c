@@ -104,6 +104,14 @@ TEST(an_early_nan_leaves_later_zeros_their_signs) {
                    (poolkit_tensor){.rank = 4, .shape = {2, 3, 143, 373}});
 }
 
+// A thread keeps the totals of blocks from one tile to the next.
+TEST(scans_give_the_same_bits) {
+  const poolkit_tensor row = {.rank = 2, .shape = {1, 2400000}};
+  expect_same_bits("poolkit.lp([700001], 1, 'same', p=2, nodata=0)", row);
+  expect_same_bits("poolkit.max([21, 21], 1, 'same', ties='shared')",
+                   (poolkit_tensor){.rank = 2, .shape = {700, 700}});
+}
+
 TEST(any_thread_count_gives_the_same_bits) {
   const char *layers[] = {
       "torch.MaxPool2d(3, 2, 1)",      "torch.MaxPool2d(3, 1, 1)",
@@ -279,7 +287,8 @@ TEST(a_forked_child_does_not_hang) {
 
 int main(int argc, char **argv) {
   if (argc > 1) cmocka_set_test_filter(argv[1]);
-  const struct CMUnitTest tests[] = {cmocka_unit_test(any_thread_count_gives_the_same_bits),
+  const struct CMUnitTest tests[] = {cmocka_unit_test(scans_give_the_same_bits),
+                                     cmocka_unit_test(any_thread_count_gives_the_same_bits),
                                      cmocka_unit_test(an_early_nan_leaves_later_zeros_their_signs),
                                      cmocka_unit_test(any_size_of_cache_gives_the_same_bits),
                                      cmocka_unit_test(threads_share_one_huge_window),
