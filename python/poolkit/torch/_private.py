@@ -54,6 +54,7 @@ try:
     _PLAIN_ON_CPU = _plain_key_sets("CPU")
     _PLAIN_ANYWHERE = _PLAIN_ON_CPU | _plain_key_sets("CUDA")
     _PLAIN_THREAD = _key_sets("ADInplaceOrView", always=["BackendSelect"])
+    mode_count = _len_torch_function_stack
 except (ImportError, AttributeError):
     AVAILABLE = False
 else:

@@ -37,14 +37,15 @@ _MOST_CHOICES = 256
 class _Mode(_private.OwnMode):
     """The mode of one call of a module.
 
-    `choices[key]` says whether poolkit is worth the mode's cost on inputs like this one. The first
-    pooling that could gain decides, before it runs, so the first call and the later ones agree.
+    `hooks.choices[key]` says whether poolkit is worth the mode's cost on inputs like this one.
+    The first pooling that could gain decides, before it runs, so the first call and later ones
+    agree.
     """
 
     def __init__(
-        self, frame: FrameType | None, outer: "_Mode | None", choices: dict[Any, bool], key: Any
+        self, frame: FrameType | None, outer: "_Mode | None", hooks: Any, key: Any
     ) -> None:
-        self.frame, self.outer, self.choices, self.key = frame, outer, choices, key
+        self.frame, self.outer, self.hooks, self.key = frame, outer, hooks, key
         self._saved_tensors_hooks = _private.saved_tensors_hooks() if frame else None
         self._operations = 0
 
@@ -78,13 +79,15 @@ class _Mode(_private.OwnMode):
         if _private.saved_tensors_hooks() != self._saved_tensors_hooks:
             return False
         paid = _tuning.operations_paid_for(REPLACEMENTS[func].__name__, x)
-        return paid >= 0 and (
-            self.key is None or self.choices.setdefault(self.key, paid >= self._operations)
-        )
+        if paid < 0 or self.key is None:
+            return paid >= 0
+        # The operations still to come are unknown, but there is about one for each submodule.
+        operations = max(self._operations, self.hooks.submodules)
+        return bool(self.hooks.choices.setdefault(self.key, paid >= operations))
 
 
 # torch.compile may compile a hook alone, and can then only push a mode that already exists.
-_COMPILED = _Mode(None, None, {}, None)
+_COMPILED = _Mode(None, None, None, None)
 
 
 def _drop_ended() -> _Mode | None:
@@ -110,11 +113,14 @@ def _drop_soon() -> None:
         sys.setprofile(drop)
 
 
-def _key(x: Any) -> Any:
+def _key(args: Any) -> Any:
     """What tells inputs apart that may deserve different choices, or None if nothing does."""
-    if type(x) is not torch.Tensor or x.layout is not torch.strided:
+    if not args or type(x := args[0]) is not torch.Tensor:
         return None
-    return x.nbytes, x.is_contiguous(), x.is_cpu, torch.is_grad_enabled(), _gpus.cuda_enabled()
+    try:
+        return x.nbytes, x.is_contiguous(), x.is_cpu, torch.is_grad_enabled(), _gpus._enabled
+    except RuntimeError:  # a sparse tensor
+        return None
 
 
 def _can_push() -> bool:
@@ -130,31 +136,34 @@ def enter(module: nn.Module, args: Any) -> None:
         return
     if not _private.AVAILABLE:
         return
-    outer = _drop_ended()
+    outer = _drop_ended() if _private.mode_count() else None
     if outer is not None:  # one mode at a time, or each operation would pay for them all
         _private.pop_mode()
-    hooks = vars(module).get("_poolkit_hooks")  # some tools copy hooks to another module
-    choices = {} if hooks is None else hooks.choices
-    key = _key(args[0]) if args else None
-    if outer is None and choices.get(key) is False:
-        return
-    if len(choices) >= _MOST_CHOICES and key not in choices:
-        key = None
+    hooks: Any = module.__dict__.get("_poolkit_hooks")  # some tools copy hooks to another module
+    key = None if hooks is None else _key(args)
+    if key is not None:
+        choice = hooks.choices.get(key)
+        if choice is False and outer is None:
+            return
+        if choice is None and len(hooks.choices) >= _MOST_CHOICES:
+            key = None
     if outer is not None or _can_push():
-        _private.push_mode(_Mode(sys._getframe(1), outer, choices, key))
+        _private.push_mode(_Mode(sys._getframe(1), outer, hooks, key))
 
 
 def leave(module: nn.Module, args: Any, output: Any) -> None:
+    if not (_private.AVAILABLE and _private.mode_count()):
+        return
     if torch.compiler.is_compiling():
         if _can_push() and isinstance(mode := _private.innermost_mode(), _Mode):
             mode.__exit__(None, None, None)  # type: ignore[no-untyped-call]
         return
-    mode = _drop_ended() if _private.AVAILABLE else None  # after an error, the call has ended
+    mode = _drop_ended()  # after an error, the call has ended
     if mode is _COMPILED:
         _private.pop_mode()
     elif mode is not None and mode.frame is sys._getframe(1):
         if mode.key is not None:
-            mode.choices.setdefault(mode.key, False)
+            mode.hooks.choices.setdefault(mode.key, False)
         _private.pop_mode()
         if mode.outer is not None:
             _private.push_mode(mode.outer)
@@ -166,10 +175,11 @@ class Hooks(nn.Module):
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
         self.tables = [getattr(module, name) for name in _HOOK_TABLES]
+        self.submodules = sum(1 for _ in module.modules()) - 1
         self.choices: dict[Any, bool] = {}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({**state, "choices": {}})  # type: ignore[no-untyped-call]
+        super().__setstate__({"submodules": 0, **state, "choices": {}})  # type: ignore[no-untyped-call]
 
     def add(self) -> None:
         for table, entry in zip(self.tables, (enter, leave, True), strict=True):

@@ -31,11 +31,11 @@ _LEAST_PLANE_OF_SEPARATE_ROWS = (
     256  # where the first axis is not pooled, poolkit goes plane by plane
 )
 
-# A function mode costs each operation about 4 us. These are the bytes of a call's input from which
-# the call gains, and the further bytes that pay for one operation.
-_MODE_BYTES = 128 << 10, 8 << 10
-_MODE_BYTES_AGAINST_VECTORS = 2 << 20, 128 << 10
-_MODE_BYTES_OF_NORMS = 0, 1 << 10
+# A function mode costs each operation up to 10 us. These are the bytes of a call's input from which
+# the call gains in inference and in training, and the further bytes that pay for one operation.
+_MODE_BYTES = 128 << 10, 256 << 10, 8 << 10
+_MODE_BYTES_AGAINST_VECTORS = 2 << 20, 7 << 20, 128 << 10
+_MODE_BYTES_OF_NORMS = 0, 0, 8 << 10
 _FREE_OPERATIONS = 8
 
 
@@ -63,6 +63,9 @@ def _loses(
     with_indices: bool,
     trains: bool,
 ) -> bool:
+    if kind == "lp" and arguments[0] in (math.inf, -math.inf):
+        _, size, stride, ceil_mode = arguments
+        kind, arguments = "max", (size, stride, 0, 1, ceil_mode)
     if kind == "lp" or not _calls.pytorch_has(kind, axes, arguments):
         return False
     layer = _calls.layer_text(kind, axes, _calls.freeze(arguments))
@@ -100,14 +103,16 @@ def operations_paid_for(name: str, x: Tensor) -> float:
         return math.inf
     if not x.is_cpu:
         return -1
+    trains = x.requires_grad and torch.is_grad_enabled()
     if name.startswith("lp_"):
-        least, each = _MODE_BYTES_OF_NORMS
+        *leasts, each = _MODE_BYTES_OF_NORMS
     elif (
         not x.is_contiguous()
         or name.startswith("adaptive_avg")  # which is nearly always a mean
-        or (name == "max_pool1d" and not x.requires_grad)
+        or (name == "max_pool1d" and not trains)
     ):
-        least, each = _MODE_BYTES_AGAINST_VECTORS
+        *leasts, each = _MODE_BYTES_AGAINST_VECTORS
     else:
-        least, each = _MODE_BYTES
+        *leasts, each = _MODE_BYTES
+    least = leasts[trains]
     return -1 if x.nbytes < least else _FREE_OPERATIONS + (x.nbytes - least) / each

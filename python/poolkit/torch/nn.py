@@ -125,7 +125,9 @@ class _Shortcut(NamedTuple):
     choices: dict[tuple[int, tuple[int, ...]], tuple[bool, bool]]
 
 
-class _MaxOrAverage(_Pooling):
+class _Reducing(_Pooling):
+    """A layer that is left to PyTorch on the inputs where that is faster."""
+
     _kind: ClassVar[str]
     _axes: ClassVar[int]
     _was_pytorchs = False  # one that was made as poolkit's is left to PyTorch only in training
@@ -150,7 +152,7 @@ class _MaxOrAverage(_Pooling):
         if is_dynamo_compiling() or type(input) is not Tensor:
             return self._pool(input)
         if has_torch_function_unary(input) and _private.is_only_under_own_modes(input):
-            return _private.without_modes(_MaxOrAverage.forward, self, input)
+            return _private.without_modes(_Reducing.forward, self, input)
         function, arguments, small_bytes, choices = self._shortcut
         if function is None or (_gpus._enabled and input.is_cuda):
             return self._pool(input)
@@ -165,11 +167,13 @@ class _MaxOrAverage(_Pooling):
     @functools.cached_property
     def _shortcut(self) -> _Shortcut:
         call = self._kind, self._axes, self._arguments()
-        # A subclass may work out its arguments afresh for each call.
-        if type(self).__module__ != __name__ or not _calls.pytorch_has(*call):
+        if not self._has_fixed_arguments() or not _calls.pytorch_has(*call):
             return _Shortcut(None, (), 0, {})
-        small_bytes = _tuning.SMALL_BYTES if self._was_pytorchs else 0
+        small_bytes = _tuning.SMALL_BYTES if self._was_pytorchs and self._kind != "lp" else 0
         return _Shortcut(*_calls.pytorchs_call(*call, self.return_indices), small_bytes, {})
+
+    def _has_fixed_arguments(self) -> bool:
+        return type(self).__module__ == __name__  # a subclass may work them out for each call
 
     def _choose(self, input: Tensor) -> tuple[bool, bool]:
         call = input, self._kind, self._axes, self._arguments(), bool(self.return_indices)
@@ -187,7 +191,7 @@ class _MaxOrAverage(_Pooling):
         return _dispatch.run(input, self._kind, self._axes, self._arguments())
 
 
-class _Extreme(_MaxOrAverage):
+class _Extreme(_Reducing):
     dilation: Any
 
     def _arguments(self) -> Arguments:
@@ -197,7 +201,7 @@ class _Extreme(_MaxOrAverage):
         return type(self)._function(input, *self._arguments(), self.return_indices)
 
 
-class _Average(_MaxOrAverage):
+class _Average(_Reducing):
     dilation: _Size = 1  # also for a module that began as PyTorch's
     count_include_pad: bool
     divisor_override: int | None = None
@@ -229,16 +233,20 @@ class _Average(_MaxOrAverage):
         return self.dilation != 1 or super()._is_extended()
 
 
-class _Norm(_Pooling):
+class _Norm(_Reducing):
     norm_type: float
 
-    def forward(self, input: Tensor) -> Any:
-        return type(self)._function(
-            input, float(self.norm_type), self.kernel_size, self.stride, self.ceil_mode
-        )
+    def _has_fixed_arguments(self) -> bool:
+        return isinstance(self.norm_type, (int, float)) and super()._has_fixed_arguments()
+
+    def _arguments(self) -> Arguments:
+        return float(self.norm_type), self.kernel_size, self.stride, self.ceil_mode
+
+    def _pool(self, input: Tensor) -> Any:
+        return type(self)._function(input, *self._arguments())
 
 
-class _Adaptive(_MaxOrAverage):
+class _Adaptive(_Reducing):
     output_size: Any
 
     def _arguments(self) -> Arguments:

@@ -134,6 +134,16 @@ def test_the_mode_stays_on_only_where_it_pays(steps, shape, gains):
     assert torch.equal(first, second)
 
 
+def test_submodules_after_the_pooling_count_against_the_mode():
+    class Stem(nn.Sequential):
+        def forward(self, x):
+            return super().forward(F.max_pool2d(x, 2))
+
+    for depth, gains in [(1, True), (1000, False)]:
+        model = accelerate(Stem(*[nn.Identity() for _ in range(depth)]))
+        assert is_poolkits(model(sample(LARGE))) == gains
+
+
 def test_a_small_input_does_not_decide_for_a_large_one():
     model = accelerate(Calls())
     assert [is_poolkits(model(sample(shape))) for shape in (TINY, LARGE) * 2] == [False, True] * 2
