@@ -26,6 +26,7 @@ _TAPS_PER_SCALAR_OUTPUT = 20  # what a scalar kernel spends on an output, beside
 _LEAST_SCALAR_TAPS = 64 << 10, 320 << 10
 _LEAST_VECTOR_TAPS = 512 << 10, 1700 << 10
 _LEAST_MEAN_TAPS = math.inf, 512 << 10
+_LEAST_FLOAT64_WINDOW = 3  # this type has few tuned kernels
 _LEAST_WINDOW_WITH_INDICES = 16  # against vectors; in smaller ones, numbering the winners dominates
 _LEAST_PLANE_OF_SEPARATE_ROWS = (
     256  # where the first axis is not pooled, poolkit goes plane by plane
@@ -45,7 +46,7 @@ def pytorch_is_faster(
     if type(x) not in ORDINARY_TYPES or is_dynamo_compiling() or is_recording() or not x.is_cpu:
         return False
     with contextlib.suppress(TypeError, RuntimeError):  # a nested tensor, or a refusal
-        rest = x.shape, x.is_contiguous(), with_indices, trains
+        rest = x.dtype, x.shape, x.is_contiguous(), with_indices, trains
         try:
             return _loses(kind, axes, arguments, *rest)
         except TypeError:  # spelled with lists
@@ -58,6 +59,7 @@ def _loses(
     kind: str,
     axes: int,
     arguments: Arguments,
+    dtype: torch.dtype,
     shape: torch.Size,
     contiguous: bool,
     with_indices: bool,
@@ -69,7 +71,7 @@ def _loses(
     if kind == "lp" or not _calls.pytorch_has(kind, axes, arguments):
         return False
     layer = _calls.layer_text(kind, axes, _calls.freeze(arguments))
-    geometry = Geometry(layer, torch.float32, tuple(shape), -1)
+    geometry = Geometry(layer, dtype, tuple(shape), -1)
     if any(axis.dilation > 1 and axis.before > 0 for axis in geometry.axes):
         return False  # PyTorch's gradient writes outside the plane if a window misses every cell
     windows = [
@@ -83,16 +85,22 @@ def _loses(
     taps = outputs * window
     if geometry.is_pytorchs_mean:
         return taps < _LEAST_MEAN_TAPS[trains]
-    if not contiguous and len(shape) == axes + 2 and shape[1] >= _VECTOR_CHANNELS:
+    uses_vectors = not contiguous and len(shape) == axes + 2 and shape[1] >= _VECTOR_CHANNELS
+    finds_winners = "max" in kind and (trains or with_indices)
+    if dtype == torch.float64 and (
+        window < _LEAST_FLOAT64_WINDOW or (finds_winners and uses_vectors)
+    ):
+        return True
+    if uses_vectors:
         return (
             taps < _LEAST_VECTOR_TAPS[trains]
             or (with_indices and window < _LEAST_WINDOW_WITH_INDICES)
-            or (kind == "adaptive_max" and (trains or with_indices))  # the two are level
+            or (kind == "adaptive_max" and finds_winners)  # the two are level
             or (kind.startswith("adaptive") and axes == 3)  # poolkit would copy the input
         )
     if is_kept[0] and math.prod(shape[-axes:]) < _LEAST_PLANE_OF_SEPARATE_ROWS:
         return True
-    if kind == "max" and axes == 1 and not (trains or with_indices):  # PyTorch uses vectors here
+    if kind == "max" and axes == 1 and not finds_winners:  # PyTorch uses vectors here
         return taps < _LEAST_VECTOR_TAPS[True]
     return taps + _TAPS_PER_SCALAR_OUTPUT * outputs < _LEAST_SCALAR_TAPS[trains]
 
