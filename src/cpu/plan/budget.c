@@ -25,7 +25,7 @@ enum {
   SCAN_CACHED_WORK_PERCENT = 125,  // that a scan may take to come nearer to that size
   SCAN_PIXEL_COST = 3,             // in cells
   TRANSFER_COST = 100,             // the same
-  TIES_MOST_VECTORS = 32,          // compared for each cell; with more, scanning is faster
+  TIES_MOST_VECTORS = 52,          // compared for each cell; with more, scanning is faster
   SHARED_TIES_COST = 2,            // they are counted first
   MOST_BLOCK_TOTALS = (int)PK_MOST_SCRATCH_BYTES / 500,
   BLOCKS_TO_CELLS = 16,  // at most so many times the cells in one
