@@ -1,26 +1,31 @@
 #include "stream.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "progress.h"
 
 // With three small arrays in memory beside it, this keeps the command under 256 MB.
 static const double SCRATCH_BYTES = 112 << 20;
 
-static const storage *storage_at(const array *const arrays[], const void *address) {
-  const storage *first = &arrays[0]->storage;
-  return (uintptr_t)address - (uintptr_t)first->data < first->size ? first : &arrays[1]->storage;
+static const storage *storage_at(const stream *run, const void *address) {
+  const array *arrays[] = {run->sources[0], run->sources[1], run->results[0], run->results[1]};
+  for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++) {
+    const storage *bytes = arrays[i] ? &arrays[i]->storage : NULL;
+    if (bytes && (uintptr_t)address - (uintptr_t)bytes->data < bytes->size) return bytes;
+  }
+  abort();
 }
 
 static void read_run(void *data, void *to, const void *address, size_t bytes) {
   const stream *run = data;
-  storage_read(storage_at(run->sources, address), to, address, bytes);
+  storage_read(storage_at(run, address), to, address, bytes);
   if (!run->counts_results) progress_add((int64_t)bytes);
 }
 
 static void write_run(void *data, void *address, const void *from, size_t bytes) {
   const stream *run = data;
-  storage_write(storage_at(run->results, address), address, from, bytes);
+  storage_write(storage_at(run, address), address, from, bytes);
   if (run->counts_results) progress_add((int64_t)bytes);
 }
 

@@ -260,7 +260,7 @@ poolkit_status poolkit_unpool(const poolkit_plan *plan, const void *y, const int
   if (!pk_is_extreme(&plan->problem.rules))
     return PK_REFUSE(error, "only max and min pooling can be unpooled");
   if (plan->cuda) return PK_REFUSE(error, "unpooling runs on the CPU only; this is a CUDA plan");
-  if (plan->problem.input.transfer || plan->problem.output.transfer)
+  if (pk_has_transfer(&plan->problem))
     return PK_REFUSE(error, "unpooling needs its arrays in memory; this plan has a transfer");
   PK_TRY(check_x_is_writable(plan, error));
   const argument arguments[] = {like_y(plan, "y", y, false), as_indices(plan, indices, false),

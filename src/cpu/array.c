@@ -80,16 +80,33 @@ static void copy_run(const pk_isa *isa, char *to, poolkit_dtype to_type, const c
   }
 }
 
-static void transfer_run(const pk_array *to, const pk_array *from, loop run) {
-  const int64_t size = (int64_t)poolkit_dtype_size(to->dtype);
-  const int64_t cells = run.to_pitch == size && run.from_pitch == size ? run.count : 1;
-  for (int64_t i = 0; i < run.count; i += cells) {
-    char *target = to->view.data + i * run.to_pitch;
-    const char *source = from->view.data + i * run.from_pitch;
+// Runs that lie close together in a dense array are read at once, with what lies between them.
+static __attribute__((noinline)) void read_close_runs(const pk_array *to, const pk_array *from,
+                                                      int64_t bytes, loop runs) {
+  char span[TRANSFER_BUFFER_CELLS * sizeof(float)];
+  const int64_t most = (int64_t)sizeof span / runs.from_pitch;
+  for (int64_t at = 0; at < runs.count; at += most) {
+    const int64_t count = pk_min(most, runs.count - at);
+    from->transfer->read(from->transfer->data, span, from->view.data + at * runs.from_pitch,
+                         (size_t)((count - 1) * runs.from_pitch + bytes));
+    move_cells((size_t)bytes, to->view.data + at * runs.to_pitch, span,
+               (loop){count, runs.to_pitch, runs.from_pitch});
+  }
+}
+
+static void transfer_runs(const pk_array *to, const pk_array *from, int64_t bytes, loop runs) {
+  if (from->transfer && from->view.begin && runs.from_pitch > bytes &&
+      runs.from_pitch <= TRANSFER_CALL_BYTES) {
+    read_close_runs(to, from, bytes, runs);
+    return;
+  }
+  for (int64_t i = 0; i < runs.count; i++) {
+    char *target = to->view.data + i * runs.to_pitch;
+    const char *source = from->view.data + i * runs.from_pitch;
     if (from->transfer) {
-      from->transfer->read(from->transfer->data, target, source, (size_t)(cells * size));
+      from->transfer->read(from->transfer->data, target, source, (size_t)bytes);
     } else {
-      to->transfer->write(to->transfer->data, target, source, (size_t)(cells * size));
+      to->transfer->write(to->transfer->data, target, source, (size_t)bytes);
     }
   }
 }
@@ -113,7 +130,12 @@ static void copy_runs(const pk_isa *isa, pk_array to, pk_array from, const int64
     }
   }
   for (int i = rank; i < PK_DIMS; i++) loops[i] = (loop){1, to_size, from_size};
-  if (!transfers && loops[0].count < 8 && loops[1].count > loops[0].count) {
+  int64_t run_bytes = to_size;
+  if (transfers && loops[0].to_pitch == to_size && loops[0].from_pitch == from_size) {
+    run_bytes *= loops[0].count;
+    memmove(loops, loops + 1, sizeof loops - sizeof *loops);
+    loops[PK_DIMS - 1].count = 1;
+  } else if (!transfers && loops[0].count < 8 && loops[1].count > loops[0].count) {
     const loop longer = loops[1];  // a long strided run beats many tiny contiguous ones
     loops[1] = loops[0];
     loops[0] = longer;
@@ -121,7 +143,7 @@ static void copy_runs(const pk_isa *isa, pk_array to, pk_array from, const int64
   int64_t position[PK_DIMS] = {0};
   for (int d = 1; d < PK_DIMS;) {
     if (transfers) {
-      transfer_run(&to, &from, loops[0]);
+      transfer_runs(&to, &from, run_bytes, loops[0]);
     } else {
       copy_run(isa, to.view.data, to.dtype, from.view.data, from.dtype, loops[0]);
     }

@@ -23,6 +23,10 @@ pk_array pk_dense_array(void *data, poolkit_dtype dtype, const int64_t size[PK_D
 // A caller's array with the layout of x or of y.
 pk_array pk_side_array(const pk_problem *problem, bool of_x, const void *data, poolkit_dtype dtype);
 
+static inline bool pk_has_transfer(const pk_problem *problem) {
+  return problem->input.transfer || problem->output.transfer;
+}
+
 // The same array, seen from `position`.
 pk_array pk_array_from(pk_array array, const int64_t position[PK_DIMS]);
 

@@ -19,6 +19,7 @@ enum {
   NEAR_PREFETCH_BYTES = 2048,      // ahead, into L1
   FAR_PREFETCH_BYTES = 4096,       // ahead, into L2
   TRANSFER_BUFFER_CELLS = 4096,    // on the stack, between a transfer and a conversion
+  TRANSFER_CALL_BYTES = 2048,      // take as long to move as a call takes
   L1_SET_BYTES = 4096,             // rows this far apart compete for the same lines
 };
 
@@ -31,9 +32,8 @@ enum {
   ARGMAX_BUFFERS = 2,                          // values and offsets share a buffer's budget
   FALLBACK_SHRINK = 4,                         // a job that seldom runs saves scratch before time
   ROW_BUFFER_BYTES = (32 << 10) / PK_TILE_SHRINK,
-  ROW_BUFFER_ROWS = 96 / PK_TILE_SHRINK,             // enough to amortise the halo
-  SHORTEST_RUN_BYTES = 4096 / PK_TILE_SHRINK,        // of contiguous memory, for hardware prefetch
-  TRANSFER_TILE_BYTES = (4 << 20) / PK_TILE_SHRINK,  // the most that keeps such runs in a file
+  ROW_BUFFER_ROWS = 96 / PK_TILE_SHRINK,       // enough to amortise the halo
+  SHORTEST_RUN_BYTES = 4096 / PK_TILE_SHRINK,  // of contiguous memory, for hardware prefetch
   LONGEST_TABLE = 4096 / PK_TILE_SHRINK,
   LONGEST_WHOLE_STRIDE = 64,  // backward tiles hold whole strides up to this
   // The least tile, in halos, for kernels with vectors along rows, and for buffered tiles.

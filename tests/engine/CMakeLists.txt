@@ -43,6 +43,12 @@ target_compile_definitions(engine_scans PRIVATE PK_MOST_SCRATCH_BYTES=16e3)
 target_link_libraries(engine_scans PRIVATE engine_checker)
 math(EXPR scan_trials "${POOLKIT_TRIALS} / 4")
 add_test(NAME engine/scans COMMAND engine_scans ${scan_trials} 3000000)
+add_executable(engine_transferred_scans property.c through_transfer.c
+                                        ${PROJECT_SOURCE_DIR}/src/cpu/plan/budget.c)
+target_include_directories(engine_transferred_scans PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(engine_transferred_scans PRIVATE PK_MOST_SCRATCH_BYTES=16e3)
+target_link_libraries(engine_transferred_scans PRIVATE engine_checker)
+add_test(NAME engine/transferred_scans COMMAND engine_transferred_scans ${scan_trials} 4000000)
 
 find_package(Threads REQUIRED)
 foreach(name accuracy api memory numbers threads giant)

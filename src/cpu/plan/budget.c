@@ -77,9 +77,8 @@ static double work_of(const pk_cpu_plan *plan, const pk_job *job, const int64_t 
   const double channels = (double)tile[PK_CHANNEL];
   const double run =
       tile[PK_CHANNEL] < whole[PK_CHANNEL] ? channels : channels * (double)tile[PK_WIDTH];
-  const bool transfers = problem->input.transfer || problem->output.transfer;
   return (targets + sources) * (1 + (job->scans ? SCAN_PIXEL_COST / channels : 0) +
-                                (transfers ? TRANSFER_COST / run : 0));
+                                (pk_has_transfer(problem) ? TRANSFER_COST / run : 0));
 }
 
 static void resize(pk_cpu_plan *plan, pk_job *job, const int64_t tile[PK_DIMS]) {

@@ -136,6 +136,11 @@ static void limit_planes_and_channels(const pk_cpu_plan *plan, pk_job *job, int6
   // The jobs that another may call on its tiles must find a full vector of channels there too.
   job->least_channels = is_wide ? lanes : pk_max(lanes, plan->isa->sets[POOLKIT_FLOAT32]->lanes);
   grain[PK_CHANNEL] = least[PK_CHANNEL] = (is_wide ? 2 : PK_GROUP) * job->least_channels;
+  // Each run of a transfer may be a system call, so long runs matter more than the cache.
+  if (pk_has_transfer(plan->problem))
+    least[PK_CHANNEL] =
+        pk_max(least[PK_CHANNEL],
+               SHORTEST_RUN_BYTES / (int64_t)poolkit_dtype_size(plan->problem->input.dtype));
   if (!is_unbuffered(job)) return;
   if (pk_has_trait(job, PK_WANTS_CHANNELS)) least[PK_CHANNEL] = 2 * run;
   if (job->shape.backward && pk_tile_taps(&job->shape) == 1)
@@ -150,14 +155,6 @@ static int64_t least_lines(const pk_job *job, const int64_t tile[PK_DIMS], int d
   for (int other = 0; other < PK_WIDTH; other++)
     lines = pk_ceil_div(lines, other == d ? 1 : tile[other]);
   return lines;
-}
-
-// Each run of a transfer may be a system call, so long runs matter more than the cache.
-static int64_t least_transferred_channels(const pk_problem *problem, const pk_job *job) {
-  if (!problem->input.transfer && !problem->output.transfer) return 1;
-  const double run = (double)SHORTEST_RUN_BYTES / (double)poolkit_dtype_size(problem->input.dtype);
-  return (int64_t)fmin(run,
-                       (double)job->tile[PK_CHANNEL] * TRANSFER_TILE_BYTES / tile_bytes(job, -1));
 }
 
 void pk_shape_tiles(const pk_cpu_plan *plan, pk_job *job, bool recomputes) {
@@ -188,7 +185,6 @@ void pk_shape_tiles(const pk_cpu_plan *plan, pk_job *job, bool recomputes) {
       least[d] = pk_max(least[d], least_lines(job, tile, d));
       if (grain[d] == 1) grain[d] = least_lines(job, tile, d);
     }
-    if (d == PK_CHANNEL) least[d] = pk_max(least[d], least_transferred_channels(problem, job));
     for (;;) {
       pk_set_tile(problem, job, tile);
       const double excess = excess_of(job, d, folded);
