@@ -37,7 +37,9 @@ def poolkit(*words, **options):
 
 
 def peak_memory(*words):
-    return int(subprocess.check_output([sys.executable, "-c", MEASURE, COMMAND, *words]))
+    peak = int(subprocess.check_output([sys.executable, "-c", MEASURE, COMMAND, *words]))
+    print(f"{peak // 10**6} MB:", *words)
+    return peak
 
 
 def snapshot():

@@ -163,5 +163,4 @@ def test_four_gigabytes_in_256_megabytes(fortran_order):
     peaks.append(peak_memory("run", "onnx.GlobalAveragePool()", "x.npy", "y.npy"))
     mean = rows.mean(dtype=float) + columns.mean(dtype=float)
     assert np.load("y.npy").item() == pytest.approx(mean, rel=2e-6)
-    print("peak resident MB:", [peak // 10**6 for peak in peaks])
     assert max(peaks) < MOST_MEMORY
