@@ -9,9 +9,9 @@
 static const double SCRATCH_BYTES = 112 << 20;
 
 static const storage *storage_at(const stream *run, const void *address) {
-  const array *arrays[] = {run->sources[0], run->sources[1], run->results[0], run->results[1]};
-  for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++) {
-    const storage *bytes = arrays[i] ? &arrays[i]->storage : NULL;
+  for (int i = 0; i < 2 * STREAM_MOST_ARRAYS; i++) {
+    const array *held = (i % 2 ? run->results : run->sources)[i / 2];
+    const storage *bytes = held ? &held->storage : NULL;
     if (bytes && (uintptr_t)address - (uintptr_t)bytes->data < bytes->size) return bytes;
   }
   abort();
