@@ -62,6 +62,7 @@ enum {
   BROADCAST_MOST_LINES = 4,            // written at once, with channels
   BROADCAST_WIDE_PIXEL_BYTES = 4096,   // wider ones are written one by one, in order
   SCATTER_BATCH = 1024,
+  SCATTER_LEAST_RUN = 4,        // of the windows that hold a cell, for summing runs to pay
   SCATTER_BY_LINE_VECTORS = 3,  // with fewer of channels, a line is one run
   DIVIDE_MOST_TABLED = 4096,    // cells of a plane whose divisors are all listed
   PASS_SHORT_RUN = 256,         // cells; such runs lie end to end, and are one stream
@@ -69,6 +70,16 @@ enum {
   PASS_PLANE_PREFETCH_BYTES = 16384,
   VAN_HERK_LEAST_TAPS = 6,
   VAN_HERK_COST = 3,  // for each source and target, against 1 for each tap
+};
+
+// ---- Inside large_argmax ----
+enum {
+  SLIDE_VECTORS = 2,          // taken at once; more run out of registers
+  ARGMAX_BLOCK_VECTORS = 2,   // of channels
+  ARGMAX_BLOCK_HALOS = 4,     // a block's width
+  ARGMAX_LEAST_COLUMNS = 32,  // unless that is less than this, with channels
+  ARGMAX_LEAST_TRANSPOSED_COLUMNS = 128,
+  ARGMAX_LEAST_GROUPS = 6,  // of transposed lines in a block, if planes are small
 };
 
 // ---- Choosing a width of vector ----
@@ -86,22 +97,27 @@ enum {
   ROWS_GLOBAL_LEAST_VECTORS = 3,  // in each window, unless a row has only one
   TAPS_MOST = 30,                 // unless an argmax has few rereads
   TAPS_MOST_OVERLAPPED = 12,
-  TAPS_MOST_REREADS = 6,  // of each cell, on average
-  TAPS_MOST_DENSE = 6,    // with less than a vector of channels, at stride 1
-  TAPS_MOST_STRIDED = 9,  // and at other strides
+  TAPS_MOST_REREADS = 6,   // of each cell, on average
+  TAPS_MOST_IN_ROW = 5,    // without channels, at stride 1
+  TAPS_MOST_DENSE = 6,     // with less than a vector of channels, at stride 1
+  TAPS_MOST_STRIDED = 16,  // and at other strides, unless it is an argmax
   TAPS_LEAST_DENSE_VECTORS = 16,
   CHANNELS_GLOBAL_MOST_REREADS = 2,
   CHANNELS_GLOBAL_WIDE_BYTES = 1024,  // of a pixel; narrower ones need long rows
   CHANNELS_GLOBAL_LEAST_COLUMNS = 49,
   CHANNELS_GLOBAL_LEAST_VECTORS = 256,
+  CHANNELS_GLOBAL_LEAST_NARROW_VECTORS = 128,  // with less than a vector of channels
+  SQUARE_LEAST_COLUMNS = 7,                    // of 2x2 windows
   OVERLAP_MOST_ROWS_PER_STRIDE = 5,
   OVERLAP_ONE_PASS_TAPS = 7,               // or else up to 4 strides, and 16
+  ARGMAX_LEAST_REREADS_PERCENT = 220,      // of each cell, along some axis
   GRAD_ROWS_MOST_ARGMAXES = 18,            // windows to a cell; with more, scattering is faster
   BROADCAST_LEAST_REPEATS_PERCENT = 150,   // cells of x to each of y along a row, with channels
-  BROADCAST_NARROW_REPEATS_PERCENT = 200,  // with a few channels and windows that do not overlap
+  BROADCAST_NARROW_REPEATS_PERCENT = 190,  // with a few, that fill half a vector or have one window
   BROADCAST_ROW_REPEATS_PERCENT = 250,     // otherwise
   // Rough cycles for a vector of channels.
   SCATTER_WINDOW_COST = 45,
+  SCATTER_DENSE_WINDOW_COST = 33,  // at stride 1, where runs of windows share an argmax
   SCATTER_NARROW_WINDOW_COST = 40,
   GATHER_TAP_COST_PERCENT = 150,
   GATHER_CELL_COST = 2,
@@ -138,9 +154,11 @@ enum {
   AGAINST_SCATTER_OUTPUTS = 12,
   AGAINST_SCATTER_CELLS = 70,
   FEW_READERS = 9,
+  FEW_LINE_READERS = 5,
   FEW_READERS_SHRINKAGE = 3,
   TWO_READERS_SHRINKAGE = 5,
-  // The gradient of a sum, against grad_broadcast.
+  // The gradient of a sum, against large_separable and grad_broadcast.
+  AGAINST_SEPARABLE_READERS = 16,
   AGAINST_BROADCAST_READERS = 27,
   AGAINST_BROADCAST_LINE_SHRINKAGE = 12,
   AGAINST_BROADCAST_ROW_BLOCKS = 8,

@@ -1,4 +1,6 @@
 // The float32 error bound, on inputs that are searched for to break it. Random data never would.
+#include <math.h>
+
 #include "support.h"
 
 enum { TRIES = 32 };
@@ -65,7 +67,44 @@ TEST(no_chain_of_additions_is_too_long) {
   }
 }
 
+// Every window holds one peak, so its gradient is all of dy: a 1, and crumbs in its row and column.
+static void expect_crumbs_kept(int64_t size, bool channels_last) {
+  const int64_t side = 2 * size - 1, channels = channels_last ? TRIES : 1;
+  const poolkit_tensor input = {
+      .rank = 3, .shape = {channels, side, side}, .strides = {1, side * channels, channels}};
+  const poolkit_pooling pooling = {
+      .reduction = POOLKIT_MAX,
+      .axis_count = 2,
+      .axes = {{.window = size, .stride = 1}, {.window = size, .stride = 1}}};
+  poolkit_plan *plan = plan_pooling(&pooling, &input);
+  const int64_t *strides = poolkit_plan_describe(plan)->output.strides;
+  const size_t cells = (size_t)poolkit_tensor_count(&input);
+  float *x = calloc(cells, sizeof *x), *dy = calloc(cells, sizeof *dy),
+        *dx = malloc(cells * sizeof *dx);
+  const int64_t peak = (size - 1) * (side + 1) * channels;
+  x[peak] = dy[0] = 1;
+  for (int64_t i = 1; i < size; i++) dy[i * strides[1]] = dy[i * strides[2]] = CRUMB;
+  assert_int_equal(poolkit_backward(plan, x, NULL, dy, dx, &(poolkit_context){.threads = 1}, NULL),
+                   0);
+  const double error = fabs((double)dx[peak] - (1 + 2 * (double)(size - 1) * (double)CRUMB));
+  if (error > 2e-6) fail_msg("the gradient of a max over %d is off by %g", (int)size, error);
+  free(x);
+  free(dy);
+  free(dx);
+  poolkit_plan_free(plan);
+}
+
+TEST(a_peak_keeps_the_gradients_of_all_its_windows) {
+  const int64_t sizes[] = {9, 16, 17, 18, 31, 40, 101};
+  for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
+    expect_crumbs_kept(sizes[i], true);
+    expect_crumbs_kept(sizes[i], false);
+  }
+}
+
 int main(void) {
-  const struct CMUnitTest tests[] = {cmocka_unit_test(no_chain_of_additions_is_too_long)};
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(no_chain_of_additions_is_too_long),
+      cmocka_unit_test(a_peak_keeps_the_gradients_of_all_its_windows)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -19,6 +19,7 @@ static __attribute__((noinline, unused)) ivec load_few_offsets(const void *from,
 
 // Loads at least `count`, and gives -1 where no cell won.
 INLINE ivec load_offsets(const pk_view *view, const void *from, int bytes, int64_t count) {
+  if (bytes == LANE_BYTES && IS_FLOAT && count >= LANES) return (ivec)load_lanes(from);
   if (bytes > 2 || (bytes == 2 && !IS_SINGLE) ||
       (count < LANES && !has_room(view, from, LANES * bytes)))
     return load_few_offsets(from, bytes, count);
@@ -31,6 +32,8 @@ INLINE void store_offsets(void *to, int bytes, ivec offsets, int64_t count) {
     store_u8(to, (i32v)offsets);
   } else if (IS_SINGLE && count == LANES && bytes == 2) {
     store_u16(to, (i32v)offsets);
+  } else if (count == LANES && bytes == LANE_BYTES) {
+    memcpy(to, &offsets, sizeof offsets);
   } else {
     for (int i = 0; i < count; i++) pk_store_offset(to, bytes, i, offsets[i]);
   }

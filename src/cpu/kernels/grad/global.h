@@ -1,4 +1,5 @@
-// The gradient of a global average or sum: every cell of a plane gets the same value.
+// The gradient of a global pooling. For an average or sum, every cell of a plane gets the same
+// value. For a max, one cell does.
 #pragma once
 
 #include "cpu/kernels/common/lines.h"
@@ -39,7 +40,25 @@ static void fill_pixels(const pk_tile *tile, const element *from, element *to, l
   }
 }
 
+static void fill_argmaxes(const pk_tile *tile) {
+  const int64_t cells = tile->axes[2].target, pitch = tile->target.pitch[PK_PLANE];
+  element *to = (element *)tile->target.data;
+  if (tile->target_dense) memset(to, 0, (size_t)(tile->planes * cells) * ELEMENT_BYTES);
+  for (int64_t plane = 0; plane < tile->planes; plane++, to += pitch) {
+    if (!tile->target_dense) memset(to, 0, (size_t)cells * ELEMENT_BYTES);
+    const int64_t offset = pk_load_offset(tile->offsets.data, tile->offset_format.bytes,
+                                          plane * tile->offsets.pitch[PK_PLANE]);
+    const int64_t cell = tile->axes[2].first_cells[0] + offset;
+    if (offset >= 0 && cell >= 0 && cell < cells)
+      to[cell] = *(const element *)pk_view_at(&tile->source, ELEMENT_BYTES, plane, 0, 0);
+  }
+}
+
 static bool fill_run(const pk_tile *tile) {
+  if (tile->op == PK_ARGMAX_GRAD) {
+    fill_argmaxes(tile);
+    return true;
+  }
   const lane divisor = line_divisor(tile, (line_place){0}) * divisors_of(&tile->axes[2])[0];
   for (line_place line = {0}; line.plane < tile->planes; line.plane++) {
     const element *from = line_in(&tile->source, ELEMENT_BYTES, line);
@@ -54,8 +73,9 @@ static bool fill_run(const pk_tile *tile) {
 }
 
 static bool fill_supports(const pk_tile *tile) {
-  return tile->op == PK_SUM && tile->axes[2].is_global && !tile->axes[0].active &&
-         !tile->axes[1].active && (tile->channels == 1 || tile->channels >= LANES);
+  if (!tile->axes[2].is_global || tile->axes[0].active || tile->axes[1].active) return false;
+  return tile->op == PK_SUM ? tile->channels == 1 || tile->channels >= LANES
+                            : tile->op == PK_ARGMAX_GRAD && tile->channels == 1;
 }
 
 static const pk_kernel GRAD_GLOBAL = {fill_supports, fill_run, .traits = PK_IGNORES_SPANS};

@@ -159,7 +159,7 @@ static bool planes_run(const pk_tile *tile) {
 }
 
 static bool planes_supports(const pk_tile *tile) {
-  return tile->channels == 1 && (tile->op != PK_ARGMAX_GRAD || gradients_add_plainly(tile)) &&
+  return tile->channels == 1 &&
          (planes_have_offsets(tile) ? tile->offset_format.bytes == 1 && !tile->needs_int64
                                     : tile->op == PK_EXTREME || tile->op == PK_SUM);
 }
