@@ -62,10 +62,23 @@ typedef struct {
   const char *target_ahead;  // fetched meanwhile, unless it is NULL
 } pixel_block;
 
-INLINE void pixel_reduce(fold_op op, fold_state *state, const tap_list *list, const element *from,
-                         const int64_t *apart, partial *totals) {
+INLINE void pixel_add_tap(fold_op op, fold_state *state, const tap_list *list, int64_t t,
+                          const element *from, const int64_t *apart, partial *totals) {
+  const element *tap = (const element *)stepped((const char *)(from + list->places[t]), 0);
   vec taps[GROUP];
-  if (__builtin_expect(list->count == 0, 0)) {
+  UNROLLED
+  for (int v = 0; v < GROUP; v++) {
+    taps[v] = op == FOLD_SUM ? load(tap + apart[v]) : fold_load(op, state, tap + apart[v]);
+    totals[v] = fold_add(op, totals[v], taps[v], isplat(list->offsets[t]));
+  }
+  fold_watch(op, state, taps, GROUP);
+}
+
+// `count` is that of the list, if it is constant, and else 0.
+INLINE void pixel_reduce(fold_op op, int count, fold_state *state, const tap_list *list,
+                         const element *from, const int64_t *apart, partial *totals) {
+  vec taps[GROUP];
+  if (!count && __builtin_expect(list->count == 0, 0)) {
     UNROLLED
     for (int v = 0; v < GROUP; v++)
       totals[v] = (partial){fold_identity(op).value, isplat(op == FOLD_ARGMAX ? -1 : 0)};
@@ -77,15 +90,10 @@ INLINE void pixel_reduce(fold_op op, fold_state *state, const tap_list *list, co
     totals[v] = fold_tap(op, taps[v]);
   }
   fold_watch(op, state, taps, GROUP);
-  for (int64_t t = 1; t < list->count; t++) {
-    const element *tap = (const element *)stepped((const char *)(from + list->places[t]), 0);
-    UNROLLED
-    for (int v = 0; v < GROUP; v++) {
-      taps[v] = op == FOLD_SUM ? load(tap + apart[v]) : fold_load(op, state, tap + apart[v]);
-      totals[v] = fold_add(op, totals[v], taps[v], isplat(list->offsets[t]));
-    }
-    fold_watch(op, state, taps, GROUP);
-  }
+  UNROLLED
+  for (int t = 1; t < count; t++) pixel_add_tap(op, state, list, t, from, apart, totals);
+  for (int64_t t = 1; !count && t < list->count; t++)
+    pixel_add_tap(op, state, list, t, from, apart, totals);
 }
 
 // One pass of a block's inner loop.
@@ -117,9 +125,7 @@ INLINE void pixel_store(fold_op op, pixel_state *w, vector_group group, element 
     fold_store(op, to + group_apart(group, v, w->step.target), results[v]);
 }
 
-INLINE void pixel_group(int given_op, void *state, vector_group group) {
-  const fold_op op = (fold_op)given_op;
-  pixel_state *w = state;
+INLINE void pixel_group_of(fold_op op, int taps, pixel_state *w, vector_group group) {
   const element *from = w->source + group_place(group, 0, w->step.source);
   int64_t apart[GROUP];
   UNROLLED
@@ -135,7 +141,7 @@ INLINE void pixel_group(int given_op, void *state, vector_group group) {
     }
   }
   partial totals[GROUP];
-  pixel_reduce(op, &w->state, w->taps, from, apart, totals);
+  pixel_reduce(op, taps, &w->state, w->taps, from, apart, totals);
   vec results[GROUP];
   if (op == FOLD_SUM && w->multiplies) {
     UNROLLED
@@ -149,11 +155,16 @@ INLINE void pixel_group(int given_op, void *state, vector_group group) {
   for (int v = 0; v < GROUP; v++) {
     if (op != FOLD_ARGMAX) continue;
     fold_store_argmax(&w->state, w->offsets + group_place(group, v, w->step.offset), totals[v],
-                      isplat(-(w->taps->count > 0)));
+                      isplat(-(taps || w->taps->count > 0)));
   }
 }
 
-INLINE bool pixel_loops(int op, const fold_state *state, pixel_block *b, int64_t channels) {
+INLINE void pixel_group(int op, void *state, vector_group group) {
+  pixel_group_of((fold_op)op, 0, state, group);
+}
+
+INLINE bool pixel_loops(fold_op op, int taps, const fold_state *state, pixel_block *b,
+                        int64_t channels) {
   const bool multiplies = op == FOLD_SUM && is_power_of_two((double)b->divisor);
   pixel_state w = {.state = *state,
                    .block = b,
@@ -170,7 +181,11 @@ INLINE bool pixel_loops(int op, const fold_state *state, pixel_block *b, int64_t
                                                                    : GROUP_OF_COLUMNS,
                    .target_ahead = b->target_ahead};
   for (int64_t left = b->outer.count; left > 0; left--) {
-    visit_groups(pixel_group, op, &w, pk_max(channels, LANES), b->inner.count);
+    if (!taps) visit_groups(pixel_group, op, &w, pk_max(channels, LANES), b->inner.count);
+    for (int64_t column = 0, columns = b->inner.count; taps && column < columns; column++) {
+      for (int64_t c = 0; c < channels; c += GROUP * LANES)
+        pixel_group_of(op, taps, &w, (vector_group){GROUP_OF_CHANNELS, column, c, 0});
+    }
     w.source += b->outer.step.source, w.target += b->outer.step.target;
     if (op == FOLD_ARGMAX) w.offsets += b->outer.step.offset;
   }
@@ -178,9 +193,26 @@ INLINE bool pixel_loops(int op, const fold_state *state, pixel_block *b, int64_t
   return !any(w.state.alarm);
 }
 
+// The commonest windows have forms of their own, for whole groups of channels.
+INLINE bool pixel_loops_with_taps(fold_op op, int taps, const fold_state *state, pixel_block *b,
+                                  int64_t channels) {
+  return op == FOLD_MAX   ? pixel_loops(FOLD_MAX, taps, state, b, channels)
+         : op == FOLD_SUM ? pixel_loops(FOLD_SUM, taps, state, b, channels)
+                          : pixel_loops(FOLD_ARGMAX, taps, state, b, channels);
+}
+
 // With fewer channels than lanes, vectors run on into the next pixel. False if it raised the alarm.
 static __attribute__((noinline)) bool pixel_reduce_block(fold_op op, const fold_state *state,
                                                          pixel_block *restrict block,
                                                          int64_t channels) {
-  return WITH_CONSTANT_FOLD(op, pixel_loops, state, block, channels);
+  if (IS_COMMON_TYPE && IS_FLOAT && channels % (GROUP * LANES) == 0 && op != FOLD_FLIPPED &&
+      op != FOLD_MAX_NAN) {
+    switch (block->taps->count) {
+      case 2: return pixel_loops_with_taps(op, 2, state, block, channels);
+      case 3: return pixel_loops_with_taps(op, 3, state, block, channels);
+      case 4: return pixel_loops_with_taps(op, 4, state, block, channels);
+      default: break;
+    }
+  }
+  return WITH_CONSTANT_FOLD(op, pixel_loops, 0, state, block, channels);
 }
