@@ -122,18 +122,43 @@ static void overlap_compact(overlap_state *s, overlap_pass *pass) {
   pass->taps[0] = picked;
 }
 
+static void overlap_finish_by_pixel(const overlap_state *s, const overlap_pass *pass,
+                                    overlap_targets targets) {
+  overlap_pass pixels = overlap_by_pixel(s, *pass, s->tile->target.pitch[PK_WIDTH]);
+  pixels.run_divisors = divisors_of(&s->tile->axes[2]);
+  for (int64_t i = 0; i < targets.count; i++, overlap_next_line(s, &pixels)) {
+    pixels.divisor = targets.divisors[i];
+    pixels.to = targets.first + i * targets.pitch;
+    overlap_across(s->op, true, &pixels);
+  }
+}
+
+// With many channels and uneven divisors, each column at a border is a run of its own, and the
+// interior is one.
+static void overlap_finish_by_divisor(const overlap_state *s, overlap_pass *pass,
+                                      overlap_targets targets) {
+  const pk_tile_axis *width = &s->tile->axes[2];
+  const int64_t channels = s->tile->channels;
+  pass->target_pitch = targets.pitch;
+  pass->run_divisors = targets.divisors;
+  for (int64_t w = 0, count; w < width->target; w += count) {
+    count = w == width->interior.first ? pk_max(1, width->interior.count) : 1;
+    pass->to = targets.first + w * channels;
+    pass->run = count * channels;
+    pass->divisor = divisors_of(width)[w];
+    overlap_across(s->op, true, pass);
+    for (int64_t t = 0; t < pass->count; t++) pass->taps[t] += pass->run;
+    pass->ahead += pass->run * ELEMENT_BYTES;
+  }
+}
+
 // The last pass, which writes the target.
 static void overlap_finish(overlap_state *s, overlap_pass *pass, overlap_targets targets) {
   const pk_tile *tile = s->tile;
   pass->cell_divisors = s->row_divisors;
   if (s->by_pixel) {
-    overlap_pass pixels = overlap_by_pixel(s, *pass, tile->target.pitch[PK_WIDTH]);
-    pixels.run_divisors = divisors_of(&tile->axes[2]);
-    for (int64_t i = 0; i < targets.count; i++, overlap_next_line(s, &pixels)) {
-      pixels.divisor = targets.divisors[i];
-      pixels.to = targets.first + i * targets.pitch;
-      overlap_across(s->op, true, &pixels);
-    }
+    (tile->flat && tile->axes[2].stride == 1) ? overlap_finish_by_divisor(s, pass, targets)
+                                              : overlap_finish_by_pixel(s, pass, targets);
     return;
   }
   const int64_t run = tile->axes[2].target * tile->channels;
