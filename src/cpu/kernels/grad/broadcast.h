@@ -48,34 +48,44 @@ static void broadcast_find_rows(const pk_tile *tile, line_place line, broadcast_
   }
 }
 
-// ---- With few channels, a line is made in scratch and then copied ----
+// ---- With few channels, one line is made and then copied ----
 
 static void broadcast_sum_rows(const pk_tile *tile, const broadcast_rows *rows, lane divisor,
                                lane *sums) {
   const int64_t run = tile->axes[2].source * tile->channels;
+  const bool multiplies = is_power_of_two((double)divisor);
+  const lane factor = 1 / divisor;
+  const int count = rows->count;
   for (int64_t next = 0; next < run; next += LANES) {
     const int64_t at = overlapped(next, run);
     vec sum = splat(0);
-    for (int i = 0; i < rows->count; i++)
-      sum += load_tail(tile->source.end, rows->starts[i] + at, run);
-    store_lanes(sums + at, divisor == 1 ? sum : sum / divisor);
+    if (run < LANES) {
+      for (int i = 0; i < count; i++) sum += load_tail(tile->source.end, rows->starts[i], run);
+    } else if (count > 0) {
+      sum = load(rows->starts[0] + at);
+      for (int i = 1; i < count; i++) sum += load(rows->starts[i] + at);
+    }
+    store_lanes(sums + at, multiplies ? sum * factor : sum / divisor);
   }
 }
 
-// Later stores overwrite what earlier ones write past their columns.
-INLINE void broadcast_sum_columns(bool planar, const pk_tile *tile, const lane *sums, lane *cells) {
+// One vector of each pixel. Later stores overwrite what earlier ones write past their columns.
+INLINE void broadcast_sum_columns(bool planar, const pk_tile *tile, const lane *sums,
+                                  element *cells) {
   const int64_t channels = planar ? 1 : tile->channels, step = tile->axes[2].step * channels;
+  element *to = cells;
   for (const equal_columns *p = (const equal_columns *)tile->prepared; p->end > 0; p++) {
     const equal_columns here = *p;
-    for (int64_t c = 0;; c = overlapped(c + LANES, channels)) {
-      const lane *from = sums + here.readers.first * channels + c;
-      vec value = !here.readers.count ? splat(0) : planar ? splat(*from) : load_lanes(from);
-      for (int64_t i = 1; i < here.readers.count; i++)
-        value += planar ? splat(from[i * step]) : load_lanes(from + i * step);
-      for (int64_t w = here.begin; w < here.end; w += planar ? LANES : 1)
-        store_lanes(cells + w * channels + c, value);
-      if (c + LANES >= channels) break;
-    }
+    const lane *from = sums + here.readers.first * channels;
+    vec value = splat(0);
+    if (__builtin_expect(here.readers.count > 0, 1))
+      value = planar ? splat(*from) : load_lanes(from);
+    for (int64_t i = 1; __builtin_expect(i < here.readers.count, 0); i++)
+      value += planar ? splat(from[i * step]) : load_lanes(from + i * step);
+    element *end = cells + here.end * channels;
+    do store(to, value);
+    while ((to += planar ? LANES : channels) < end);
+    to = end;
   }
 }
 
@@ -92,16 +102,25 @@ static void broadcast_lines(const pk_tile *tile, const broadcast_rows *rows, lan
                             element *to, int64_t lines) {
   const int64_t run = tile->axes[2].target * tile->channels, last = overlapped(run, run),
                 pitch = tile->target.pitch[PK_HEIGHT];
-  lane *sums = (lane *)tile->scratch, *cells = sums + broadcast_sums_bytes(tile) / LANE_BYTES;
+  const int64_t channels = tile->channels;
+  lane *sums = (lane *)tile->scratch;
+  // The first line is made in place, if vectors may pass its end and would not wait for memory.
+  const bool in_place =
+      !tile->from_memory && (channels >= LANES || has_vector_room(&tile->target, to, run));
+  element *cells = in_place ? to : (element *)(tile->scratch + broadcast_sums_bytes(tile));
   broadcast_sum_rows(tile, rows, divisor, sums);
-  tile->channels == 1 ? broadcast_sum_columns(true, tile, sums, cells)
-                      : broadcast_sum_columns(false, tile, sums, cells);
-  for (; lines > 0; lines--, to += pitch) {
+  if (channels == 1) broadcast_sum_columns(true, tile, sums, cells);
+  for (int64_t next = 0; channels > 1 && next < channels; next += LANES) {
+    const int64_t c = overlapped(next, channels);
+    broadcast_sum_columns(false, tile, sums + c, cells + c);
+  }
+  for (int64_t line = in_place; line < lines; line++) {
+    element *copy = to + line * pitch;
     for (int64_t at = 0; at < last; at += LANES) {
-      __builtin_prefetch((const char *)(to + at) + FAR_PREFETCH_BYTES, 0, 2);
-      store(to + at, load_lanes(cells + at));
+      __builtin_prefetch((const char *)(copy + at) + FAR_PREFETCH_BYTES, 0, 2);
+      store_exact(copy + at, load(cells + at));
     }
-    store_tail(tile->target.end, to + last, load_lanes(cells + last), run);
+    store_tail(tile->target.end, copy + last, load(cells + last), run);
   }
 }
 
