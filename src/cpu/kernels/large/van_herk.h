@@ -166,13 +166,13 @@ INLINE void pass_loops(pass_op op, bool from_input, pass_rules *shared_rules,
 }
 
 // Only where it pays is there a second copy for an earlier pass's lanes. Elsewhere they go through
-// the code for the input, and those of the half types through float32's.
-#define PASS_FUNCTION(name, op)                                                       \
-  static __attribute__((noinline)) void name(pass_rules *rules, const axis_pass *p) { \
-    const bool has_own_copy =                                                         \
-        ELEMENT_BYTES == LANE_BYTES && ((op) == PASS_MAX || (op) == PASS_ARGMAX);     \
-    has_own_copy && !p->from_input ? pass_loops(op, false, rules, p)                  \
-                                   : pass_loops(op, true, rules, p);                  \
+// the code for the input, which for an argmax tells them apart as it runs. Those of the half types
+// go through float32's.
+#define PASS_FUNCTION(name, op)                                                                 \
+  static __attribute__((noinline)) void name(pass_rules *rules, const axis_pass *p) {           \
+    const bool has_lanes = ELEMENT_BYTES == LANE_BYTES && !p->from_input;                       \
+    (op) == PASS_MAX &&has_lanes ? pass_loops(op, false, rules, p)                              \
+                                 : pass_loops(op, (op) != PASS_ARGMAX || !has_lanes, rules, p); \
   }
 PASS_FUNCTION(pass_max, PASS_MAX)
 PASS_FUNCTION(pass_max_nan, PASS_MAX_NAN)

@@ -96,6 +96,7 @@ INLINE bool line1d_fold(fold_op op, int taps, const pk_tile *tile) {
 
 static bool line1d_attempt(fold_op op, const pk_tile *tile) {
   const pk_tile_axis *width = &tile->axes[2];
+  if (op == FOLD_MAX_NAN) return line1d_fold(FOLD_MAX_NAN, 0, tile);
   switch (width->step == 1 && width->stride > 1 ? width->window : 0) {
     case 2: return WITH_FEWER_FOLDS(true, op, line1d_fold, 2, tile);
     case 3: return WITH_FEWER_FOLDS(true, op, line1d_fold, 3, tile);
