@@ -21,6 +21,7 @@
 #include "cpu/kernels/stages/transpose_planes.h"
 #endif
 #ifdef IS_FULL_FLOAT
+#include "cpu/kernels/large/argmax.h"
 #include "cpu/kernels/rows/line.h"
 #endif
 #ifndef PK_ELEMENT_bytes
@@ -33,42 +34,34 @@
 #endif
 #endif
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): a designator cannot have them
 #define KERNEL(name) [PK_##name] = &(name)
 
 // The half types lack the kernels that add into memory, or leave partial results there, which
 // would round more than once.
-const pk_kernel_set PK_SET_NAME = {LANES,
-                                   LANE_BYTES,
-                                   ELEMENT_BYTES,
-                                   {
-                                       KERNEL(LARGE_SEPARABLE),
+const pk_kernel_set PK_SET_NAME = {
+    LANES,
+    LANE_BYTES,
+    ELEMENT_BYTES,
+    {
+        KERNEL(LARGE_SEPARABLE),
 #ifdef IS_FULL_FLOAT
-                                       KERNEL(GRAD_GATHER),
-                                       KERNEL(GRAD_SCATTER),
-                                       KERNEL(DIVIDE_CELLS),
-                                       KERNEL(OFFSETS_TO_INDICES),
+        KERNEL(GRAD_GATHER),        KERNEL(GRAD_SCATTER),    KERNEL(DIVIDE_CELLS),
+        KERNEL(OFFSETS_TO_INDICES),
 #endif
 #ifdef PK_TUNED
-                                       KERNEL(ROWS_SQUARE),
-                                       KERNEL(ROWS_GLOBAL),
-                                       KERNEL(CHANNELS_SQUARE),
-                                       KERNEL(CHANNELS_TAPS),
-                                       KERNEL(CHANNELS_GLOBAL),
-                                       KERNEL(LARGE_OVERLAP),
+        KERNEL(ROWS_SQUARE),        KERNEL(ROWS_GLOBAL),     KERNEL(CHANNELS_SQUARE),
+        KERNEL(CHANNELS_TAPS),      KERNEL(CHANNELS_GLOBAL), KERNEL(LARGE_OVERLAP),
 #ifndef PK_ELEMENT_bytes
-                                       KERNEL(GRAD_ROWS),
-                                       KERNEL(GRAD_DISJOINT),
-                                       KERNEL(GRAD_STRIDE2),
-                                       KERNEL(GRAD_GLOBAL),
-                                       KERNEL(GRAD_BROADCAST),
+        KERNEL(GRAD_ROWS),          KERNEL(GRAD_DISJOINT),   KERNEL(GRAD_STRIDE2),
+        KERNEL(GRAD_GLOBAL),        KERNEL(GRAD_BROADCAST),
 #endif
 #ifdef IS_FULL_FLOAT
-                                       KERNEL(ROWS_LINE),
-                                       KERNEL(TRANSPOSE_PLANES),
+        KERNEL(ROWS_LINE),          KERNEL(LARGE_ARGMAX),    KERNEL(TRANSPOSE_PLANES),
 #elif defined(PK_ELEMENT_bytes)
                                        KERNEL(TRANSPOSE_PLANES),
 #else
                                        KERNEL(GRAD_GATHER),
 #endif
 #endif
-                                   }};
+    }};

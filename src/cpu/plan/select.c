@@ -23,11 +23,12 @@ static candidate candidate_for(const pk_kernel_set *set, const pk_tile *tile) {
 static bool would_take(const candidate *c, pk_kernel_id id);
 
 // How often each cell of the source is read, if every window reads its own.
+static double rereads_along(const pk_tile_axis *axis) {
+  return (double)axis->most_taps * (double)axis->target / (double)pk_max(1, axis->source);
+}
+
 static double rereads(const candidate *c) {
-  double reads = 1;
-  for (const pk_tile_axis *axis = c->depth; axis <= c->width; axis++)
-    reads *= (double)axis->most_taps * (double)axis->target / (double)pk_max(1, axis->source);
-  return reads;
+  return rereads_along(c->depth) * rereads_along(c->height) * rereads_along(c->width);
 }
 
 // ---- Vectors along the row ----
@@ -80,12 +81,21 @@ static bool large_overlap_is_faster(const candidate *c) {
           c->height->most_taps <= OVERLAP_MOST_ROWS_PER_STRIDE * c->height->stride);
 }
 
+static bool large_argmax_is_faster(const candidate *c) {
+  bool overlaps = false;
+  for (const pk_tile_axis *axis = c->depth; axis <= c->width; axis++)
+    overlaps |= 100 * rereads_along(axis) >= ARGMAX_LEAST_REREADS_PERCENT;
+  return overlaps;
+}
+
 // ---- Vectors along the channels ----
 
-// Whole groups of vectors in a 2x2 window are no better off than in channels_taps.
+// A 2x2 window is no better off than in channels_taps with whole groups of vectors, or short rows.
 static bool channels_square_is_faster(const candidate *c) {
-  return (c->height->window > 2 || c->tile->channels % (PK_GROUP * c->lanes) != 0) &&
-         2 * c->width->most_taps > c->height->window;
+  const bool suits_taps =
+      c->tile->channels % (PK_GROUP * c->lanes) == 0 ||
+      (c->tile->channels >= c->lanes && c->width->target < SQUARE_LEAST_COLUMNS);
+  return (c->height->window > 2 || !suits_taps) && 2 * c->width->most_taps > c->height->window;
 }
 
 static bool channels_global_is_faster(const candidate *c) {
@@ -95,7 +105,9 @@ static bool channels_global_is_faster(const candidate *c) {
     return pk_tile_taps(c->tile) > TAPS_MOST;
   return c->width->most_taps >= CHANNELS_GLOBAL_LEAST_COLUMNS &&
          (double)c->width->most_taps * (double)channels >=
-             (double)(CHANNELS_GLOBAL_LEAST_VECTORS * c->lanes) &&
+             (double)((channels < c->lanes ? CHANNELS_GLOBAL_LEAST_NARROW_VECTORS
+                                           : CHANNELS_GLOBAL_LEAST_VECTORS) *
+                      c->lanes) &&
          (channels >= c->lanes || c->width->step == 1);
 }
 
@@ -119,8 +131,11 @@ static bool channels_taps_is_faster(const candidate *c) {
   const bool fills_lanes =
       channels >= c->lanes ||
       (width->stride == 1
-           ? taps <= TAPS_MOST_DENSE && width->target >= TAPS_LEAST_DENSE_VECTORS * c->lanes
-           : taps <= TAPS_MOST_STRIDED && width->target >= PK_GROUP && 2 * channels > c->lanes);
+           ? taps <= (channels > 1 ? TAPS_MOST_DENSE : TAPS_MOST_IN_ROW) &&
+                 width->target >= TAPS_LEAST_DENSE_VECTORS * c->lanes
+           : width->target >= PK_GROUP &&
+                 (c->tile->op == PK_ARGMAX ? taps <= TAPS_MOST && 2 * channels >= c->lanes
+                                           : taps <= TAPS_MOST_STRIDED && 2 * channels > c->lanes));
   const bool overlaps = pk_wants_van_herk(width) || pk_wants_van_herk(c->height);
   const bool has_few_taps =
       c->tile->op == PK_ARGMAX ? taps <= TAPS_MOST || (!overlaps && rereads(c) <= TAPS_MOST_REREADS)
@@ -137,11 +152,11 @@ static bool grad_rows_is_faster(const candidate *c) {
 
 static bool grad_broadcast_is_faster(const candidate *c) {
   const int64_t channels = c->tile->channels;
+  const bool suits_pixels = channels > 1 && (pk_tile_taps(c->tile) == 1 || 2 * channels > c->lanes);
   const int64_t least = channels >= c->lanes ? BROADCAST_LEAST_REPEATS_PERCENT
-                        : channels > 1 && pk_tile_taps(c->tile) == 1
-                            ? BROADCAST_NARROW_REPEATS_PERCENT
-                            : BROADCAST_ROW_REPEATS_PERCENT;
-  if (channels >= c->lanes && c->width->regular) return false;
+                        : suits_pixels       ? BROADCAST_NARROW_REPEATS_PERCENT
+                                             : BROADCAST_ROW_REPEATS_PERCENT;
+  if (c->width->regular && (channels >= c->lanes || c->width->source > 1)) return false;
   return 100 * (double)c->width->target >= (double)least * (double)c->width->source &&
          (channels < c->lanes || c->width->stride != 2 || c->width->window % 2 == 0);
 }
@@ -158,10 +173,13 @@ static bool grad_gather_is_faster(const candidate *c) {
   const double cell_cost = c->width->dilation > 1 && !has_long_runs ? GATHER_DILATED_CELL_COST
                            : vectors < 2                            ? GATHER_NARROW_CELL_COST
                                                                     : GATHER_CELL_COST;
+  // Wider vectors help gathering more than they help runs of windows.
+  const bool has_runs = is_dense(c->width) && !c->depth->active && c->lanes <= 2 * c->block_lanes;
   // With few channels, scattering leaves no lanes idle.
   const double window_cost = vectors < SCATTER_BY_LINE_VECTORS
                                  ? SCATTER_NARROW_WINDOW_COST * vectors / ceil(vectors)
-                                 : SCATTER_WINDOW_COST;
+                             : has_runs ? SCATTER_DENSE_WINDOW_COST
+                                        : SCATTER_WINDOW_COST;
   return cells * (cell_cost + GATHER_TAP_COST_PERCENT / 100.0 * (double)pk_tile_taps(c->tile)) <
          windows * window_cost;
 }
@@ -207,8 +225,8 @@ static bool values_gain_transposed(const candidate *c) {
 static bool argmax_gains_transposed(const candidate *c) {
   const bool has_few_planes = c->height->active && c->tile->planes < PK_GROUP * c->lanes;
   if (shrinkage(c, c->width) * (has_few_planes ? 2 : 1) > ARGMAX_MOST_SHRINKAGE) return false;
-  return !planes_leave_lanes_idle(c) || pk_tile_taps(c->tile) <= ARGMAX_SMALL ||
-         c->width->source <= ARGMAX_SMALL;
+  return !planes_leave_lanes_idle(c) || c->width->source <= ARGMAX_SMALL ||
+         (pk_tile_taps(c->tile) <= ARGMAX_SMALL && !would_take(c, PK_LARGE_ARGMAX));
 }
 
 static bool argmax_grad_gains_transposed(const candidate *c) {
@@ -218,7 +236,7 @@ static bool argmax_grad_gains_transposed(const candidate *c) {
   if (would_take(c, PK_GRAD_ROWS))
     return outputs <= (c->lanes > 2 * c->block_lanes ? AGAINST_WIDE_GRAD_ROWS : AGAINST_GRAD_ROWS);
   return (outputs <= AGAINST_SCATTER_OUTPUTS && all * (double)outputs <= AGAINST_SCATTER_CELLS) ||
-         (readers <= FEW_READERS &&
+         (readers <= (c->height->active ? FEW_READERS : FEW_LINE_READERS) &&
           all <= (readers <= 2 ? TWO_READERS_SHRINKAGE : FEW_READERS_SHRINKAGE));
 }
 
@@ -227,10 +245,11 @@ static bool sum_grad_gains_transposed(const candidate *c) {
   if (would_take(c, PK_GRAD_ROWS)) return false;
   if (!would_take(c, PK_GRAD_BROADCAST))
     return has_narrow_rows(c) ||
-           (pk_tile_taps(c->tile) <= FEW_READERS && !would_take(c, PK_LARGE_OVERLAP));
+           (pk_tile_taps(c->tile) <= AGAINST_SEPARABLE_READERS && !would_take(c, PK_LARGE_OVERLAP));
   // grad_broadcast gains from lines that repeat many times.
   if (planes_leave_lanes_idle(c) || pk_tile_taps(c->tile) > AGAINST_BROADCAST_READERS) return false;
-  if (c->depth->active) return percent <= MILD_DEEP_SHRINKAGE_PERCENT;
+  if (c->depth->active)
+    return percent <= MILD_DEEP_SHRINKAGE_PERCENT || c->width->target <= c->lanes;
   return percent <= (c->height->active ? MILD_SHRINKAGE_PERCENT
                                        : 100 * AGAINST_BROADCAST_LINE_SHRINKAGE) ||
          (c->width->target <= AGAINST_BROADCAST_ROW_BLOCKS * c->block_lanes &&
@@ -282,6 +301,7 @@ static const struct {
     {PK_GRAD_GATHER, "grad_gather", grad_gather_is_faster},
     {PK_GRAD_SCATTER, "grad_scatter", NULL},
     {PK_LARGE_OVERLAP, "large_overlap", large_overlap_is_faster},
+    {PK_LARGE_ARGMAX, "large_argmax", large_argmax_is_faster},
     {PK_LARGE_SEPARABLE, "large_separable", NULL},
     {PK_DIVIDE_CELLS, "divide_cells", NULL},
     {PK_OFFSETS_TO_INDICES, "offsets_to_indices", NULL},

@@ -11,12 +11,16 @@ static inline int64_t line_count(const pk_tile *tile) {
   return tile->planes * tile->axes[0].target * tile->axes[1].target;
 }
 
-INLINE void line_advance(const pk_tile *tile, line_place *line) {
-  if (++line->row < tile->axes[1].target) return;
+INLINE void line_advance_within(int64_t slices, int64_t rows, line_place *line) {
+  if (++line->row < rows) return;
   line->row = 0;
-  if (++line->depth < tile->axes[0].target) return;
+  if (++line->depth < slices) return;
   line->depth = 0;
   line->plane++;
+}
+
+INLINE void line_advance(const pk_tile *tile, line_place *line) {
+  line_advance_within(tile->axes[0].target, tile->axes[1].target, line);
 }
 
 INLINE void *line_in(const pk_view *view, int64_t element_size, line_place line) {
