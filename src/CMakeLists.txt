@@ -41,7 +41,11 @@ set(isa_avx2 avx2.h -mavx2 -mf16c)
 set(isa_avx512 avx512.h -mavx512f -mavx512bw -mavx512dq -mavx512vl -mf16c)
 set(isa_neon neon.h)
 # Shuffling bytes across a whole AVX-512 vector takes VBMI, which many such processors lack.
-set(isa_avx512_bytes ${isa_avx2})
+# The other integers are bound by memory at that width too, and so share those kernels.
+set(integer_sets bytes words int32)
+foreach(element ${integer_sets})
+  set(isa_avx512_${element} ${isa_avx2})
+endforeach()
 # The others convert the half types slowly, so they do it once, before the kernels of float32.
 set(isas_with_halves avx2 avx512 neon)
 
@@ -63,14 +67,14 @@ function(add_kernel_unit name isa source)
   add_library(poolkit_${name} OBJECT cpu/kernels/${source})
   target_compile_definitions(poolkit_${name} PRIVATE PK_SIMD_HEADER="cpu/simd/${header}" ${ARGN})
   # Vectors never cross a library boundary, so notes on how they are passed do not matter.
-  target_compile_options(poolkit_${name} PRIVATE ${math_flags} ${flags} -Wno-psabi
+  target_compile_options(poolkit_${name} PRIVATE ${math_flags} ${flags} -fopenmp-simd -Wno-psabi
     $<$<C_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
   set(objects ${objects} $<TARGET_OBJECTS:poolkit_${name}> PARENT_SCOPE)
 endfunction()
 
 # Each type's kernel set, if it has one. The others are converted to float32 or float64.
 set(set_types float32:FLOAT32 float64:FLOAT64 float16:FLOAT16 bfloat16:BFLOAT16 int64:INT64
-              bytes:INT8 bytes:UINT8 bytes:BOOL)
+              bytes:INT8 bytes:UINT8 bytes:BOOL words:INT16 words:UINT16 int32:INT32)
 set(all_types float32 float64 float16 bfloat16 int8 uint8 int16 uint16 int32 int64 bool)
 set(POOLKIT_TYPES "${all_types}" CACHE STRING "The types that get tuned kernels")
 foreach(type ${POOLKIT_TYPES})
@@ -78,14 +82,13 @@ foreach(type ${POOLKIT_TYPES})
     message(FATAL_ERROR "POOLKIT_TYPES names ${type}; it must be among ${all_types}")
   endif()
   list(APPEND tuned_sets ${type})
+  # Sums take the next wider lanes, and the half types compute in float32.
   if(type MATCHES "int8|bool")
-    list(APPEND tuned_sets bytes)
-  endif()
-  # These compute in float32 or float64.
-  if(type MATCHES "16$|int8")
+    list(APPEND tuned_sets bytes words int32)
+  elseif(type MATCHES "int16")
+    list(APPEND tuned_sets words int32)
+  elseif(type MATCHES "float16")
     list(APPEND tuned_sets float32)
-  elseif(type STREQUAL int32)
-    list(APPEND tuned_sets float64)
   endif()
 endforeach()
 
@@ -113,8 +116,8 @@ foreach(isa ${POOLKIT_ISAS})
       continue()
     endif()
     set(name ${isa}_${element})
-    if(name STREQUAL avx512_bytes AND avx2 IN_LIST POOLKIT_ISAS)
-      set(name avx2_bytes)
+    if(isa STREQUAL avx512 AND element IN_LIST integer_sets AND avx2 IN_LIST POOLKIT_ISAS)
+      set(name avx2_${element})
     elseif(NOT TARGET poolkit_${name})
       add_kernel_unit(${name} ${isa} set.c PK_ELEMENT_${element} PK_SET_NAME=pk_${name}
                       PK_FLOAT32_PASS=pk_${isa}_float32_pass PK_FLOAT32_ACROSS=pk_${isa}_float32_across)

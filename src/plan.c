@@ -19,7 +19,7 @@ const char *poolkit_version(void) { return POOLKIT_VERSION; }
 
 static const char *describe_job(poolkit_plan *plan, pk_job_id id, bool with_indices) {
   char *buffer = plan->kernels[with_indices          ? 3
-                               : id == PK_VALUES_JOB ? 0
+                               : id <= PK_VALUES_JOB ? 0
                                : id == PK_ARGMAX_JOB ? 1
                                                      : 2];
   pk_text text = pk_text_over(buffer, sizeof plan->kernels[0]);
@@ -31,13 +31,13 @@ static poolkit_status plan_for_cpu(poolkit_plan *plan, poolkit_error *error) {
   const pk_problem *problem = &plan->problem;
   PK_TRY(pk_cpu_plan_init(&plan->cpu, problem, error));
   poolkit_plan_info *info = &plan->info;
-  info->kernel = describe_job(plan, PK_VALUES_JOB, false);
+  info->kernel = describe_job(plan, pk_first_job(&plan->cpu, false), false);
   if (pk_is_extreme(&problem->rules)) {
     info->argmax_kernel = describe_job(plan, PK_ARGMAX_JOB, false);
     info->indices_kernel = describe_job(plan, PK_ARGMAX_JOB, true);
   }
   if (pk_is_float(problem->input.dtype))
-    info->backward_kernel = describe_job(plan, PK_BACKWARD_JOB, false);
+    info->backward_kernel = describe_job(plan, pk_first_job(&plan->cpu, true), false);
   info->scratch_bytes = info->forward_scratch_bytes = pk_cpu_scratch_bytes(&plan->cpu);
   info->backward_reads_x = plan->cpu.backward_reads_x;
   return POOLKIT_OK;

@@ -10,7 +10,7 @@
 
 // What a max or min does beyond comparing.
 typedef struct {
-  bool minimum, signed_bytes;
+  bool minimum, is_signed;
   bool nan_propagates;
   bool last_wins, infinity_never_wins;
   bool has_nodata;  // honoured only where winners are wanted
@@ -22,7 +22,7 @@ typedef struct {
 PK_SHARED pk_ordering pk_ordering_of(const poolkit_pooling *rules, poolkit_dtype type) {
   pk_ordering ordering;
   ordering.minimum = rules->reduction == POOLKIT_MIN;
-  ordering.signed_bytes = type == POOLKIT_INT8;
+  ordering.is_signed = type == POOLKIT_INT8 || type == POOLKIT_INT16 || type == POOLKIT_INT32;
   ordering.nan_propagates = rules->nan == POOLKIT_NAN_PROPAGATE;
   ordering.last_wins = rules->ties == POOLKIT_TIES_LAST;
   ordering.infinity_never_wins = rules->infinity_never_wins;

@@ -1,5 +1,6 @@
 // What the driver and the vector kernels share. A kernel reduces one tile, and knows nothing of
-// threads, frameworks, or the rarer rules, which the driver applies before and after it.
+// threads or frameworks. Only fused_lines knows the rarer rules; for the others, the driver applies
+// them before and after.
 #pragma once
 
 #include "core/rules.h"
@@ -8,7 +9,8 @@ enum {
   PK_WIDEST_VECTOR = 64,
   PK_GROUP = 4,          // vectors that a loop takes at once, to hide latency and loop overhead
   PK_OVERLAP_BLOCK = 6,  // rows that large_overlap takes at once
-  PK_FLOAT32_CHAIN = 31  // this many float32 additions in a row still meet the error bound
+  PK_MOST_VECTOR_ORDER = 16,  // of an Lp norm whose powers are taken in float32
+  PK_FLOAT32_CHAIN = 31       // this many float32 additions in a row still meet the error bound
 };
 
 typedef struct {
@@ -51,6 +53,7 @@ typedef enum {
   PK_EXTREME,      // the max, or the min
   PK_ARGMAX,       // the same, and its offset in the window (see pk_offset_format)
   PK_SUM,          // over the divisors; also the gradient of a sum
+  PK_FUSED,        // the problem's own result, with all its rules, in its own types
   PK_DIVIDE,       // each cell over its divisor; spans are not used
   PK_ARGMAX_GRAD,  // the sum of those sources whose offset names the target
   PK_TIES_GRAD,    // the sum of those sources whose key equals the target's
@@ -71,6 +74,8 @@ typedef struct {
   pk_op op;
   bool backward;  // if so, every target has the same divisor
   pk_ordering ordering;
+  const pk_problem *problem;
+  poolkit_dtype source_type, target_type;  // of the jobs that fuse the rules; see exec/fused.h
   int64_t planes, channels;
   pk_tile_axis axes[PK_AXES];
   // Channels are contiguous. Both views are flat, pixels following each other without a gap,
@@ -149,6 +154,7 @@ typedef enum {
   PK_GRAD_SCATTER,
   PK_GRAD_GLOBAL,
   PK_GRAD_BROADCAST,
+  PK_FUSED_LINES,
   PK_TRANSPOSE_PLANES,
   PK_DIVIDE_CELLS,
   PK_OFFSETS_TO_INDICES,
@@ -161,12 +167,17 @@ typedef struct {
   const pk_kernel *kernels[PK_KERNEL_COUNT];
 } pk_kernel_set;
 
+// Changes `count` contiguous cells in place, given as many others. False if it raised the alarm.
+typedef bool (*pk_stage)(const poolkit_pooling *rules, poolkit_dtype type, void *to,
+                         const void *from, int64_t count);
+
 typedef struct pk_isa {
   const char *name;
   const struct pk_isa *narrower;  // for shapes that would leave lanes idle; may be NULL
   // Converts `count` contiguous cells. To an integer type it truncates, and the values must fit.
   void (*convert)(void *to, poolkit_dtype to_type, const void *from, poolkit_dtype from_type,
                   int64_t count);
+  pk_stage clamp, divide_by_slopes, multiply_by_slopes;
   const pk_kernel_set *sets[PK_DTYPE_COUNT];  // NULL for types that are converted first
 } pk_isa;
 

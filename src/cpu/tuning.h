@@ -47,7 +47,8 @@ enum {
   PART_BYTES = (256 << 10) / PK_TILE_SHRINK / PK_TILE_SHRINK,  // of a window that threads share
   ENOUGH_TILES = 64,                                           // to keep any threads busy
   MOST_PARTIAL_CELLS = 16384,
-  MOST_PREPARED_BYTES = 1 << 20,  // that a plan holds for one job
+  FUSED_MOST_STAGED_CELLS = 1024,  // of a window
+  MOST_PREPARED_BYTES = 1 << 20,   // that a plan holds for one job
 };
 
 // ---- Inside kernels ----
@@ -61,6 +62,12 @@ enum {
   ACCUMULATE_STREAMS = 7,              // memory delivers several streams faster than one
   BROADCAST_MOST_LINES = 4,            // written at once, with channels
   BROADCAST_WIDE_PIXEL_BYTES = 4096,   // wider ones are written one by one, in order
+  FUSED_CHUNK_BYTES = 8192,            // of the line that fused_lines reduces at once
+  FUSED_BATCH_BYTES = 2048,            // of the results of short lines that it makes at once
+  FUSED_CHUNK_HALOS = 8,
+  FUSED_MOST_PIXEL_REREADS = 2,        // up to which it reads each window of wide pixels afresh
+  FUSED_LEAST_LONG_RUN = 7,            // taps that it reduces across the lanes
+  FUSED_MOST_AHEAD_BYTES = 128 << 10,  // to the next line, for that to be prefetched
   SCATTER_BATCH = 1024,
   SCATTER_LEAST_RUN = 4,        // of the windows that hold a cell, for summing runs to pay
   SCATTER_BY_LINE_VECTORS = 3,  // with fewer of channels, a line is one run
@@ -109,9 +116,13 @@ enum {
   CHANNELS_GLOBAL_LEAST_NARROW_VECTORS = 128,  // with less than a vector of channels
   SQUARE_LEAST_COLUMNS = 7,                    // of 2x2 windows
   OVERLAP_MOST_ROWS_PER_STRIDE = 5,
-  OVERLAP_ONE_PASS_TAPS = 7,               // or else up to 4 strides, and 16
-  ARGMAX_LEAST_REREADS_PERCENT = 220,      // of each cell, along some axis
-  GRAD_ROWS_MOST_ARGMAXES = 18,            // windows to a cell; with more, scattering is faster
+  OVERLAP_ONE_PASS_TAPS = 7,           // or else up to 4 strides, and 16
+  ARGMAX_LEAST_REREADS_PERCENT = 220,  // of each cell, along some axis
+  GRAD_ROWS_MOST_ARGMAXES = 18,        // windows to a cell; with more, scattering is faster
+  FUSED_MOST_REREADS = 48,             // of each cell, down the height or across a strided width
+  FUSED_MOST_POWER_REREADS = 12,       // the same, for an order that is not whole
+  FUSED_LEAST_LINE_CELLS = 24,         // that make one line of the target, to pay for its set-up
+  FUSED_LEAST_PLAIN_LINE_CELLS = 160,  // the same without gaps or powers, where converting is cheap
   BROADCAST_LEAST_REPEATS_PERCENT = 150,   // cells of x to each of y along a row, with channels
   BROADCAST_NARROW_REPEATS_PERCENT = 190,  // with a few, that fill half a vector or have one window
   BROADCAST_ROW_REPEATS_PERCENT = 250,     // otherwise

@@ -47,7 +47,7 @@ poolkit_status queue(const pk_cuda_plan &plan, Purpose purpose, const pk_arrays 
                                        : pk_dtype_lowest(problem.output.dtype);
   job.sign = job.ordering.minimum ? -1 : 1;
   job.least_cell = job.ordering.nan_propagates ? NAN : -INFINITY;
-  job.flipped_bits = (job.ordering.minimum ? 0xff : 0) ^ (job.ordering.signed_bytes ? 0x80 : 0);
+  job.flipped_bits = (job.ordering.minimum ? 0xff : 0) ^ (job.ordering.is_signed ? 0x80 : 0);
   job.sum_scale = pk_is_float(problem.input.dtype)
                       ? ldexpf(1, -static_cast<int>(ceil(log2(pk_window_cells(&problem)))))
                       : 1;

@@ -275,6 +275,32 @@ trial draw_planes_trial(dice *d, int64_t work) {
   }
 }
 
+trial draw_raster_trial(dice *d, int64_t work) {
+  static const int64_t CHANNELS[] = {1, 1, 1, 1, 2, 3, 4, 16, 37, 80};
+  for (;;) {
+    trial t = draw_trial(d, work / 100);
+    poolkit_pooling *p = &t.pooling;
+    const bool is_float = is_float_type(t.input.dtype);
+    if (t.input.dtype == POOLKIT_FLOAT32 && one_in(d, 2)) continue;
+    p->zero_padding = t.own_output_layout = false;
+    p->has_nodata = p->reduction != POOLKIT_LP && one_in(d, 2);
+    if (is_float && p->reduction != POOLKIT_LP && !one_in(d, 4)) p->nan = POOLKIT_NAN_GAP;
+    p->trailing_axes = 1;
+    t.input = (poolkit_tensor){.dtype = t.input.dtype, .rank = p->axis_count + 2};
+    for (int i = 0; i < p->axis_count; i++) t.input.shape[i] = roll(d, 1, i ? 24 : 2);
+    const int64_t channels = t.input.shape[p->axis_count + 1] = CHANNELS[roll(d, 0, 9)];
+    t.input.shape[p->axis_count] = roll(d, 2, (one_in(d, 4) ? 6000 : 400) / channels);
+    draw_axes(d, p, t.input.shape + 1);
+    if (one_in(d, 2)) {
+      const int64_t window = one_in(d, 2) ? 2 : roll(d, 2, 8);
+      for (int a = 0; a < p->axis_count; a++) p->axes[a] = (poolkit_axis){.window = window};
+    }
+    set_dense_strides(&t.input);
+    if (one_in(d, 8)) draw_strides(d, &t.input);
+    if (work_of(&t) <= (double)work) return t;
+  }
+}
+
 real draw_value(dice *d, const trial *t) {
   const poolkit_dtype dtype = t->input.dtype;
   const bool is_float = is_float_type(dtype);

@@ -50,6 +50,7 @@ static bool check_kernel(long trials, long seed) {
     dice d = {.state = (uint64_t)seed * 0x9e3779b97f4a7c15U};
     const trial t = seed % 8 == 1   ? draw_long_trial(&d, WORK)
                     : seed % 8 == 2 ? draw_planes_trial(&d, WORK)
+                    : seed % 8 == 4 ? draw_raster_trial(&d, WORK)
                     : seed % 2      ? draw_network_trial(&d, WORK)
                                     : draw_trial(&d, WORK);
     if (trials > 1 && !takes_part(&t, poolkit_available_isa(judge % isas))) continue;

@@ -13,7 +13,7 @@
 // One trial in this many is large enough to span several tiles and threads.
 enum { LARGE_ODDS = 25, SMALL_WORK = 200000, LARGE_WORK = 6000000 };
 
-// And one in this many has long windows, and another has many planes.
+// And one in this many has long windows, another has many planes, and a third is a raster.
 enum { LONG_ODDS = 10, LONG_WORK = 2000000 };
 
 // One in this many has a mask.
@@ -65,6 +65,8 @@ int main(int argc, char **argv) {
     current = seed % LONG_ODDS == 1 ? draw_long_trial(&d, LONG_WORK)
               : RUNNER.device == POOLKIT_CPU && seed % LONG_ODDS == 2
                   ? draw_planes_trial(&d, LONG_WORK)
+              : RUNNER.device == POOLKIT_CPU && seed % LONG_ODDS == 3
+                  ? draw_raster_trial(&d, LONG_WORK / 4)
               : RUNNER.device == POOLKIT_CUDA && seed % 2 ? draw_network_trial(&d, work)
                                                           : draw_trial(&d, work);
     if (RUNNER.device == POOLKIT_CPU && seed % MASK_ODDS == 0) draw_mask(&d, &current);

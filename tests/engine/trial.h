@@ -33,6 +33,8 @@ trial draw_network_trial(dice *d, int64_t work);
 trial draw_long_trial(dice *d, int64_t work);
 // The same rules, on many planes without channels. Some are large enough to be cut into bands.
 trial draw_planes_trial(dice *d, int64_t work);
+// Integers, gaps, clamps and norms, on long rows with few channels or on wide pixels.
+trial draw_raster_trial(dice *d, int64_t work);
 // Gives the pooling a mask, with a layout of its own.
 void draw_mask(dice *d, trial *t);
 void draw_strides(dice *d, poolkit_tensor *tensor);

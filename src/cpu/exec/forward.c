@@ -266,10 +266,11 @@ static void forward_tile(pk_worker *worker, pk_job_id id, const pk_array *x, con
 
 void pk_mend_overflows(pk_worker *worker, const pk_array *x, const pk_box *box,
                        const pk_sinks *sinks) {
-  // The two jobs share their scratch.
+  // The forward jobs share their scratch.
   pk_forget_last_tile(worker, PK_WIDE_VALUES_JOB);
   pk_forward_box(worker, PK_WIDE_VALUES_JOB, x, box, sinks);
   pk_forget_last_tile(worker, PK_VALUES_JOB);
+  pk_forget_last_tile(worker, PK_FUSED_JOB);
   pk_take_overflow_flag();
 }
 

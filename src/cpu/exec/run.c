@@ -4,6 +4,7 @@
 
 #include "core/float_mode.h"
 #include "cpu/exec/backward.h"
+#include "cpu/exec/fused.h"
 #include "cpu/exec/mask.h"
 #include "cpu/exec/parts.h"
 #include "cpu/exec/threads.h"
@@ -65,6 +66,8 @@ static void run_tile(const run_state *run, pk_worker *worker, int64_t outer, con
                                     side_at(run, true, arrays->dx, problem->input.dtype, origin.x)};
     if (run->plan->jobs[PK_BACKWARD_JOB].scans) {
       pk_scan_backward(worker, &gradients, box);
+    } else if (run->job == PK_FUSED_BACKWARD_JOB) {
+      pk_fused_backward(worker, &gradients, box);
     } else if (run->plan->jobs[PK_BACKWARD_JOB].steps[PK_MAIN_STEP].kernel) {
       pk_backward_tile(worker, &gradients, box);
     } else {
@@ -79,6 +82,10 @@ static void run_tile(const run_state *run, pk_worker *worker, int64_t outer, con
   pk_sinks sinks = {
       .y = pk_array_from(side_at(run, false, arrays->y, problem->output.dtype, origin.y),
                          box->begin)};
+  if (run->job == PK_FUSED_JOB) {
+    pk_fused_forward(worker, &x, box, sinks.y);
+    return;
+  }
   if (arrays->saved) sinks.offsets = pk_array_from(saved_at(run, outer), box->begin);
   if (arrays->indices) {
     const pk_array indices = side_at(run, false, arrays->indices, POOLKIT_INT64, origin.y);
@@ -133,9 +140,9 @@ poolkit_status pk_cpu_run(const pk_cpu_plan *plan, const pk_arrays *arrays,
   run_state run = {.plan = plan,
                    .arrays = *arrays,
                    .mask = context->where,
-                   .job = arrays->dx                         ? PK_BACKWARD_JOB
-                          : arrays->indices || arrays->saved ? PK_ARGMAX_JOB
-                                                             : PK_VALUES_JOB,
+                   .job = !arrays->dx && (arrays->indices || arrays->saved)
+                              ? PK_ARGMAX_JOB
+                              : pk_first_job(plan, arrays->dx != NULL),
                    .x_bytes = pk_tensor_bytes(&problem->input),
                    .y_bytes = pk_tensor_bytes(&problem->output)};
   if ((arrays->dx ? run.x_bytes : run.y_bytes) == 0) return POOLKIT_OK;
@@ -148,7 +155,7 @@ poolkit_status pk_cpu_run(const pk_cpu_plan *plan, const pk_arrays *arrays,
   const int64_t worthwhile = pk_min(run.tiles, (run.x_bytes + run.y_bytes) / THREAD_WORTH_BYTES);
   const int threads = worthwhile > 1 ? (int)pk_min(pk_allowed_threads(context), MOST_THREADS) : 1;
   run.workers = pk_max(1, pk_min(threads, worthwhile));
-  run.scratch_pitch = run.job == PK_VALUES_JOB ? plan->forward_scratch : plan->scratch;
+  run.scratch_pitch = run.job <= PK_VALUES_JOB ? plan->forward_scratch : plan->scratch;
 
   char on_stack[STACK_SCRATCH_BYTES];
   char *memory = context->scratch, *allocated = NULL;

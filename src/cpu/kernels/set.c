@@ -10,6 +10,12 @@
 #include "cpu/kernels/stages/offsets_to_indices.h"
 #endif
 
+#if defined(PK_ELEMENT_bytes) || defined(PK_ELEMENT_words) || defined(PK_ELEMENT_int32)
+#define IS_INTEGER
+#elif !defined(IS_FULL_FLOAT)
+#define IS_HALF
+#endif
+
 #ifdef PK_TUNED
 #include "cpu/kernels/channels/global.h"
 #include "cpu/kernels/channels/square.h"
@@ -17,14 +23,17 @@
 #include "cpu/kernels/large/overlap.h"
 #include "cpu/kernels/rows/global.h"
 #include "cpu/kernels/rows/square.h"
-#if defined(IS_FULL_FLOAT) || defined(PK_ELEMENT_bytes)
+#ifndef IS_HALF
+#include "cpu/kernels/fused/lines.h"
 #include "cpu/kernels/stages/transpose_planes.h"
 #endif
 #ifdef IS_FULL_FLOAT
 #include "cpu/kernels/large/argmax.h"
+#endif
+#if !defined(IS_HALF) && !defined(PK_ELEMENT_bytes)
 #include "cpu/kernels/rows/line.h"
 #endif
-#ifndef PK_ELEMENT_bytes
+#ifndef IS_INTEGER
 #include "cpu/kernels/grad/broadcast.h"
 #include "cpu/kernels/grad/disjoint.h"
 #include "cpu/kernels/grad/gather.h"
@@ -52,16 +61,21 @@ const pk_kernel_set PK_SET_NAME = {
 #ifdef PK_TUNED
         KERNEL(ROWS_SQUARE),        KERNEL(ROWS_GLOBAL),     KERNEL(CHANNELS_SQUARE),
         KERNEL(CHANNELS_TAPS),      KERNEL(CHANNELS_GLOBAL), KERNEL(LARGE_OVERLAP),
-#ifndef PK_ELEMENT_bytes
+#ifndef IS_INTEGER
         KERNEL(GRAD_ROWS),          KERNEL(GRAD_DISJOINT),   KERNEL(GRAD_STRIDE2),
         KERNEL(GRAD_GLOBAL),        KERNEL(GRAD_BROADCAST),
 #endif
-#ifdef IS_FULL_FLOAT
-        KERNEL(ROWS_LINE),          KERNEL(LARGE_ARGMAX),    KERNEL(TRANSPOSE_PLANES),
-#elif defined(PK_ELEMENT_bytes)
-                                       KERNEL(TRANSPOSE_PLANES),
+#ifdef IS_HALF
+        KERNEL(GRAD_GATHER),
 #else
-                                       KERNEL(GRAD_GATHER),
+                                       KERNEL(TRANSPOSE_PLANES),
+                                       KERNEL(FUSED_LINES),
+#endif
+#if !defined(IS_HALF) && !defined(PK_ELEMENT_bytes)
+        KERNEL(ROWS_LINE),
+#endif
+#ifdef IS_FULL_FLOAT
+        KERNEL(LARGE_ARGMAX),
 #endif
 #endif
     }};

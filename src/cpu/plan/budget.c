@@ -15,8 +15,9 @@
 
 // Each job's share of that. The backward job has what the others leave, unless it scans.
 static const double SHARES[PK_JOB_COUNT] = {
-    [PK_VALUES_JOB] = 0.75,         [PK_WIDE_VALUES_JOB] = 0.5, [PK_ARGMAX_JOB] = 0.7,
-    [PK_GENERAL_ARGMAX_JOB] = 0.25, [PK_BACKWARD_JOB] = 0.45,   [PK_READERS_JOB] = 0.5};
+    [PK_FUSED_JOB] = 0.25, [PK_VALUES_JOB] = 0.75,         [PK_WIDE_VALUES_JOB] = 0.5,
+    [PK_ARGMAX_JOB] = 0.7, [PK_GENERAL_ARGMAX_JOB] = 0.25, [PK_BACKWARD_JOB] = 0.45,
+    [PK_READERS_JOB] = 0.5};
 
 enum {
   MOST_REREADS = 6,          // by a job with kernels; with more, scanning is faster
@@ -245,7 +246,7 @@ static bool fit_together(pk_cpu_plan *plan) {
   bool is_least[PK_JOB_COUNT] = {false};
   while ((double)plan->scratch > PK_MOST_SCRATCH_BYTES) {
     int largest = -1;
-    for (int id = 0; id <= PK_BACKWARD_JOB; id++) {
+    for (int id = PK_VALUES_JOB; id <= PK_BACKWARD_JOB; id++) {
       if (pk_main_kernel(&plan->jobs[id]) && !is_least[id] &&
           (largest < 0 || plan->jobs[id].scratch_bytes > plan->jobs[largest].scratch_bytes))
         largest = id;
@@ -265,7 +266,14 @@ void pk_fit_budget(pk_cpu_plan *plan) {
   if (has_slow_ties(plan)) plan_backward_scan(plan);
   pk_reserve_scratch(plan);
   if ((double)plan->scratch <= PK_MOST_SCRATCH_BYTES) return;
-  for (pk_job *job = plan->jobs; job < backward; job++) {
+  // The fused jobs keep their tiles or go. Sums of floats need the wide job, which may go too.
+  pk_job *fused = &plan->jobs[PK_FUSED_JOB];
+  if (fused->scratch_bytes > budget_of(plan, fused) ||
+      pk_main_kernel(&plan->jobs[PK_WIDE_VALUES_JOB]))
+    *fused = (pk_job){0};
+  plan->jobs[PK_FUSED_BACKWARD_JOB] = (pk_job){0};
+  pk_reserve_scratch(plan);
+  for (pk_job *job = &plan->jobs[PK_VALUES_JOB]; job < backward; job++) {
     while (job->scratch_bytes > budget_of(plan, job) && shrink_cheaply(plan, job)) continue;
     if (job->scratch_bytes <= budget_of(plan, job)) continue;
     // A scan never falls back on the next job.

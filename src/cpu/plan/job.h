@@ -5,12 +5,14 @@
 #include "cpu/array.h"
 
 typedef enum {
+  PK_FUSED_JOB,           // x to y, with the rarer rules in vectors; if there is one, runs use it
   PK_VALUES_JOB,          // x to y
   PK_WIDE_VALUES_JOB,     // the same in float64, for tiles whose sums overflowed
   PK_ARGMAX_JOB,          // x to y and offsets
   PK_GENERAL_ARGMAX_JOB,  // the same, for tiles that the faster kernel gives up on
   PK_BACKWARD_JOB,        // dy to dx
   PK_READERS_JOB,         // works on the windows that reach into one backward tile
+  PK_FUSED_BACKWARD_JOB,  // dy to dx for an Lp norm, likewise
   PK_JOB_COUNT
 } pk_job_id;
 
@@ -52,10 +54,11 @@ typedef struct {
   pk_tile shape;       // the fields of a tile that never change, and its greatest sizes
   bool is_fallback;    // so it is seldom used, and saves scratch before time
 
-  bool divides;   // whether the kernel's divisors are the windows' own, or all 1
-  bool stages;    // the source is copied to `staged` first
-  bool finishes;  // the target goes through `results`, and pk_finish
-  bool scales;    // terms may need a wider exponent; see core/scaled.h
+  bool divides;        // whether the kernel's divisors are the windows' own, or all 1
+  bool stages;         // the source is copied to `staged` first
+  bool finishes;       // the target goes through `results`, and pk_finish
+  bool scales;         // terms may need a wider exponent; see core/scaled.h
+  bool copies_target;  // of a fused job
   bool has_tap_counts;
   bool scans;  // it has no kernels or tables; see exec/scan.h
 
@@ -117,6 +120,12 @@ static inline int64_t pk_block_count(const pk_problem *problem, const pk_job *jo
 }
 
 static inline int64_t pk_job_lanes(const pk_job *job) { return job->isa->sets[job->type]->lanes; }
+
+// The job that a run starts with.
+static inline pk_job_id pk_first_job(const pk_cpu_plan *plan, bool backward) {
+  const pk_job_id fused = backward ? PK_FUSED_BACKWARD_JOB : PK_FUSED_JOB;
+  return pk_main_kernel(&plan->jobs[fused]) ? fused : backward ? PK_BACKWARD_JOB : PK_VALUES_JOB;
+}
 
 // Whether the job's kernel can work on the array in place.
 static inline bool pk_kernel_accepts(const pk_job *job, const pk_array *array,

@@ -18,14 +18,22 @@ static bool needs_int64(const pk_problem *problem) {
   return problem->offsets.bytes == 8 || distance > 0x1p30;
 }
 
+static poolkit_dtype widened(poolkit_dtype type) {
+  return type == POOLKIT_FLOAT16 || type == POOLKIT_BFLOAT16 ? POOLKIT_FLOAT32 : type;
+}
+
 // Describes the whole job as one tile, for the selector to judge.
 static void describe(const pk_cpu_plan *plan, pk_job *job, pk_op op, poolkit_dtype type) {
   const pk_problem *problem = plan->problem;
-  const bool backward = job == &plan->jobs[PK_BACKWARD_JOB];
+  const bool backward =
+      job == &plan->jobs[PK_BACKWARD_JOB] || job == &plan->jobs[PK_FUSED_BACKWARD_JOB];
   job->type = type;
   job->shape = (pk_tile){.op = op,
                          .backward = backward,
                          .ordering = pk_ordering_of(&problem->rules, type),
+                         .problem = problem,
+                         .source_type = widened(problem->input.dtype),
+                         .target_type = widened(problem->output.dtype),
                          .flat = true,  // or else made so, unless there are many channels
                          .needs_int64 = needs_int64(problem),
                          .offset_format = problem->offsets};
@@ -86,7 +94,7 @@ static void plan_forward(pk_cpu_plan *plan, pk_job_id id, pk_op op) {
   job->finishes = job->has_tap_counts = is_wide || pieces || needs_finishing(problem);
   job->scales = op == PK_SUM && job->stages && job->finishes &&
                 (norm || problem->input.dtype == POOLKIT_FLOAT64);
-  job->shape.ordering.signed_bytes = job->type == POOLKIT_INT8;
+  job->shape.ordering = pk_ordering_of(&problem->rules, job->type);
   job->divides = op == PK_SUM && !gaps && !pieces && !plan->in_limbs;
   job->steps[PK_MAIN_STEP] = pk_select_step(plan, job, op, job->type);
   if (gaps) job->steps[PK_COUNT_STEP] = pk_select_step(plan, job, PK_SUM, POOLKIT_FLOAT64);
@@ -161,6 +169,61 @@ static void plan_backward(pk_cpu_plan *plan) {
   readers->steps[PK_MAIN_STEP] = pk_select_step(plan, readers, readers->shape.op, job->type);
 }
 
+// Whether a fused job can work on x or y in place, if it has the right type.
+static bool has_layout(const pk_problem *problem, const pk_job *job, bool of_x) {
+  int64_t size[PK_DIMS];
+  pk_side_sizes(problem, of_x, size);
+  const pk_array array = pk_side_array(problem, of_x, NULL, job->type);
+  return pk_kernel_accepts(job, &array, size);
+}
+
+// Either fused_lines does the whole job, or an ordinary kernel does and only a clamp is left.
+static void plan_fused(pk_cpu_plan *plan) {
+  const pk_problem *problem = plan->problem;
+  const poolkit_pooling *rules = &problem->rules;
+  const poolkit_dtype input = problem->input.dtype;
+  const bool is_half = widened(input) != input;
+  const bool has_plain_cells =
+      !pk_has_gaps(rules) && !pk_is_norm(rules) && (pk_is_float(input) || pk_is_extreme(rules));
+  if (has_plain_cells ? !rules->clamp || is_half || input == POOLKIT_INT64 || rules->zero_padding ||
+                            problem->has_empty_windows || pk_greatest_divisor(problem) > 0x1p100
+                      : is_half && problem->nodata_move.applies)
+    return;
+  pk_job *job = &plan->jobs[PK_FUSED_JOB];
+  const poolkit_dtype narrowest_first[] = {POOLKIT_UINT8, POOLKIT_UINT16, POOLKIT_INT32,
+                                           POOLKIT_FLOAT32, POOLKIT_FLOAT64};
+  const pk_op op = !has_plain_cells ? PK_FUSED : pk_is_extreme(rules) ? PK_EXTREME : PK_SUM;
+  for (int i = 0; i < PK_COUNT(narrowest_first) && !pk_main_kernel(job); i++) {
+    const poolkit_dtype type = has_plain_cells ? input : narrowest_first[i];
+    if (!plan->isa->sets[type]) continue;
+    describe(plan, job, op, type);
+    job->steps[PK_MAIN_STEP] = pk_select_step(plan, job, op, type);
+  }
+  if (!pk_main_kernel(job)) return;
+  job->stages = is_half || !has_layout(problem, job, true);
+  job->copies_target = is_half || !has_layout(problem, job, false);
+  job->divides = !pk_is_extreme(rules);
+  // Staging would make scratch follow a long window.
+  if (job->stages && pk_window_cells(problem) > FUSED_MOST_STAGED_CELLS)
+    job->steps[PK_MAIN_STEP].kernel = NULL;
+  if (pk_main_kernel(job)) pk_shape_tiles(plan, job, false);
+}
+
+static void plan_fused_backward(pk_cpu_plan *plan) {
+  const pk_problem *problem = plan->problem;
+  pk_job *job = &plan->jobs[PK_FUSED_BACKWARD_JOB];
+  // The gradient has y's error times the order.
+  if (!pk_main_kernel(&plan->jobs[PK_FUSED_JOB]) || problem->input.dtype != POOLKIT_FLOAT32 ||
+      !pk_is_norm(&problem->rules) || problem->rules.clamp ||
+      problem->rules.lp_order > PK_MOST_VECTOR_ORDER / 2.0 || !has_uniform_divisors(problem))
+    return;
+  describe(plan, job, PK_SUM, POOLKIT_FLOAT32);
+  if (!has_layout(problem, job, true)) return;
+  job->steps[PK_MAIN_STEP] = pk_select_step(plan, job, PK_SUM, POOLKIT_FLOAT32);
+  job->divides = job->stages = true;
+  pk_shape_tiles(plan, job, true);
+}
+
 poolkit_status pk_cpu_plan_init(pk_cpu_plan *plan, const pk_problem *problem,
                                 poolkit_error *error) {
   const poolkit_pooling *rules = &problem->rules;
@@ -175,12 +238,15 @@ poolkit_status pk_cpu_plan_init(pk_cpu_plan *plan, const pk_problem *problem,
   if (poolkit_tensor_count(&problem->output) == 0) return POOLKIT_OK;
 
   plan_forward(plan, PK_VALUES_JOB, extreme ? PK_EXTREME : PK_SUM);
-  if (may_overflow(problem, &plan->jobs[PK_VALUES_JOB]))
+  plan_fused(plan);
+  const bool fuses_floats = pk_main_kernel(&plan->jobs[PK_FUSED_JOB]) && is_float && !extreme;
+  if (fuses_floats || may_overflow(problem, &plan->jobs[PK_VALUES_JOB]))
     plan_forward(plan, PK_WIDE_VALUES_JOB, PK_SUM);
   if (extreme) plan_forward(plan, PK_ARGMAX_JOB, PK_ARGMAX);
   if (extreme && !pk_has_trait(&plan->jobs[PK_ARGMAX_JOB], PK_IS_GENERAL))
     plan_forward(plan, PK_GENERAL_ARGMAX_JOB, PK_ARGMAX);
   if (is_float && poolkit_tensor_count(&problem->input) > 0) plan_backward(plan);
+  plan_fused_backward(plan);
   for (pk_job *job = plan->jobs; job < plan->jobs + PK_JOB_COUNT; job++) {
     if (pk_has_trait(job, PK_TRANSPOSES)) pk_select_transposition(plan, job);
   }
@@ -204,6 +270,20 @@ void pk_describe_job(const pk_cpu_plan *plan, pk_job_id id, bool with_indices, p
     return;
   }
   const bool backward = job->shape.backward, norm = pk_is_norm(&problem->rules);
+  if (id == PK_FUSED_JOB || id == PK_FUSED_BACKWARD_JOB) {
+    pk_append(text, "%s %s %s%s", job->isa->name, poolkit_dtype_name(job->type),
+              backward      ? "fused_lines + slopes + "
+              : job->stages ? "convert + "
+                            : "",
+              job->steps[PK_MAIN_STEP].name);
+    if (job->inner_name) pk_append(text, " + %s", job->inner_name);
+    pk_append(text, "%s%s",
+              backward                    ? " + slopes"
+              : job->shape.op != PK_FUSED ? " + clamp"
+                                          : "",
+              job->copies_target ? " + convert" : "");
+    return;
+  }
   const char *const stages[] = {
       backward && (job->finishes || job->shape.op == PK_TIES_GRAD) ? "forward" : NULL,
       job->stages ? "convert" : NULL,

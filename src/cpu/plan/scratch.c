@@ -132,6 +132,16 @@ static void reserve_scan(pk_cpu_plan *plan, pk_job *job) {
     job->counts = reserve(plan, cells, sizeof(double));
 }
 
+static void reserve_fused(pk_cpu_plan *plan, pk_job *job) {
+  reserve_for_kernels(plan, job, NULL);
+  if (job->stages)
+    job->staged =
+        reserve(plan, pk_cells_in(job->reach), poolkit_dtype_size(job->shape.source_type));
+  if (job->copies_target)
+    job->target = reserve(plan, pk_cells_in(job->tile), poolkit_dtype_size(job->shape.target_type));
+  if (job->shape.backward) job->results = reserve(plan, pk_cells_in(job->reach), sizeof(float));
+}
+
 static void reserve_job(pk_cpu_plan *plan, pk_job_id id, double *shared_bytes) {
   pk_job *job = &plan->jobs[id];
   if (!pk_main_kernel(job)) return;
@@ -139,6 +149,8 @@ static void reserve_job(pk_cpu_plan *plan, pk_job_id id, double *shared_bytes) {
   job->scratch_bytes = 0;
   if (job->scans) {
     reserve_scan(plan, job);
+  } else if (id == PK_FUSED_JOB || id == PK_FUSED_BACKWARD_JOB) {
+    reserve_fused(plan, job);
   } else if (id == PK_BACKWARD_JOB) {
     reserve_backward(plan, shared_bytes);
   } else {
@@ -155,7 +167,7 @@ static size_t larger(size_t a, size_t b) { return a > b ? a : b; }
 void pk_reserve_scratch(pk_cpu_plan *plan) {
   const pk_job *backward = &plan->jobs[PK_BACKWARD_JOB];
   plan->forward_scratch = 0;
-  for (pk_job_id id = PK_VALUES_JOB; id <= PK_WIDE_VALUES_JOB; id++) {
+  for (pk_job_id id = PK_FUSED_JOB; id <= PK_WIDE_VALUES_JOB; id++) {
     plan->scratch = 0;
     reserve_job(plan, id, NULL);
     plan->forward_scratch = larger(plan->forward_scratch, plan->scratch);
@@ -170,6 +182,7 @@ void pk_reserve_scratch(pk_cpu_plan *plan) {
   reserve_job(plan, PK_ARGMAX_JOB, &shared_bytes);
   reserve_job(plan, PK_GENERAL_ARGMAX_JOB, &shared_bytes);
   if (!backward->scans) reserve_job(plan, PK_BACKWARD_JOB, &shared_bytes);
+  reserve_job(plan, PK_FUSED_BACKWARD_JOB, NULL);
   const size_t shared = reserve(plan, shared_bytes, 1);
   for (pk_job *job = plan->jobs; job < plan->jobs + PK_JOB_COUNT; job++) {
     if (!job->kernel_scratch) job->kernel_scratch = shared;

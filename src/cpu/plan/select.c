@@ -143,6 +143,25 @@ static bool channels_taps_is_faster(const candidate *c) {
   return fills_lanes && has_few_taps && (!would_take(c, PK_LARGE_OVERLAP) || taps_beat_overlap(c));
 }
 
+// ---- Integers, gaps and norms ----
+
+// Against converting, and the kernels that share work between windows.
+static bool fused_lines_is_faster(const candidate *c) {
+  const poolkit_pooling *rules = &c->tile->problem->rules;
+  const double rows = (double)(c->depth->most_taps * c->height->most_taps);
+  const double down = rows * (double)(c->depth->target * c->height->target) /
+                      (double)(c->depth->source * c->height->source);
+  const bool slides = !pk_is_float(c->tile->source_type) && !pk_is_extreme(rules) &&
+                      !c->depth->active && is_dense(c->height) && is_dense(c->width);
+  const double most =
+      rules->lp_order == trunc(rules->lp_order) ? FUSED_MOST_REREADS : FUSED_MOST_POWER_REREADS;
+  const bool is_plain = !pk_has_gaps(rules) && !pk_is_norm(rules);
+  return (slides || down <= most) &&
+         (c->width->stride == 1 || rereads(c) / down <= FUSED_MOST_REREADS) &&
+         rows / fmax(down, 1) * (double)c->width->source * (double)c->tile->channels >=
+             (is_plain ? FUSED_LEAST_PLAIN_LINE_CELLS : FUSED_LEAST_LINE_CELLS);
+}
+
 // ---- Gradients ----
 
 static bool grad_rows_is_faster(const candidate *c) {
@@ -303,6 +322,7 @@ static const struct {
     {PK_LARGE_OVERLAP, "large_overlap", large_overlap_is_faster},
     {PK_LARGE_ARGMAX, "large_argmax", large_argmax_is_faster},
     {PK_LARGE_SEPARABLE, "large_separable", NULL},
+    {PK_FUSED_LINES, "fused_lines", fused_lines_is_faster},
     {PK_DIVIDE_CELLS, "divide_cells", NULL},
     {PK_OFFSETS_TO_INDICES, "offsets_to_indices", NULL},
 };

@@ -18,6 +18,9 @@ INLINE f32v max_f32(f32v a, f32v b) { return _mm256_max_ps(a, b); }
 INLINE f64v max_f64(f64v a, f64v b) { return _mm256_max_pd(a, b); }
 INLINE i32v max_i32(i32v a, i32v b) { return (i32v)_mm256_max_epi32((__m256i)a, (__m256i)b); }
 INLINE u8v max_u8(u8v a, u8v b) { return (u8v)_mm256_max_epu8((__m256i)a, (__m256i)b); }
+INLINE u16v max_u16(u16v a, u16v b) { return (u16v)_mm256_max_epu16((__m256i)a, (__m256i)b); }
+INLINE u32v max_u32(u32v a, u32v b) { return (u32v)_mm256_max_epu32((__m256i)a, (__m256i)b); }
+INLINE f32v sqrt_f32(f32v values) { return _mm256_sqrt_ps(values); }
 INLINE i32v unordered_f32(f32v a, f32v b) { return (i32v)_mm256_cmp_ps(a, b, _CMP_UNORD_Q); }
 INLINE i64v unordered_f64(f64v a, f64v b) { return (i64v)_mm256_cmp_pd(a, b, _CMP_UNORD_Q); }
 INLINE bool any_set(i32v mask) { return _mm256_movemask_epi8((__m256i)mask) != 0; }
@@ -28,6 +31,23 @@ INLINE i32v load_u8(const uint8_t *from) {
 
 INLINE i32v load_u16(const uint16_t *from) {
   return (i32v)_mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)from));
+}
+
+INLINE u16v multiply_high_u16(u16v a, u16v b) {
+  return (u16v)_mm256_mulhi_epu16((__m256i)a, (__m256i)b);
+}
+INLINE void store_u16_as_u8(uint8_t *to, u16v values) {
+  const __m256i bytes =
+      _mm256_shuffle_epi8((__m256i)values, _mm256_set1_epi64x(0x0e0c0a0806040200));
+  _mm_storeu_si128((void *)to, _mm256_castsi256_si128(_mm256_permute4x64_epi64(bytes, 0x08)));
+}
+
+INLINE u16v load_u8_as_u16(const uint8_t *from) {
+  return (u16v)_mm256_cvtepu8_epi16(_mm_loadu_si128((const void *)from));
+}
+INLINE f64v load_f32_as_f64(const float *from) { return _mm256_cvtps_pd(_mm_loadu_ps(from)); }
+INLINE f64v load_i32_as_f64(const int32_t *from) {
+  return _mm256_cvtepi32_pd(_mm_loadu_si128((const void *)from));
 }
 
 INLINE void store_u8(uint8_t *to, i32v values) {
@@ -71,6 +91,12 @@ INLINE f64v widen_half(f32v values, int half) {
 
 INLINE f32v narrow_halves(f64v lower, f64v upper) {
   return _mm256_set_m128(_mm256_cvtpd_ps(upper), _mm256_cvtpd_ps(lower));
+}
+
+enum { CAN_SHUFFLE_BYTES = true };
+
+INLINE u8v shuffle_in_blocks(u8v bytes, u8v picks) {
+  return (u8v)_mm256_shuffle_epi8((__m256i)bytes, (__m256i)picks);
 }
 
 INLINE i32v load_blocks(const char *from, int64_t pitch) {

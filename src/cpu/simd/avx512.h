@@ -21,6 +21,9 @@ INLINE f32v max_f32(f32v a, f32v b) { return _mm512_max_ps(a, b); }
 INLINE f64v max_f64(f64v a, f64v b) { return _mm512_max_pd(a, b); }
 INLINE i32v max_i32(i32v a, i32v b) { return (i32v)_mm512_max_epi32((__m512i)a, (__m512i)b); }
 INLINE u8v max_u8(u8v a, u8v b) { return (u8v)_mm512_max_epu8((__m512i)a, (__m512i)b); }
+INLINE u16v max_u16(u16v a, u16v b) { return (u16v)_mm512_max_epu16((__m512i)a, (__m512i)b); }
+INLINE u32v max_u32(u32v a, u32v b) { return (u32v)_mm512_max_epu32((__m512i)a, (__m512i)b); }
+INLINE f32v sqrt_f32(f32v values) { return _mm512_sqrt_ps(values); }
 
 INLINE i32v unordered_f32(f32v a, f32v b) {
   return (i32v)_mm512_movm_epi32(_mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q));
@@ -79,6 +82,21 @@ INLINE i32v load_u16(const uint16_t *from) {
   return (i32v)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)from));
 }
 
+INLINE u16v multiply_high_u16(u16v a, u16v b) {
+  return (u16v)_mm512_mulhi_epu16((__m512i)a, (__m512i)b);
+}
+INLINE void store_u16_as_u8(uint8_t *to, u16v values) {
+  _mm256_storeu_si256((void *)to, _mm512_cvtepi16_epi8((__m512i)values));
+}
+
+INLINE u16v load_u8_as_u16(const uint8_t *from) {
+  return (u16v)_mm512_cvtepu8_epi16(_mm256_loadu_si256((const void *)from));
+}
+INLINE f64v load_f32_as_f64(const float *from) { return _mm512_cvtps_pd(_mm256_loadu_ps(from)); }
+INLINE f64v load_i32_as_f64(const int32_t *from) {
+  return _mm512_cvtepi32_pd(_mm256_loadu_si256((const void *)from));
+}
+
 INLINE void store_u8(uint8_t *to, i32v values) {
   _mm_storeu_si128((void *)to, _mm512_cvtepi32_epi8((__m512i)values));
 }
@@ -118,6 +136,12 @@ INLINE f64v widen_half(f32v values, int half) {
 INLINE f32v narrow_halves(f64v lower, f64v upper) {
   return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(lower)), _mm512_cvtpd_ps(upper),
                             1);
+}
+
+enum { CAN_SHUFFLE_BYTES = true };
+
+INLINE u8v shuffle_in_blocks(u8v bytes, u8v picks) {
+  return (u8v)_mm512_shuffle_epi8((__m512i)bytes, (__m512i)picks);
 }
 
 INLINE i32v load_blocks(const char *from, int64_t pitch) {

@@ -81,7 +81,7 @@ struct Extreme : FoldBase<int> {
       if (rules.clamp && (result < low || result > high))
         state = {turned(result < low ? low : high), job.numbers_cells ? state.tag : -1};
     } else if (rules.clamp) {
-      const int bias = job.ordering.signed_bytes ? 0x80 : 0;
+      const int bias = job.ordering.is_signed ? 0x80 : 0;
       const int result = (turned(state.value) ^ bias) - bias;
       state.value = turned(lesser(greater(result, low), high) & 0xff);
     }

@@ -28,7 +28,7 @@ struct Adding : FoldBase<MarkType> {
     const auto cells = load<Cell, N>(views.at[SOURCE], place);
     return lanes_of<N>([&](int i) {
       if constexpr (std::is_integral_v<Cell>) {
-        const int bias = job.ordering.signed_bytes ? 0x80 : 0;
+        const int bias = job.ordering.is_signed ? 0x80 : 0;
         return State{static_cast<Number>((cells.lane[i] ^ bias) - bias)};
       } else {
         return State{widened(cells.lane[i])};

@@ -14,6 +14,14 @@ typedef uint8_t element, lane;
 typedef int8_t ilane;
 typedef uint8_t ulane;
 #define LOWEST 0
+#elif defined(PK_ELEMENT_words)
+typedef uint16_t element, lane, ulane;
+typedef int16_t ilane;
+#define LOWEST 0
+#elif defined(PK_ELEMENT_int32)
+typedef uint32_t element, lane, ulane;
+typedef int32_t ilane;
+#define LOWEST 0
 #elif defined(PK_ELEMENT_int64)
 typedef int64_t element, lane, ilane;
 typedef uint64_t ulane;
@@ -46,15 +54,15 @@ enum {
   LANES = VECTOR_BYTES / LANE_BYTES,
   BLOCK_LANES = BLOCK_BYTES / LANE_BYTES,
   IS_FLOAT = _Generic((lane)0, float : 1, double : 1, default : 0),
-  IS_BYTE = LANE_BYTES == 1,
-  IS_SINGLE = LANE_BYTES == 4,
+  IS_UNSIGNED = !IS_FLOAT && LANE_BYTES < 8,  // signed cells have their top bit flipped
+  IS_SINGLE = IS_FLOAT && LANE_BYTES == 4,
   // The commonest types, which earn code for rarer shapes too.
-  IS_COMMON_TYPE = ELEMENT_BYTES == LANE_BYTES && LANE_BYTES < 8,
+  IS_COMMON_TYPE = ELEMENT_BYTES == LANE_BYTES && (IS_SINGLE || LANE_BYTES < 4),
   GROUP = PK_GROUP
 };
 
-#if defined(HAS_RICH_VECTORS) && !defined(PK_ELEMENT_bytes)
-enum { IS_RICH = true };
+#ifdef HAS_RICH_VECTORS
+enum { IS_RICH = !IS_UNSIGNED };
 #else
 enum { IS_RICH = false };
 #endif
@@ -132,7 +140,8 @@ INLINE void prefetch_far(const char **stream, int count) {
 }
 
 INLINE ivec iselect(ivec mask, ivec yes, ivec no) {
-  return IS_BYTE ? (mask & yes) | (~mask & no) : (ivec)blend((i32v)mask, (i32v)yes, (i32v)no);
+  return LANE_BYTES < 4 ? (mask & yes) | (~mask & no)
+                        : (ivec)blend((i32v)mask, (i32v)yes, (i32v)no);
 }
 
 INLINE vec vselect(ivec mask, vec yes, vec no) { return (vec)iselect(mask, (ivec)yes, (ivec)no); }
@@ -141,7 +150,9 @@ INLINE bool any(ivec mask) { return any_set((i32v)mask); }
 
 // a > b ? a : b, so a NaN in `a` is passed over.
 INLINE vec vmax(vec a, vec b) {
-  if (IS_BYTE) return (vec)max_u8((u8v)a, (u8v)b);
+  if (LANE_BYTES == 1) return (vec)max_u8((u8v)a, (u8v)b);
+  if (LANE_BYTES == 2) return (vec)max_u16((u16v)a, (u16v)b);
+  if (IS_UNSIGNED) return (vec)max_u32((u32v)a, (u32v)b);
   if (!IS_FLOAT) return vselect((ivec)(a > b), a, b);
   return IS_SINGLE ? (vec)max_f32((f32v)a, (f32v)b) : (vec)max_f64((f64v)a, (f64v)b);
 }
@@ -172,7 +183,7 @@ INLINE ivec sign_bit(void) { return isplat(INT64_MIN >> (64 - 8 * LANE_BYTES)); 
 // Kernels only know max. Flipping these bits on the way in and out makes it min, or signed.
 INLINE ivec order_flip(const pk_ordering *ordering) {
   if (IS_FLOAT) return ordering->minimum ? sign_bit() : isplat(0);
-  return isplat(-ordering->minimum) ^ (ordering->signed_bytes ? sign_bit() : isplat(0));
+  return isplat(-ordering->minimum) ^ (ordering->is_signed ? sign_bit() : isplat(0));
 }
 
 INLINE vec flipped(vec values, ivec flip) { return (vec)((ivec)values ^ flip); }

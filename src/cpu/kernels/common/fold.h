@@ -118,7 +118,7 @@ static inline bool fold_supports(const pk_tile *tile) {
 // Runs `attempt`, which says whether it raised no alarm, with the fastest fold that is right.
 static inline bool fold_run(const pk_tile *tile, bool (*attempt)(fold_op, const pk_tile *)) {
   if (tile->op != PK_EXTREME) return attempt(tile->op == PK_SUM ? FOLD_SUM : FOLD_ARGMAX, tile);
-  const bool flips = tile->ordering.minimum || tile->ordering.signed_bytes;
+  const bool flips = tile->ordering.minimum || tile->ordering.is_signed;
   if (!attempt(flips ? FOLD_FLIPPED : FOLD_MAX, tile)) attempt(FOLD_MAX_NAN, tile);
   return true;
 }

@@ -143,7 +143,7 @@ static bool separable_attempt(pass_op op, const pk_tile *tile) {
     if (tile->ordering.nan_propagates && any(s.rules.alarm)) return false;
     if (op == PASS_SUM && IS_FLOAT) {
       separable_finish(PK_SUM, &s, reduced, count, &line);
-    } else if (op == PASS_ARGMAX && !IS_BYTE) {
+    } else if (op == PASS_ARGMAX && !IS_UNSIGNED) {
       separable_finish(PK_ARGMAX, &s, reduced, count, &line);
     } else {
       separable_finish(PK_EXTREME, &s, reduced, count, &line);

@@ -185,7 +185,7 @@ void PK_FLOAT32_PASS(pass_op op, pass_rules *rules, const axis_pass *p);
 static void pass_run(pass_op op, pass_rules *rules, const axis_pass *p) {
   if (ELEMENT_BYTES != LANE_BYTES && !p->from_input) {
     PK_FLOAT32_PASS(op, rules, p);
-  } else if (op == PASS_ARGMAX && !IS_BYTE) {
+  } else if (op == PASS_ARGMAX && !IS_UNSIGNED) {
     pass_argmax(rules, p);
   } else if (op == PASS_MAX || !IS_FLOAT) {
     pass_max(rules, p);

@@ -96,7 +96,7 @@ INLINE vec strip_masked(strip_form form, const strip_state *w, const strip *s, i
   if (!form.edge || (form.stride == 1 && tap == strip_middle(form)))
     return flips ? flipped(values, w->state.flip) : values;
   if (strip_hides_as_nan(form)) return (vec)((ivec)values | s->masks[tap]);
-  if (form.op == FOLD_SUM || IS_BYTE) return keep(s->masks[tap], values);
+  if (form.op == FOLD_SUM || IS_UNSIGNED) return keep(s->masks[tap], values);
   return strip_flips_late(form) ? flipped(keep(s->masks[tap], values), s->patches[tap])
                                 : vselect(s->masks[tap], values, splat(LOWEST));
 }
@@ -314,7 +314,7 @@ INLINE bool strip_loop(strip_form form, strip_band *band, const strip_pair *pair
 
 // Only the commonest loops earn a second copy without masks.
 INLINE bool strip_has_interior(fold_op op) {
-  return op == (LANE_BYTES == 8 ? FOLD_FLIPPED : FOLD_MAX) || op == FOLD_SUM || IS_BYTE;
+  return op == (LANE_BYTES == 8 ? FOLD_FLIPPED : FOLD_MAX) || op == FOLD_SUM || IS_UNSIGNED;
 }
 
 INLINE bool strip_loop_with(fold_op op, strip_form form, strip_band *band, const strip_pair *pair) {

@@ -1,7 +1,7 @@
 // Conversions between types, and one instruction set's table of kernel sets. The build compiles
 // this file once for each instruction set.
-#include "cpu/kernel.h"
-#include "cpu/simd/bfloat16.h"
+#define PK_ELEMENT_float32
+#include "cpu/kernels/stages/elementwise.h"
 
 // Plain loops, which the compiler vectorises for the instruction set.
 #define CONVERT(to_type, from_type) \
@@ -100,5 +100,8 @@ const pk_isa PK_ISA = {.name = PK_ISA_TEXT,
                        .narrower = &PK_NARROWER,
 #endif
                        .convert = convert,
+                       .clamp = clamp_cells,
+                       .divide_by_slopes = divide_by_slopes,
+                       .multiply_by_slopes = multiply_by_slopes,
 #define X(type, set) [POOLKIT_##type] = &(set),
                        .sets = {PK_SETS}};
