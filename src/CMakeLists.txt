@@ -92,6 +92,17 @@ foreach(type ${POOLKIT_TYPES})
   endif()
 endforeach()
 
+# A build that leaves types out is meant to be small, so its general path is built for size too.
+set(left_out ${all_types})
+list(REMOVE_ITEM left_out ${POOLKIT_TYPES})
+if(left_out)
+  file(GLOB general core/pooling.c core/problem.c cpu/plan/*.c cpu/exec/scan*.c cpu/exec/finish.c
+       cpu/exec/bands.c cpu/exec/ties.c)
+  set_source_files_properties(${general} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+  add_compile_options($<$<CONFIG:Release>:-fno-asynchronous-unwind-tables>)
+  target_compile_options(poolkit_objects PRIVATE $<$<CONFIG:Release>:-fno-asynchronous-unwind-tables>)
+endif()
+
 foreach(isa ${POOLKIT_ISAS})
   if(NOT DEFINED isa_${isa})
     message(FATAL_ERROR "POOLKIT_ISAS names ${isa}, which is no known instruction set")

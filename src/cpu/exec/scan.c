@@ -5,7 +5,12 @@
 
 #include <string.h>
 
+// Each join gets its own loops, unless the build is for size.
+#ifdef __OPTIMIZE_SIZE__
+#define INLINE static inline
+#else
 #define INLINE static inline __attribute__((always_inline))
+#endif
 
 typedef struct {
   const pk_span *spans;
