@@ -66,6 +66,7 @@ enum {
   FUSED_BATCH_BYTES = 2048,            // of the results of short lines that it makes at once
   FUSED_CHUNK_HALOS = 8,
   FUSED_MOST_PIXEL_REREADS = 2,        // up to which it reads each window of wide pixels afresh
+  FUSED_LEAST_FOLDS = 2,  // groups of vectors in a run that it reduces straight from the source
   FUSED_LEAST_LONG_RUN = 7,            // taps that it reduces across the lanes
   FUSED_MOST_AHEAD_BYTES = 128 << 10,  // to the next line, for that to be prefetched
   SCATTER_BATCH = 1024,

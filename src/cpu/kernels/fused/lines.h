@@ -91,6 +91,17 @@ static void fused_reduce_by_line(const fused_state *s, pk_span columns, lane *to
   WITH_CONSTANT_JOIN(op, fused_spans_with, s->tile, s->line, first, columns, to, s->apart);
 }
 
+static void fused_reduce_run(const fused_state *s, pk_span span, lane *to) {
+  const int64_t folds = span.count / FUSED_FOLD, rest = span.count % FUSED_FOLD;
+  fused_taps taps = fused_taps_at(s, span.first, s->line);
+  taps.run = FUSED_FOLD, taps.columns = folds, taps.column_bytes = FUSED_FOLD * s->cell_bytes;
+  fused_load(s->plan->form, &s->plan->load, &taps, NULL);
+  taps.first += folds * taps.column_bytes, taps.to += FUSED_FOLD, taps.run = rest, taps.columns = 1;
+  taps.has_room = fused_rows_have_room(s, span.first + span.count);
+  if (rest) fused_load(s->plan->form, &s->plan->load, &taps, NULL);
+  WITH_CONSTANT_JOIN(s->plan->form.op, fused_join_lanes, s->line, FUSED_FOLD + rest, to, s->apart);
+}
+
 // For columns that all have as many taps as the first, evenly apart.
 static fused_taps fused_pixel_taps(const fused_state *s, pk_span columns, lane *to) {
   const pk_tile_axis *width = &s->tile->axes[2];
@@ -134,6 +145,10 @@ static pk_span fused_alike(const pk_tile_axis *width, int64_t first, int64_t end
 
 static void fused_reduce_chunk(const fused_state *s, pk_span chunk) {
   const pk_tile *tile = s->tile;
+  if (fused_folds(tile)) {
+    for (int64_t i = 0; i < chunk.count; i++) fused_reduce_run(s, tile->axes[2].spans[chunk.first + i], s->results + i);
+    return;
+  }
   const bool by_pixel = fused_goes_by_pixel(tile);
   if (!by_pixel && !s->plan->picks.pixels) {
     fused_reduce_by_line(s, chunk, s->results);
@@ -167,7 +182,8 @@ static fused_results fused_results_of(const fused_state *s, line_place line, pk_
 
 static void fused_store_chunk(fused_state *s, line_place line, pk_span chunk) {
   for (int64_t w = chunk.first, end = w + chunk.count; w < end;) {
-    const pk_span columns = fused_alike(&s->tile->axes[2], w, s->tile->flat ? end : w + 1);
+    // A max has no divisor to tell its columns apart.
+    const pk_span columns = !s->tile->flat ? (pk_span){w, 1} : s->plan->form.op == FUSED_GAP_MAX ? chunk : fused_alike(&s->tile->axes[2], w, end);
     lane *values = s->results + (w - chunk.first) * s->tile->channels;
     fused_results results = fused_results_of(s, line, columns, values);
     if (IS_FLOAT && s->plan->form.op == FUSED_NORM) {

@@ -33,6 +33,13 @@ static bool fused_goes_by_pixel(const pk_tile *tile) {
          (!width->regular || width->window < FUSED_MOST_PIXEL_REREADS * width->stride);
 }
 
+// Long runs that barely overlap need none either. They are folded into a few vectors.
+enum { FUSED_FOLD = GROUP * LANES };
+static bool fused_folds(const pk_tile *tile) {
+  const pk_tile_axis *width = &tile->axes[2];
+  return fused_has_long_runs(tile) && width->most_taps >= FUSED_LEAST_FOLDS * FUSED_FOLD && (!width->regular || width->window < FUSED_MOST_PIXEL_REREADS * width->stride);
+}
+
 // How many target columns make a chunk, and how many lanes each of its three buffers has.
 static int64_t fused_chunk_columns(const pk_tile *tile) {
   const pk_tile_axis *width = &tile->axes[2];
@@ -51,9 +58,7 @@ static int64_t fused_buffer_lanes(const pk_tile *tile) {
   const int64_t line = PK_WIDEST_VECTOR / LANE_BYTES;
   const int64_t batch =
       pk_min(tile->axes[1].target * width->target * tile->channels, FUSED_BATCH_BYTES / LANE_BYTES);
-  const int64_t columns = fused_goes_by_pixel(tile)
-                              ? width->target
-                              : pk_max(pk_max(padded, width->source), width->target);
+  const int64_t columns = fused_folds(tile) ? pk_max(width->target, 2 * FUSED_FOLD) : fused_goes_by_pixel(tile) ? width->target : pk_max(pk_max(padded, width->source), width->target);
   return (pk_ceil_div(pk_max(batch, columns * tile->channels) + 2 * FUSED_SLACK, line) | 1) * line;
 }
 
@@ -174,7 +179,7 @@ static bool fused_supports_floats(const pk_tile *tile, fused_op op) {
   const int64_t across = pk_max(
       width->regular && width->stride == 1 ? fused_dense_chain(width->window) : 0,
       fused_has_long_runs(tile) ? width->most_taps / (2 * LANES) + FUSED_RADIX : width->most_taps);
-  const int64_t chain = fused_goes_by_pixel(tile) ? rows * width->most_taps : rows + across;
+  const int64_t chain = fused_folds(tile) ? rows * (width->most_taps / FUSED_FOLD) + GROUP + FUSED_RADIX : fused_goes_by_pixel(tile) ? rows * width->most_taps : rows + across;
   return !IS_SINGLE || chain <= PK_FLOAT32_CHAIN - (op == FUSED_NORM ? FUSED_RADIX : 0);
 }
 
@@ -189,8 +194,7 @@ static bool fused_supports(const pk_tile *tile) {
   return has_rules && rules->where == POOLKIT_WHERE_NONE && !problem->has_empty_windows &&
          pk_greatest_divisor(problem) < 0x1p22 &&
          tile->axes[0].most_taps * tile->axes[1].most_taps <= FUSED_MOST_ROWS &&
-         (fused_goes_by_pixel(tile) ||
-          (double)(width->regular && width->stride == 1 ? width->window : width->most_taps) *
+         (fused_goes_by_pixel(tile) || fused_folds(tile) || (double)(width->regular && width->stride == 1 ? width->window : width->most_taps) *
                   (double)width->step * (double)pk_min(tile->channels, PK_WIDEST_VECTOR) <=
               FUSED_MOST_CELLS) &&
          (IS_FLOAT ? fused_supports_floats(tile, op) : fused_supports_integers(tile, op));

@@ -61,7 +61,7 @@ static void fused_dense_width(fused_op op, const lane *line, int64_t window, int
 }
 
 // Reduces adjacent cells with whole vectors, into every lane.
-INLINE tally fused_across_lanes(fused_op op, const lane *from, int64_t count, int64_t apart) {
+INLINE void fused_join_lanes(fused_op op, const lane *from, int64_t count, lane *to, int64_t apart) {
   const ivec is_inside = (ivec)(lane_numbers() < isplat(count % LANES));
   const tally last = tally_load(op, from + count - count % LANES, apart), none = tally_identity(op);
   tally total = {vselect(is_inside, last.value, none.value),
@@ -81,7 +81,7 @@ INLINE tally fused_across_lanes(fused_op op, const lane *from, int64_t count, in
                        (tally){shuffle(total.value, total.value, partners),
                                (ivec)shuffle((vec)total.gaps, (vec)total.gaps, partners)});
   }
-  return total;
+  tally_store(op, to, apart, total);
 }
 
 static bool fused_has_long_runs(const pk_tile *tile) {
@@ -96,8 +96,7 @@ INLINE void fused_spans_with(fused_op op, const pk_tile *tile, const lane *line,
   const pk_span *span = tile->axes[2].spans + columns.first, *end = span + columns.count;
   if (fused_has_long_runs(tile)) {
     for (; span < end; span++, to++)
-      tally_store(op, to, apart,
-                  fused_across_lanes(op, line + (span->first - line_start), span->count, apart));
+      fused_join_lanes(op, line + (span->first - line_start), span->count, to, apart);
     return;
   }
   for (; span < end; span++, to += channels) {
