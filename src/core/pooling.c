@@ -162,7 +162,7 @@ static poolkit_status settle_clamp(poolkit_pooling *rules, poolkit_dtype output,
 static poolkit_status settle_nodata_move(pk_resolved *resolved, poolkit_error *error) {
   const poolkit_pooling *rules = &resolved->rules;
   const poolkit_dtype output = resolved->output.dtype;
-  if (!rules->has_nodata || rules->keep_nodata_results) return POOLKIT_OK;
+  if (!rules->has_nodata) return POOLKIT_OK;
   pk_nodata_move *move = &resolved->nodata_move;
   double low = rules->clamp ? rules->clamp_min : pk_dtype_lowest(output);
   double high = rules->clamp ? rules->clamp_max : pk_dtype_highest(output);

@@ -65,9 +65,9 @@ enum {
   FUSED_CHUNK_BYTES = 8192,            // of the line that fused_lines reduces at once
   FUSED_BATCH_BYTES = 2048,            // of the results of short lines that it makes at once
   FUSED_CHUNK_HALOS = 8,
-  FUSED_MOST_PIXEL_REREADS = 2,        // up to which it reads each window of wide pixels afresh
-  FUSED_LEAST_FOLDS = 2,  // groups of vectors in a run that it reduces straight from the source
-  FUSED_LEAST_LONG_RUN = 7,            // taps that it reduces across the lanes
+  FUSED_MOST_PIXEL_REREADS = 2,  // up to which it reads each window of wide pixels afresh
+  FUSED_LEAST_FOLDS = 2,     // groups of vectors in a run that it reduces straight from the source
+  FUSED_LEAST_LONG_RUN = 7,  // taps that it reduces across the lanes
   FUSED_MOST_AHEAD_BYTES = 128 << 10,  // to the next line, for that to be prefetched
   SCATTER_BATCH = 1024,
   SCATTER_LEAST_RUN = 4,        // of the windows that hold a cell, for summing runs to pay
@@ -122,8 +122,8 @@ enum {
   GRAD_ROWS_MOST_ARGMAXES = 18,        // windows to a cell; with more, scattering is faster
   FUSED_MOST_REREADS = 48,             // of each cell, down the height or across a strided width
   FUSED_MOST_POWER_REREADS = 12,       // the same, for an order that is not whole
-  FUSED_LEAST_LINE_CELLS = 24,         // that make one line of the target, to pay for its set-up
-  FUSED_LEAST_PLAIN_LINE_CELLS = 160,  // the same without gaps or powers, where converting is cheap
+  FUSED_LEAST_LINE_CELLS = 24,         // that it reduces at once, to pay for the set-up
+  FUSED_LEAST_PLAIN_LINE_CELLS = 200,  // the same without gaps or powers, where converting is cheap
   BROADCAST_LEAST_REPEATS_PERCENT = 150,   // cells of x to each of y along a row, with channels
   BROADCAST_NARROW_REPEATS_PERCENT = 190,  // with a few, that fill half a vector or have one window
   BROADCAST_ROW_REPEATS_PERCENT = 250,     // otherwise

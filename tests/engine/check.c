@@ -68,8 +68,7 @@ static bool compare(const checker *c, const char *what, poolkit_status status, c
     const poolkit_dtype dtype = array->tensor.dtype;
     const real scale = fmax(scales[i], fabs(wanted[i])), nodata = nodata_of(p);
     const real got = guarded_get(array, i);
-    if (array == &c->y && is_float_type(dtype) && p->has_nodata && !p->keep_nodata_results &&
-        !c->expected.is_gap[i]) {
+    if (array == &c->y && is_float_type(dtype) && p->has_nodata && !c->expected.is_gap[i]) {
       if (got == nodata) return fail(c, what, "gave nodata for a window with a real cell");
       if (fabs(got - nodata) <= last_place(dtype, nodata) &&
           is_close(dtype, nodata, wanted[i], scale, precision))

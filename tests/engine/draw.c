@@ -84,7 +84,6 @@ static void draw_rules(dice *d, poolkit_pooling *p, poolkit_dtype dtype) {
   p->nan = one_in(d, 10) ? POOLKIT_NAN_GAP : (poolkit_nan)roll(d, 0, POOLKIT_NAN_SKIP);
   p->has_nodata = one_in(d, 10);
   p->nodata = (double)roll(d, 0, 1);
-  p->keep_nodata_results = one_in(d, 4);
   // Beside int64's least value, which the data hold too, and which a double would take it for.
   if (dtype == POOLKIT_INT64 && p->reduction != POOLKIT_LP && one_in(d, 2))
     p->nodata_int64 = INT64_MIN + 1;

@@ -324,8 +324,7 @@ static real pool_window(const job *j, const window *w, int64_t at, real dy) {
   }
   j->r->overflows |= y < low || y > high;
   // A float moves by less than the tolerance, so the checker only sees to it that it moved.
-  if (whole && w->count > 0 && p->has_nodata && !p->keep_nodata_results && y == nodata_of(p))
-    y += y < high ? 1 : -1;
+  if (whole && w->count > 0 && p->has_nodata && y == nodata_of(p)) y += y < high ? 1 : -1;
   return y;
 }
 

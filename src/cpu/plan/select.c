@@ -156,10 +156,16 @@ static bool fused_lines_is_faster(const candidate *c) {
   const double most =
       rules->lp_order == trunc(rules->lp_order) ? FUSED_MOST_REREADS : FUSED_MOST_POWER_REREADS;
   const bool is_plain = !pk_has_gaps(rules) && !pk_is_norm(rules);
+  // Lines of small windows without padding are made several at once.
+  const bool batches = c->width->regular && c->height->regular && c->width->most_skipped == 0 &&
+                       c->width->stride > 1 && c->width->target > 1 &&
+                       c->width->window <= c->width->stride;
+  const double cells =
+      (batches ? (double)(c->depth->most_taps * c->height->source) : rows / fmax(down, 1)) *
+      (double)c->width->source * (double)c->tile->channels;
   return (slides || down <= most) &&
          (c->width->stride == 1 || rereads(c) / down <= FUSED_MOST_REREADS) &&
-         rows / fmax(down, 1) * (double)c->width->source * (double)c->tile->channels >=
-             (is_plain ? FUSED_LEAST_PLAIN_LINE_CELLS : FUSED_LEAST_LINE_CELLS);
+         cells >= (is_plain ? FUSED_LEAST_PLAIN_LINE_CELLS : FUSED_LEAST_LINE_CELLS);
 }
 
 // ---- Gradients ----

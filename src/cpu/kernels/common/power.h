@@ -98,7 +98,7 @@ INLINE void raise_to_power(const power_rule *rule, bool signs, vec *cells, int v
   for (int v = 0; v < vectors; v++) {
     const vec magnitude = keep(~sign_bit(), cells[v]);
     const ivec is_nan =
-        ~(ivec)((f32v)magnitude < INFINITY) | (signs ? (ivec)((f32v)cells[v] < 0) : isplat(0));
+        unordered(cells[v], cells[v]) | (signs ? (ivec)((f32v)cells[v] < 0) : isplat(0));
     cells[v] = (vec)(((ivec)vector_power((f32v)vmax(rule->least, magnitude), rule->order) &
                       (ivec)(cells[v] != 0)) |
                      is_nan);

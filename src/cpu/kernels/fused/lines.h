@@ -146,7 +146,8 @@ static pk_span fused_alike(const pk_tile_axis *width, int64_t first, int64_t end
 static void fused_reduce_chunk(const fused_state *s, pk_span chunk) {
   const pk_tile *tile = s->tile;
   if (fused_folds(tile)) {
-    for (int64_t i = 0; i < chunk.count; i++) fused_reduce_run(s, tile->axes[2].spans[chunk.first + i], s->results + i);
+    for (int64_t i = 0; i < chunk.count; i++)
+      fused_reduce_run(s, tile->axes[2].spans[chunk.first + i], s->results + i);
     return;
   }
   const bool by_pixel = fused_goes_by_pixel(tile);
@@ -183,7 +184,10 @@ static fused_results fused_results_of(const fused_state *s, line_place line, pk_
 static void fused_store_chunk(fused_state *s, line_place line, pk_span chunk) {
   for (int64_t w = chunk.first, end = w + chunk.count; w < end;) {
     // A max has no divisor to tell its columns apart.
-    const pk_span columns = !s->tile->flat ? (pk_span){w, 1} : s->plan->form.op == FUSED_GAP_MAX ? chunk : fused_alike(&s->tile->axes[2], w, end);
+    const pk_span columns = !s->tile->flat ? (pk_span){w, 1}
+                            : s->plan->form.op == FUSED_GAP_MAX
+                                ? chunk
+                                : fused_alike(&s->tile->axes[2], w, end);
     lane *values = s->results + (w - chunk.first) * s->tile->channels;
     fused_results results = fused_results_of(s, line, columns, values);
     if (IS_FLOAT && s->plan->form.op == FUSED_NORM) {

@@ -37,7 +37,8 @@ static bool fused_goes_by_pixel(const pk_tile *tile) {
 enum { FUSED_FOLD = GROUP * LANES };
 static bool fused_folds(const pk_tile *tile) {
   const pk_tile_axis *width = &tile->axes[2];
-  return fused_has_long_runs(tile) && width->most_taps >= FUSED_LEAST_FOLDS * FUSED_FOLD && (!width->regular || width->window < FUSED_MOST_PIXEL_REREADS * width->stride);
+  return fused_has_long_runs(tile) && width->most_taps >= FUSED_LEAST_FOLDS * FUSED_FOLD &&
+         (!width->regular || width->window < FUSED_MOST_PIXEL_REREADS * width->stride);
 }
 
 // How many target columns make a chunk, and how many lanes each of its three buffers has.
@@ -58,7 +59,10 @@ static int64_t fused_buffer_lanes(const pk_tile *tile) {
   const int64_t line = PK_WIDEST_VECTOR / LANE_BYTES;
   const int64_t batch =
       pk_min(tile->axes[1].target * width->target * tile->channels, FUSED_BATCH_BYTES / LANE_BYTES);
-  const int64_t columns = fused_folds(tile) ? pk_max(width->target, 2 * FUSED_FOLD) : fused_goes_by_pixel(tile) ? width->target : pk_max(pk_max(padded, width->source), width->target);
+  const int64_t columns = fused_folds(tile) ? pk_max(width->target, 2 * FUSED_FOLD)
+                          : fused_goes_by_pixel(tile)
+                              ? width->target
+                              : pk_max(pk_max(padded, width->source), width->target);
   return (pk_ceil_div(pk_max(batch, columns * tile->channels) + 2 * FUSED_SLACK, line) | 1) * line;
 }
 
@@ -141,15 +145,14 @@ static bool fused_supports_integers(const pk_tile *tile, fused_op op) {
   const poolkit_dtype input = tile->source_type, output = tile->target_type;
   if (pk_is_float(input) || op == FUSED_NORM) return false;
   if (op == FUSED_GAP_MAX) return poolkit_dtype_size(input) == LANE_BYTES;
-  if (poolkit_dtype_size(input) >= LANE_BYTES ||
-      pk_greatest_divisor(problem) >= FUSED_SHORT_SUM / 4)
-    return false;
+  if (poolkit_dtype_size(input) >= LANE_BYTES) return false;
   const bool rounds = !pk_is_float(output) && output != POOLKIT_INT64;
   const double most =
       pk_window_cells(problem) * (pk_dtype_highest(input) - pk_dtype_lowest(input)) +
       pk_greatest_divisor(problem) / 2;
   return most < ldexp(1, 8 * LANE_BYTES - 1) &&
-         !(rounds && problem->rules.divisor == POOLKIT_DIVISOR_FIXED) &&
+         !(rounds && (problem->rules.divisor == POOLKIT_DIVISOR_FIXED ||
+                      pk_greatest_divisor(problem) >= FUSED_SHORT_SUM / 4)) &&
          !(problem->rules.clamp && output == POOLKIT_INT64);
 }
 
@@ -179,7 +182,10 @@ static bool fused_supports_floats(const pk_tile *tile, fused_op op) {
   const int64_t across = pk_max(
       width->regular && width->stride == 1 ? fused_dense_chain(width->window) : 0,
       fused_has_long_runs(tile) ? width->most_taps / (2 * LANES) + FUSED_RADIX : width->most_taps);
-  const int64_t chain = fused_folds(tile) ? rows * (width->most_taps / FUSED_FOLD) + GROUP + FUSED_RADIX : fused_goes_by_pixel(tile) ? rows * width->most_taps : rows + across;
+  const int64_t chain = fused_folds(tile)
+                            ? rows * (width->most_taps / FUSED_FOLD) + GROUP + FUSED_RADIX
+                        : fused_goes_by_pixel(tile) ? rows * width->most_taps
+                                                    : rows + across;
   return !IS_SINGLE || chain <= PK_FLOAT32_CHAIN - (op == FUSED_NORM ? FUSED_RADIX : 0);
 }
 
@@ -194,7 +200,8 @@ static bool fused_supports(const pk_tile *tile) {
   return has_rules && rules->where == POOLKIT_WHERE_NONE && !problem->has_empty_windows &&
          pk_greatest_divisor(problem) < 0x1p22 &&
          tile->axes[0].most_taps * tile->axes[1].most_taps <= FUSED_MOST_ROWS &&
-         (fused_goes_by_pixel(tile) || fused_folds(tile) || (double)(width->regular && width->stride == 1 ? width->window : width->most_taps) *
+         (fused_goes_by_pixel(tile) || fused_folds(tile) ||
+          (double)(width->regular && width->stride == 1 ? width->window : width->most_taps) *
                   (double)width->step * (double)pk_min(tile->channels, PK_WIDEST_VECTOR) <=
               FUSED_MOST_CELLS) &&
          (IS_FLOAT ? fused_supports_floats(tile, op) : fused_supports_integers(tile, op));

@@ -125,12 +125,12 @@ static inline bool fused_take_roots(const store_rule *rule, lane *values, int64_
     const vec sum = load_lanes(values + at), magnitude = keep(~sign_bit(), sum),
               mean = sum * factor;
     const ivec is_ours = (ivec)(lane_numbers() < isplat(pk_min(run - at, LANES)));
-    const ivec is_unsafe = (ivec)(sum != 0) & ~((ivec)((rvec)magnitude > (rlane)0x1p-70) &
-                                                (ivec)((rvec)magnitude < (rlane)0x1p90));
+    const ivec is_unsafe = (ivec)(sum != 0) & ((ivec)((rvec)magnitude < (rlane)0x1p-70) |
+                                               (ivec)((rvec)magnitude > (rlane)0x1p90));
     f32v root = IS_SINGLE ? (f32v)mean : narrow_halves((f64v)mean, (f64v)mean);
     if (order != 1) {
       const f32v power = order == 2 ? sqrt_f32(root) : vector_power(root, root_order);
-      root = (f32v)(((i32v)power & (root != 0)) | (root < 0));
+      root = (f32v)(((i32v)power & (root != 0)) | ~(root >= 0));
     }
     alarm |= is_unsafe & is_ours;
     const ivec norm = IS_SINGLE ? (ivec)root : (ivec)widen_half(root, 0);

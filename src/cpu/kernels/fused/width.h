@@ -61,7 +61,8 @@ static void fused_dense_width(fused_op op, const lane *line, int64_t window, int
 }
 
 // Reduces adjacent cells with whole vectors, into every lane.
-INLINE void fused_join_lanes(fused_op op, const lane *from, int64_t count, lane *to, int64_t apart) {
+INLINE void fused_join_lanes(fused_op op, const lane *from, int64_t count, lane *to,
+                             int64_t apart) {
   const ivec is_inside = (ivec)(lane_numbers() < isplat(count % LANES));
   const tally last = tally_load(op, from + count - count % LANES, apart), none = tally_identity(op);
   tally total = {vselect(is_inside, last.value, none.value),

@@ -46,7 +46,10 @@ INLINE bool apply_slopes(bool divides, const poolkit_pooling *rules, lane *to, c
     // A norm of 0 has no gradient.
     const vec result = divides ? keep(~is_zero, weights / slope) : weights * slope;
     const vec magnitude = keep(~sign_bit(), result);
-    alarm |= ~(ivec)(magnitude < 0x1p90F) | unordered(cells, cells);
+    alarm |= (ivec)(magnitude > 0x1p90F) | (ivec)(keep(~sign_bit(), slope) > 0x1p120F) |
+             (ivec)(keep(~sign_bit(), cells) == INFINITY);
+    // A cell in no window has no gradient, whatever it holds.
+    if (!divides || is_flat) alarm |= unordered(cells, slope);
     // Below an order of 2, even the slope of a tiny cell counts.
     if (is_steep) alarm |= (ivec)(keep(~sign_bit(), cells) < rule.least) & ~is_zero;
     if (divides) alarm |= (ivec)(magnitude < 0x1p-90F) & (ivec)(weights != 0) & ~is_zero;
