@@ -208,7 +208,6 @@ typedef struct poolkit_pooling {
   /* A double cannot hold every 64-bit integer. Each of these is added, without rounding, to the
    * field that it is named after, so set either one of a pair. */
   int64_t nodata_int64, clamp_min_int64, clamp_max_int64;
-
   /* Masked cells are gaps, as well as those that `nodata` and `nan` name. Without `nodata`, a
    * window of only gaps gives NaN, or 0 if the output holds integers. CPU only. */
   int64_t where_strides[POOLKIT_MAX_RANK]; /* in bytes, for each axis of the input; 0 broadcasts */
