@@ -213,7 +213,7 @@ typedef struct poolkit_pooling {
   int64_t where_strides[POOLKIT_MAX_RANK]; /* in bytes, for each axis of the input; 0 broadcasts */
   poolkit_where where;
 
-  int64_t reserved[3];
+  int64_t reserved[4];
 } poolkit_pooling;
 
 /* The output's type and shape, on the input's device, with dense strides in its memory order.

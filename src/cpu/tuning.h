@@ -51,6 +51,29 @@ enum {
   MOST_PREPARED_BYTES = 1 << 20,   // that a plan holds for one job
 };
 
+// ---- Jobs whose scratch would pass the limit; see cpu/plan/budget.c ----
+
+// The tests also run with far less, so that small tensors are scanned, and in many tiles.
+#ifndef PK_MOST_SCRATCH_BYTES
+#define PK_MOST_SCRATCH_BYTES 16e6
+#endif
+
+enum {
+  SHRUNK_MOST_REREADS = 6,          // by a job with kernels; with more, scanning is faster
+  SHRUNK_MOST_FOLDED_REREADS = 24,  // if it reduces rows as it loads them
+  SCAN_CACHED_BYTES = 256 << 10,
+  SCAN_CACHED_WORK_PERCENT = 125,  // that a scan may take to come nearer to that size
+  SCAN_PIXEL_COST = 3,             // in cells
+  TRANSFER_COST = 100,             // the same
+  TIES_MOST_VECTORS = 52,          // compared for each cell; with more, scanning is faster
+  SHARED_TIES_COST = 2,            // they are counted first
+  MOST_BLOCK_TOTALS = (int)PK_MOST_SCRATCH_BYTES / 500,
+  BLOCKS_TO_CELLS = 16,  // at most so many times the cells in one
+  LEAST_BLOCKS = 4,      // in a window
+  PIECES_IN_EDGE = 4,    // a tile weighs whole pieces, and uses only part of the outer ones
+  SCANNED_EXTENTS = 3,   // the least backward tile, in windows
+};
+
 // ---- Inside kernels ----
 enum {
   STRIP_BAND_BYTES = 8192,  // rows_square's bands stay in L1

@@ -8,6 +8,11 @@ static const poolkit_tensor SQUARE = {.rank = 2, .shape = {4, 4}};
 static const poolkit_pooling HALVE = {.axes = {{.window = 2}, {.window = 2}}};
 static const float COUNTING[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
 
+// Programs that were built against an earlier release allocate these themselves.
+_Static_assert(sizeof(poolkit_tensor) == 168 && sizeof(poolkit_axis) == 72 &&
+                   sizeof(poolkit_pooling) == 456 && sizeof(poolkit_context) == 104,
+               "a new field must take its place from the reserved ones");
+
 TEST(a_struct_alone_describes_a_pooling) {
   poolkit_plan *plan = plan_pooling(&HALVE, &SQUARE);
   float y[4], unpooled[16];

@@ -283,7 +283,7 @@ trial draw_raster_trial(dice *d, int64_t work) {
     if (t.input.dtype == POOLKIT_FLOAT32 && one_in(d, 2)) continue;
     p->zero_padding = t.own_output_layout = false;
     p->has_nodata = p->reduction != POOLKIT_LP && one_in(d, 2);
-    if (is_float && p->reduction != POOLKIT_LP && !one_in(d, 4)) p->nan = POOLKIT_NAN_GAP;
+    if (is_float && p->reduction != POOLKIT_LP && one_in(d, 2)) p->nan = POOLKIT_NAN_GAP;
     p->trailing_axes = 1;
     t.input = (poolkit_tensor){.dtype = t.input.dtype, .rank = p->axis_count + 2};
     for (int i = 0; i < p->axis_count; i++) t.input.shape[i] = roll(d, 1, i ? 24 : 2);

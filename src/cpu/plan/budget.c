@@ -7,33 +7,13 @@
 #include "cpu/plan/select.h"
 #include "cpu/plan/tables.h"
 #include "cpu/plan/tiling.h"
+#include "cpu/tuning.h"
 
-// The tests also run with far less, so that small tensors are scanned, and in many tiles.
-#ifndef PK_MOST_SCRATCH_BYTES
-#define PK_MOST_SCRATCH_BYTES 16e6
-#endif
-
-// Each job's share of that. The backward job has what the others leave, unless it scans.
+// Each job's share of the scratch. The backward job has what the others leave, unless it scans.
 static const double SHARES[PK_JOB_COUNT] = {
     [PK_FUSED_JOB] = 0.25, [PK_VALUES_JOB] = 0.75,         [PK_WIDE_VALUES_JOB] = 0.5,
     [PK_ARGMAX_JOB] = 0.7, [PK_GENERAL_ARGMAX_JOB] = 0.25, [PK_BACKWARD_JOB] = 0.45,
     [PK_READERS_JOB] = 0.5};
-
-enum {
-  MOST_REREADS = 6,          // by a job with kernels; with more, scanning is faster
-  MOST_FOLDED_REREADS = 24,  // if it reduces rows as it loads them
-  SCAN_CACHED_BYTES = 256 << 10,
-  SCAN_CACHED_WORK_PERCENT = 125,  // that a scan may take to come nearer to that size
-  SCAN_PIXEL_COST = 3,             // in cells
-  TRANSFER_COST = 100,             // the same
-  TIES_MOST_VECTORS = 52,          // compared for each cell; with more, scanning is faster
-  SHARED_TIES_COST = 2,            // they are counted first
-  MOST_BLOCK_TOTALS = (int)PK_MOST_SCRATCH_BYTES / 500,
-  BLOCKS_TO_CELLS = 16,  // at most so many times the cells in one
-  LEAST_BLOCKS = 4,      // in a window
-  PIECES_IN_EDGE = 4,    // a tile weighs whole pieces, and uses only part of the outer ones
-  SCANNED_EXTENTS = 3,   // the least backward tile, in windows
-};
 
 // Long windows that slide along one axis share the totals of whole blocks, so that a tile reads
 // only where its windows start and end. Returns the cells in a block, or 0.
@@ -131,7 +111,9 @@ static double least_work_of(const pk_cpu_plan *plan, const pk_job *job) {
 static bool shrink_cheaply(pk_cpu_plan *plan, pk_job *job) {
   const bool folds = !job->scans && !job->stages && job->shape.axes[1].active &&
                      (job->shape.op == PK_EXTREME || job->shape.op == PK_SUM);
-  return shrink(plan, job, (folds ? MOST_FOLDED_REREADS : MOST_REREADS) * least_work_of(plan, job));
+  return shrink(
+      plan, job,
+      (folds ? SHRUNK_MOST_FOLDED_REREADS : SHRUNK_MOST_REREADS) * least_work_of(plan, job));
 }
 
 static double budget_of(const pk_cpu_plan *plan, const pk_job *job) {

@@ -16,11 +16,12 @@ typedef struct {
 typedef struct {
   ivec flip, packed_flip;  // for widened cells, and for cells as they lie
   vec nodata;              // flipped, if it is an integer
+  ivec nan_is_gap;
   power_rule power;
   bool signs;
 } load_rule;
 
-// For a max, `gaps` is a mask that says whether all the cells are gaps.
+// For a max, `gaps` is -1 if all the cells are gaps. With floats it is 0 only if a NaN wins.
 typedef struct {
   vec value;
   ivec gaps;
@@ -57,13 +58,14 @@ INLINE void tally_store(fused_op op, lane *to, int64_t apart, tally total) {
 // Integers come flipped. Their sums take in the gaps too, as it is cheaper to subtract those once.
 INLINE tally tally_add(fused_op op, const load_rule *rule, tally total, vec cells) {
   if (!fused_counts(op)) return (tally){total.value + cells, total.gaps};
-  const ivec is_gap = (ivec)(cells == rule->nodata) | unordered(cells, cells);
+  const ivec is_nan = unordered(cells, cells);
+  const ivec is_gap = (ivec)(cells == rule->nodata) | (is_nan & rule->nan_is_gap);
   if (op == FUSED_GAP_SUM)
     return (tally){total.value + (IS_FLOAT ? keep(~is_gap, cells) : cells), total.gaps - is_gap};
   // A float gap becomes NaN, which vmax passes over.
   const vec value =
       IS_FLOAT ? (vec)((ivec)flipped(cells, rule->flip) | is_gap) : keep(~is_gap, cells);
-  return tally_join(op, total, (tally){value, is_gap});
+  return tally_join(op, total, (tally){value, IS_FLOAT ? is_gap | (~is_nan & 1) : is_gap});
 }
 
 // Makes cells ready to be added.

@@ -119,6 +119,7 @@ static void fused_prepare(const pk_tile *tile, char *prepared) {
       .load = {.flip = IS_FLOAT ? sign_bit() & isplat(-minimum) : isplat(flip),
                .packed_flip = isplat(flip * (UINT32_MAX / ones)),
                .nodata = IS_FLOAT ? splat((lane)gap) : (vec)isplat((gap_cell & ones) ^ flip),
+               .nan_is_gap = isplat(-(rules->nan == POOLKIT_NAN_GAP)),
                .power = power_rule_of(IS_FLOAT && pk_is_norm(rules) ? rules->lp_order : 0),
                .signs = rules->lp_signed},
       .store = {
@@ -161,8 +162,7 @@ static bool fused_supports_floats(const pk_tile *tile, fused_op op) {
   const poolkit_dtype input = tile->source_type, output = tile->target_type;
   const bool has_type = input == POOLKIT_FLOAT32 ||
                         (!IS_SINGLE && (input == POOLKIT_FLOAT64 || input == POOLKIT_INT32));
-  if (!has_type || (pk_is_float(input) && rules->has_nodata && rules->nan != POOLKIT_NAN_GAP))
-    return false;
+  if (!has_type || (op == FUSED_GAP_MAX && rules->nan == POOLKIT_NAN_SKIP)) return false;
   if (op == FUSED_GAP_MAX) return pk_is_float(input) && poolkit_dtype_size(input) == LANE_BYTES;
   if (isinf(rules->nodata)) return false;  // it would hide an overflow
   if (op == FUSED_NORM) {

@@ -88,7 +88,7 @@ INLINE void store_reals(fused_op op, bool rounds, int bytes, const store_rule *r
   for (int64_t next = 0; next < r.run; next += REALS) {
     const int64_t at = pk_min(next, r.run - REALS);
     const rmask gaps = fused_counts(op) ? load_whole_numbers(r.gaps + at) : (rmask){0};
-    const rmask is_gap = op == FUSED_GAP_MAX ? gaps : (rmask)(gaps == cells);
+    const rmask is_gap = (rmask)(gaps == (op == FUSED_GAP_MAX ? -1 : cells));
     const rvec counted = whole - weight * small_to_real(gaps);
     const rvec divisor = op == FUSED_GAP_SUM
                              ? (rvec)((rmask)counted | ((rmask)(counted == 0) & (rmask)rsplat(1)))
@@ -96,7 +96,7 @@ INLINE void store_reals(fused_op op, bool rounds, int bytes, const store_rule *r
     const rmask sum =
         load_whole_numbers(r.values + at) - (IS_FLOAT ? (rmask){0} : bias + gaps * gap_cell);
     rvec y = rounds                ? rounded_quotient(is_long, half, even, sum, divisor)
-             : op == FUSED_GAP_MAX ? (rvec)sum * sign
+             : op == FUSED_GAP_MAX ? (rvec)(sum | (rmask)(gaps == 0)) * sign
                                    : (IS_FLOAT ? (rvec)sum : small_to_real(sum)) / divisor;
     if (bytes == 4 && sizeof(rlane) == 8) y = (rvec)widen_half(narrow_halves((f64v)y, (f64v)y), 0);
     if (clamps) y = rselect((rmask)(y < low), low, rselect((rmask)(y > high), high, y));
