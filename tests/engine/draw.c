@@ -200,7 +200,7 @@ trial draw_network_trial(dice *d, int64_t work) {
   for (;;) {
     trial t = draw_trial(d, work);
     poolkit_pooling *p = &t.pooling;
-    if (t.input.dtype > POOLKIT_UINT8 || p->reduction == POOLKIT_LP) continue;
+    if (t.input.dtype > POOLKIT_INT32 || p->reduction == POOLKIT_LP) continue;
     t.own_output_layout = p->has_nodata = p->zero_padding = p->clamp = false;
     if (p->nan == POOLKIT_NAN_GAP) p->nan = POOLKIT_NAN_PROPAGATE;
     if (p->ties > POOLKIT_TIES_LAST && !one_in(d, 4)) p->ties = POOLKIT_TIES_FIRST;

@@ -165,8 +165,22 @@ TEST(the_callers_float_modes_change_nothing_and_stay) {
   }
 }
 
+TEST(wide_rows_of_int32_with_few_channels) {
+  enum { WIDTH = 244, CHANNELS = 4 };
+  static int32_t x[2][WIDTH][CHANNELS], y[WIDTH / 2][CHANNELS];
+  for (int i = 0; i < 2 * WIDTH * CHANNELS; i++)
+    x[i / CHANNELS / WIDTH][i / CHANNELS % WIDTH][i % CHANNELS] = -i;
+  poolkit_plan *plan = plan_layer(
+      "poolkit.min(2, axes=(0, 1))",
+      (poolkit_tensor){.dtype = POOLKIT_INT32, .rank = 3, .shape = {2, WIDTH, CHANNELS}});
+  assert_int_equal(poolkit_forward(plan, x, y, NULL, NULL), 0);
+  for (int w = 0; w < WIDTH / 2; w++) assert_memory_equal(y[w], x[1][2 * w + 1], sizeof y[w]);
+  poolkit_plan_free(plan);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
+      cmocka_unit_test(wide_rows_of_int32_with_few_channels),
       cmocka_unit_test(int64_nodata_and_clamps_keep_every_bit),
       cmocka_unit_test(real_cells_move_off_nodata),
       cmocka_unit_test(finite_cells_have_a_finite_average),

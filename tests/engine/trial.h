@@ -27,7 +27,8 @@ typedef struct {
 
 // `work` bounds the taps that the reference will visit.
 trial draw_trial(dice *d, int64_t work);
-// Dense, with the types and rules that networks use, and sizes that fill whole vectors.
+// Dense, with the types that have tuned kernels, the rules that networks use, and sizes that fill
+// whole vectors.
 trial draw_network_trial(dice *d, int64_t work);
 // The same rules, with windows that are long along at least one axis.
 trial draw_long_trial(dice *d, int64_t work);

@@ -142,7 +142,7 @@ static column_group pixel_rows_alike(const pk_tile *tile, int64_t first, int64_t
   for (int64_t row = first + cycle; row < end; row += cycle, rows.count++) {
     if (spans[row].count != spans[first].count ||
         spans[row].first - spans[row - cycle].first != rows.source_step ||
-        divisors_of(height)[row] != divisors_of(height)[first])
+        height->divisors[row] != height->divisors[first])
       break;
   }
   return rows;

@@ -22,7 +22,7 @@ static inline bool columns_are_alike(const pk_tile *tile, int64_t a, int64_t b) 
         tap_number(width, width->spans[b].first + t * width->step, b))
       return false;
   }
-  return divisors_of(width)[a] == divisors_of(width)[b];
+  return width->divisors[a] == width->divisors[b];
 }
 
 // The list ends with an empty group.

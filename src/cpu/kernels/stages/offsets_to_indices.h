@@ -5,7 +5,21 @@
 #include "cpu/kernels/common/lines.h"
 #include "cpu/kernels/common/offsets.h"
 
-typedef int64_t index_vector __attribute__((vector_size(LANES * sizeof(int64_t)), aligned(8)));
+enum { INDEX_LANES = VECTOR_BYTES / sizeof(int64_t) };
+typedef ilane index_part __attribute__((vector_size(INDEX_LANES * LANE_BYTES)));
+
+// One vector of int64 at a time, as compilers take a wider one through memory.
+INLINE void store_indices(int64_t *to, int64_t start, ivec distance, ivec none) {
+  UNROLLED
+  for (int at = 0; at < LANES; at += INDEX_LANES) {
+    index_part distances, nones;
+    memcpy(&distances, (const ilane *)&distance + at, sizeof distances);
+    memcpy(&nones, (const ilane *)&none + at, sizeof nones);
+    const i64v indices =
+        (start + __builtin_convertvector(distances, i64v)) | __builtin_convertvector(nones, i64v);
+    memcpy(to + at, &indices, sizeof indices);
+  }
+}
 
 static size_t indices_prepared_bytes(const pk_tile *tile) {
   return whole_vectors(tile->axes[2].target * pk_min(tile->channels, PK_WIDEST_VECTOR / 4) + LANES);
@@ -49,16 +63,13 @@ static bool indices_run(const pk_tile *given) {
         offsets &= ~none;
         ivec distance = by_line ? (ivec)load_lanes((const lane *)tile->prepared + at)
                                 : (lane_numbers() + (ilane)at) * (ilane)pitch[PK_CHANNEL];
-        distance += take_taps(&depth, &offsets) * tap_pitch[0];
+        if (axes[0].active) distance += take_taps(&depth, &offsets) * tap_pitch[0];
         distance += take_taps(&height, &offsets) * tap_pitch[1];
         distance += offsets * tap_pitch[2];
-        const index_vector indices = (start + __builtin_convertvector(distance, index_vector)) |
-                                     __builtin_convertvector(none, index_vector);
-        if (run >= LANES || has_room(&tile->target, to, sizeof indices)) {
-          *(index_vector *)(to + at) = indices;
-        } else {
-          for (int i = 0; i < run; i++) to[i] = indices[i];
-        }
+        int64_t part[LANES];
+        const bool is_whole = run >= LANES || has_room(&tile->target, to, sizeof part);
+        store_indices(is_whole ? to + at : part, start, distance, none);
+        for (int i = 0; !is_whole && i < run; i++) to[i] = part[i];
       }
     }
   }
