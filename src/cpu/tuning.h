@@ -145,7 +145,8 @@ enum {
   GRAD_ROWS_MOST_ARGMAXES = 18,        // windows to a cell; with more, scattering is faster
   FUSED_MOST_REREADS = 48,             // of each cell, down the height or across a strided width
   FUSED_MOST_POWER_REREADS = 12,       // the same, for an order that is not whole
-  FUSED_LEAST_LINE_CELLS = 24,         // that it reduces at once, to pay for the set-up
+  FUSED_MOST_BATCHED_BYTES = 16,       // of a row of a window, which is picked from one block
+  FUSED_LEAST_LINE_CELLS = 48,         // that it reduces at once, to pay for the set-up
   FUSED_LEAST_PLAIN_LINE_CELLS = 200,  // the same without gaps or powers, where converting is cheap
   BROADCAST_LEAST_REPEATS_PERCENT = 150,   // cells of x to each of y along a row, with channels
   BROADCAST_NARROW_REPEATS_PERCENT = 190,  // with a few, that fill half a vector or have one window

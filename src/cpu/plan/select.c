@@ -157,9 +157,14 @@ static bool fused_lines_is_faster(const candidate *c) {
       rules->lp_order == trunc(rules->lp_order) ? FUSED_MOST_REREADS : FUSED_MOST_POWER_REREADS;
   const bool is_plain = !pk_has_gaps(rules) && !pk_is_norm(rules);
   // Lines of small windows without padding are made several at once.
-  const bool batches = c->width->regular && c->height->regular && c->width->most_skipped == 0 &&
-                       c->width->stride > 1 && c->width->target > 1 &&
-                       c->width->window <= c->width->stride;
+  const pk_tile_axis *width = c->width;
+  const int64_t window_bytes =
+      width->window * c->tile->channels * (int64_t)poolkit_dtype_size(c->tile->source_type);
+  const bool batches = width->regular && c->height->regular && width->most_skipped == 0 &&
+                       width->target > 1 && width->stride > 1 &&
+                       window_bytes <= FUSED_MOST_BATCHED_BYTES &&
+                       (width->target - 1) * width->stride + width->window <= width->source &&
+                       !(rules->lp_signed && fmod(rules->lp_order, 2) == 1 && pk_is_norm(rules));
   const double cells =
       (batches ? (double)(c->depth->most_taps * c->height->source) : rows / fmax(down, 1)) *
       (double)c->width->source * (double)c->tile->channels;

@@ -170,22 +170,25 @@ INLINE void store_integer_max(const store_rule *rule, fused_results r) {
 // An average without gaps divides by a shift, after an exact reciprocal in 16-bit lanes.
 typedef struct {
   u16v reciprocal;
-  ivec zero, added, if_negative, bias;
+  ivec zero, added, half, if_negative, bias;
   vec low, high;
-  int shift;
+  int shift, halving_shift;  // the second is 0 unless ties go to even
   bool clamps;
 } average_rule;
 
 INLINE average_rule average_rule_of(const store_rule *rule, const fused_results *r) {
   const uint32_t divisor = (uint32_t)r->divisor;
   const int shift = 31 - __builtin_clz(2 * divisor - 1) - (LANE_BYTES == 2);
-  const int64_t half = rule->rounding == POOLKIT_INTEGER_TRUNCATE ? 0 : divisor / 2;
+  const bool to_even = rule->rounding == POOLKIT_INTEGER_HALF_EVEN && divisor % 2 == 0;
+  const int64_t half = rule->rounding == POOLKIT_INTEGER_TRUNCATE ? 0 : divisor / 2 - to_even;
   // Each cell has the bias, and padding gets it here. A negative sum rounds the other way.
   return (average_rule){
       .reciprocal = (uint16_t)(((1U << 16 << (shift & 15)) - 1) / divisor + 1) + (u16v){0},
       .zero = isplat(rule->bias * r->cells),
       .added = isplat(rule->bias * (divisor - r->cells) + half),
-      .if_negative = isplat(divisor - 1 - 2 * half),
+      .if_negative = isplat(to_even ? 0 : divisor - 1 - 2 * half),
+      .halving_shift = to_even ? __builtin_ctz(divisor) : 0,
+      .half = isplat(half),
       .bias = isplat(rule->bias),
       .low = biased(rule, rule->values.low),
       .high = biased(rule, rule->values.high),
@@ -193,12 +196,16 @@ INLINE average_rule average_rule_of(const store_rule *rule, const fused_results 
       .clamps = rule->clamps};
 }
 
-INLINE bool is_simple_average(const store_rule *rule) { return !rule->bias && !rule->clamps; }
+INLINE bool is_simple_average(const store_rule *rule) {
+  return !rule->bias && !rule->clamps && rule->rounding != POOLKIT_INTEGER_HALF_EVEN;
+}
 
 INLINE void store_average(bool is_simple, const average_rule *rule, char *to, vec sum) {
-  const uvec dividend =
+  uvec dividend =
       (uvec)((ivec)sum + rule->added +
              (is_simple ? isplat(0) : (ivec)((ivec)sum < rule->zero) & rule->if_negative));
+  if (!is_simple && rule->halving_shift)
+    dividend += (dividend - (uvec)rule->half) >> rule->halving_shift & 1;
   vec y = (vec)((LANE_BYTES == 2 ? (uvec)multiply_high_u16((u16v)dividend, rule->reciprocal)
                                  : dividend) >>
                 rule->shift);
@@ -217,7 +224,9 @@ INLINE void store_plain_average(bool is_simple, const store_rule *rule, fused_re
 }
 
 INLINE bool fused_is_plain_average(const store_rule *rule, double divisor) {
-  return rule->rounding != POOLKIT_INTEGER_HALF_EVEN && rule->bytes == LANE_BYTES / 2 &&
+  const bool has_hard_ties = rule->rounding == POOLKIT_INTEGER_HALF_EVEN &&
+                             (int64_t)divisor % 2 == 0 && !is_power_of_two(divisor);
+  return !has_hard_ties && rule->bytes == LANE_BYTES / 2 &&
          (LANE_BYTES == 2 ? divisor >= 2 && divisor <= 128
                           : is_power_of_two(divisor) && divisor <= 1 << 15);
 }
