@@ -178,8 +178,32 @@ TEST(wide_rows_of_int32_with_few_channels) {
   poolkit_plan_free(plan);
 }
 
+TEST(what_scratch_held_changes_no_bit) {
+  enum { SIDE = 61 };
+  static float x[SIDE * SIDE], y[2][SIDE * SIDE];
+  for (int i = 0; i < SIDE * SIDE; i++) x[i] = 1 / (float)(i % 97 + 1);
+  const char *const layers[] = {"poolkit.avg(5, 1, 2, nan='gap')",
+                                "poolkit.avg(7, 2, 3, nan='gap')", "poolkit.avg(11, 1, 5)",
+                                "poolkit.avg(9, 4)", "torch.LPPool2d(2, 5, 1)"};
+  for (size_t i = 0; i < sizeof layers / sizeof *layers; i++) {
+    poolkit_plan *plan =
+        plan_layer(layers[i], (poolkit_tensor){.rank = 3, .shape = {1, SIDE, SIDE}});
+    poolkit_context context = {.scratch_bytes = poolkit_plan_describe(plan)->scratch_bytes};
+    context.scratch = malloc(context.scratch_bytes);
+    // The second byte makes floats that overflow when any two are added.
+    for (int run = 0; run < 2; run++) {
+      memset(context.scratch, run ? 0x7f : 0, context.scratch_bytes);
+      assert_int_equal(poolkit_forward(plan, x, y[run], &context, NULL), 0);
+    }
+    assert_memory_equal(y[0], y[1], sizeof y[0]);
+    free(context.scratch);
+    poolkit_plan_free(plan);
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
+      cmocka_unit_test(what_scratch_held_changes_no_bit),
       cmocka_unit_test(wide_rows_of_int32_with_few_channels),
       cmocka_unit_test(int64_nodata_and_clamps_keep_every_bit),
       cmocka_unit_test(real_cells_move_off_nodata),

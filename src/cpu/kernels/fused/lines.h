@@ -256,14 +256,12 @@ static bool fused_has_alike_lines(const pk_tile *tile, const fused_plan *plan) {
 
 // How many lines from this one on are alike, and have room for whole vectors after their rows.
 static int64_t fused_lines_from(const fused_state *s, int64_t row) {
-  int64_t lines = fused_alike(&s->tile->axes[1], row, s->tile->axes[1].target).count;
+  const int64_t lines = fused_alike(&s->tile->axes[1], row, s->tile->axes[1].target).count;
   const int64_t row_bytes = s->tile->axes[2].source * s->tile->channels * s->cell_bytes +
                             pk_max(VECTOR_BYTES, BLOCKS * s->plan->picks.source_bytes) +
                             BLOCK_BYTES;
-  while (lines > 1 &&
-         !has_room(&s->tile->source, s->last_row, (lines - 1) * s->line_bytes + row_bytes))
-    lines--;
-  return lines;
+  if (s->line_bytes <= 0 || !has_room(&s->tile->source, s->last_row, row_bytes)) return 1;
+  return pk_min(lines, 1 + (s->tile->source.end - s->last_row - row_bytes) / s->line_bytes);
 }
 
 static bool fused_run(const pk_tile *tile) {
