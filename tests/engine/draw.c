@@ -305,9 +305,15 @@ real draw_value(dice *d, const trial *t) {
   const bool is_float = is_float_type(dtype);
   if (t->special_odds && one_in(d, t->special_odds)) {
     const bool finite = t->pooling.reduction == POOLKIT_LP;
-    const real specials[] = {nodata_of(&t->pooling),         is_float ? NAN : 0,
-                             finite ? 0 : lowest_of(dtype),  finite ? 0 : lowest_of(dtype),
-                             finite ? 0 : highest_of(dtype), -0.0};
+    // Beside far larger cells, it would decide whether a norm's sum is 0, and so has a gradient.
+    const real nodata = ldexpl(nodata_of(&t->pooling),
+                               finite && !t->pooling.has_nodata && is_float ? t->exponent : 0);
+    const real specials[] = {nodata,
+                             is_float ? NAN : 0,
+                             finite ? 0 : lowest_of(dtype),
+                             finite ? 0 : lowest_of(dtype),
+                             finite ? 0 : highest_of(dtype),
+                             -0.0};
     return specials[roll(d, 0, 5)];
   }
   if (!is_float) {
