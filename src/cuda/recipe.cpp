@@ -90,11 +90,11 @@ class Chain {
 
   bool append(Step step, bool last) {
     step.last = last;
-    if (pk_cells_in(step.target_size) * static_cast<double>(problem.outer_count) > 0x1p48)
+    if (cells_in(step.target_size) * static_cast<double>(problem.outer_count) > 0x1p48)
       return false;
     give_targets(step);
     const int64_t outer = problem.outer_count;
-    const bool is_empty = pk_cells_in(step.target_size) == 0 || pk_cells_in(step.source_size) == 0;
+    const bool is_empty = cells_in(step.target_size) == 0 || cells_in(step.source_size) == 0;
     const bool has_kernel =
         (!is_empty && tags_rise(step) && choose_teams(step, outer, outer == 1)) ||
         (is_general(fold) ? choose_cellwise(step, outer) : choose_tiles(step, outer));
@@ -155,10 +155,10 @@ class Chain {
 bool has_few_taps(const Step &whole) {
   double taps = 1;
   for (int a = 0; a < PK_AXES; a++) taps *= static_cast<double>(most_taps(whole, a));
-  const double targets = pk_cells_in(whole.target_size);
+  const double targets = cells_in(whole.target_size);
   const bool is_line = taps == static_cast<double>(most_taps(whole, whole.along));
   return !(is_line && taps > 16) && taps <= 256 &&
-         taps * targets <= 16 * (targets + pk_cells_in(whole.source_size));
+         taps * targets <= 16 * (targets + cells_in(whole.source_size));
 }
 
 }  // namespace

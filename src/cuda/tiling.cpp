@@ -103,11 +103,11 @@ Estimate estimate(const Step &step, const Sizes &targets) {
   for (int slot = 0; slot < SLOTS; slot++) {
     const Array &array = step.arrays[slot];
     const int *size = is_source(slot) ? sources.data() : targets.data();
-    bytes += pk_cells_in(size) * array.bytes;
+    bytes += cells_in(size) * array.bytes;
     if (array.bytes) runs += count_runs(array, size);
   }
   return {bytes + 12 * entries,
-          (bytes + RUN_COST * runs + TABLE_ENTRY_COST * entries) / pk_cells_in(targets.data())};
+          (bytes + RUN_COST * runs + TABLE_ENTRY_COST * entries) / cells_in(targets.data())};
 }
 
 // The size that cuts a dimension into as many tiles as `size` does, and as evenly as may be.
@@ -159,8 +159,7 @@ Sizes fit_tile(const Step &step, double budget) {
 int choose_rows(const Step &step) {
   const Tiling &tiling = step.tiling;
   const int height = tiling.target.size[PK_HEIGHT];
-  const auto columns =
-      static_cast<int64_t>(pk_cells_in(tiling.target.size)) / height / tiling.lanes;
+  const auto columns = static_cast<int64_t>(cells_in(tiling.target.size)) / height / tiling.lanes;
   const int64_t set_up = step.walk == Walk::SLIDING ? tiling.taps + 1 : 2;
   int64_t best = height, least = INT64_MAX;
   for (int64_t strips = 1; strips <= pk_min(height, TILE_THREADS); strips++) {
@@ -246,12 +245,12 @@ bool choose_tiles(Step &step, int64_t outer_count) {
   step.tiling.lanes = step.target_size[PK_CHANNEL] % lanes == 0 ? lanes : 1;
   if (!choose_walk(step)) return false;
 
-  const double traffic = (pk_cells_in(step.source_size) + pk_cells_in(step.target_size)) *
+  const double traffic = (cells_in(step.source_size) + cells_in(step.target_size)) *
                          static_cast<double>(outer_count) * step.arrays[SOURCE].bytes;
   const double budget =
       std::clamp(traffic / ENOUGH_BLOCKS, LEAST_TILE_BYTES, USUAL_TILE_BYTES) / PK_TILE_SHRINK;
   const auto cost = [&](const Sizes &tile) {
-    return estimate(step, tile).cost + BLOCK_COST / pk_cells_in(tile.data());
+    return estimate(step, tile).cost + BLOCK_COST / cells_in(tile.data());
   };
   // A large window leaves little of a usual tile for targets.
   const Sizes usual = fit_tile(step, budget), large = fit_tile(step, budget * 1.6);
@@ -270,7 +269,7 @@ bool choose_teams(Step &step, int64_t outer_count, bool aligned) {
   const int64_t taps = pk_most_taps(&axis);
   const bool overlap_little = static_cast<double>(taps) * static_cast<double>(axis.output) <=
                               4 * static_cast<double>(axis.input);
-  const double targets = pk_cells_in(step.target_size) * static_cast<double>(outer_count);
+  const double targets = cells_in(step.target_size) * static_cast<double>(outer_count);
   if (step.transposed || folded_axes(step) != 1 || axis.dilation != 1 || !overlap_little ||
       (taps < LEAST_TEAM_TAPS) || taps > MOST_TEAM_TAPS || targets > INT32_MAX) {
     return false;
@@ -308,7 +307,7 @@ bool choose_teams(Step &step, int64_t outer_count, bool aligned) {
 int64_t window_parts(const Step &step, int64_t outer_count) {
   const pk_axis &axis = step.axes[step.along];
   if (step.transposed || folded_axes(step) != 1 || axis.output != 1 || axis.dilation != 1) return 1;
-  const double targets = pk_cells_in(step.target_size) * static_cast<double>(outer_count);
+  const double targets = cells_in(step.target_size) * static_cast<double>(outer_count);
   const auto taps = static_cast<double>(pk_window_span(&axis, 0).count);
   const double bytes = targets * taps * step.arrays[SOURCE].bytes;
   const double side_by_side = step.arrays[SOURCE].pitch[PK_DEPTH + step.along] == 1 ? 1 : 32;
@@ -322,7 +321,7 @@ int64_t window_parts(const Step &step, int64_t outer_count) {
 
 bool choose_cellwise(Step &step, int64_t outer_count) {
   const double blocks =
-      ceil(pk_cells_in(step.target_size) * static_cast<double>(outer_count) / DIRECT_THREADS);
+      ceil(cells_in(step.target_size) * static_cast<double>(outer_count) / DIRECT_THREADS);
   if (blocks > INT32_MAX) return false;
   step.walk = Walk::CELLWISE;
   step.blocks = static_cast<unsigned>(blocks);

@@ -11,6 +11,12 @@ inline bool is_general(Fold fold) {
 
 // In floating point, since the count of a box that will be turned down may overflow.
 template <class Size>
+double cells_in(const Size *sizes) {
+  double cells = 1;
+  for (int d = 0; d < PK_DIMS; d++) cells *= static_cast<double>(sizes[d]);
+  return cells;
+}
+
 // Each returns false if the step does not suit that kind of kernel.
 bool choose_tiles(Step &step, int64_t outer_count);
 bool choose_teams(Step &step, int64_t outer_count, bool aligned);

@@ -40,7 +40,7 @@ static bool may_lack_it(const char *isa) {
 static bool check_kernel(long trials, long seed) {
   setenv("POOLKIT_KERNEL", forced, 1);
   memset(uses, 0, sizeof uses);
-  size_t isas = 0;
+  size_t isas = 1;
   while (poolkit_available_isa(isas)) isas++;
   // The sets take turns to say which trials count, as what a kernel supports depends on the lanes.
   size_t judge = 0;

@@ -209,12 +209,12 @@ static void fused_make_columns(fused_state *s, line_place line, int64_t first, i
 
 // Averages the interior columns without scratch, if they allow it.
 static bool fused_average_interior(const fused_state *s, line_place line) {
+  if (IS_FLOAT) return false;
   const pk_tile *tile = s->tile;
   const fused_plan *plan = s->plan;
   const pk_span interior = tile->axes[2].interior;
   const bool by_pixel = fused_goes_by_pixel(tile);
-  if (IS_FLOAT || plan->form.op != FUSED_SUM || !tile->flat ||
-      interior.count * tile->channels < LANES ||
+  if (plan->form.op != FUSED_SUM || !tile->flat || interior.count * tile->channels < LANES ||
       !(by_pixel || (plan->picks.is_whole && s->row_count > 1)))
     return false;
   const fused_results results = fused_results_of(s, line, interior, s->results);
@@ -240,9 +240,10 @@ static void fused_list_rows(fused_state *s, line_place line) {
 }
 
 static bool fused_slides(const pk_tile *tile) {
+  if (IS_FLOAT) return false;
   const pk_tile_axis *height = &tile->axes[1];
-  return !IS_FLOAT && fused_op_of(tile) != FUSED_GAP_MAX && !tile->axes[0].active &&
-         height->regular && height->stride == 1 && height->step == 1 && height->most_taps > 2 &&
+  return fused_op_of(tile) != FUSED_GAP_MAX && !tile->axes[0].active && height->regular &&
+         height->stride == 1 && height->step == 1 && height->most_taps > 2 &&
          fused_is_dense(tile) && tile->flat && !fused_goes_by_pixel(tile);
 }
 

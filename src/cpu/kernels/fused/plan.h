@@ -167,15 +167,16 @@ static bool fused_supports_floats(const pk_tile *tile, fused_op op) {
   if (isinf(rules->nodata)) return false;  // it would hide an overflow
   if (op == FUSED_NORM) {
     const double order = rules->lp_order;
-    const bool is_whole = order == trunc(order);
     // Odd powers of both signs cancel, which float32 would not survive.
-    const bool fits_lanes = IS_SINGLE ? !(rules->lp_signed && fmod(order, 2) == 1)
-                                      : is_whole && order <= 6;  // no power of a float32 underflows
+    const bool fits_lanes =
+        IS_SINGLE ? !(rules->lp_signed && fmod(order, 2) == 1)
+                  : order == trunc(order) && order <= 6;  // no power of a float32 underflows
     if (input != POOLKIT_FLOAT32 || pk_has_gaps(rules) || order < 1 ||
         order > PK_MOST_VECTOR_ORDER || !fits_lanes || rules->fixed_divisor < 0)
       return false;
   }
   if (!pk_is_float(output) || (op == FUSED_SUM && pk_is_float(input))) return false;
+  if (!IS_SINGLE) return true;
   const pk_tile_axis *width = &tile->axes[2];
   const int64_t rows = tile->axes[0].most_taps * tile->axes[1].most_taps;
   // Tiles may go either way across the width. A norm's power and root round too.
@@ -186,7 +187,7 @@ static bool fused_supports_floats(const pk_tile *tile, fused_op op) {
                             ? rows * (width->most_taps / FUSED_FOLD) + GROUP + FUSED_RADIX
                         : fused_goes_by_pixel(tile) ? rows * width->most_taps
                                                     : rows + across;
-  return !IS_SINGLE || chain <= PK_FLOAT32_CHAIN - (op == FUSED_NORM ? FUSED_RADIX : 0);
+  return chain <= PK_FLOAT32_CHAIN - (op == FUSED_NORM ? FUSED_RADIX : 0);
 }
 
 static bool fused_supports(const pk_tile *tile) {

@@ -93,8 +93,7 @@ INLINE void store_reals(fused_op op, bool rounds, int bytes, const store_rule *r
     const rvec divisor = op == FUSED_GAP_SUM
                              ? (rvec)((rmask)counted | ((rmask)(counted == 0) & (rmask)rsplat(1)))
                              : whole;
-    const rmask sum =
-        load_whole_numbers(r.values + at) - (IS_FLOAT ? (rmask){0} : bias + gaps * gap_cell);
+    const rmask sum = load_whole_numbers(r.values + at) - (bias + gaps * gap_cell) * (int)!IS_FLOAT;
     rvec y = rounds                ? rounded_quotient(is_long, half, even, sum, divisor)
              : op == FUSED_GAP_MAX ? (rvec)(sum | (rmask)(gaps == 0)) * sign
                                    : (IS_FLOAT ? (rvec)sum : small_to_real(sum)) / divisor;
@@ -117,11 +116,12 @@ INLINE void store_reals(fused_op op, bool rounds, int bytes, const store_rule *r
 // the result is then false.
 static inline bool fused_take_roots(const store_rule *rule, lane *values, int64_t run,
                                     double divisor) {
+  if (!IS_FLOAT) return true;
   const lane factor = (lane)(1 / divisor);
   const double order = rule->order;
   const split_order root_order = rule->root;
   ivec alarm = isplat(0);
-  for (int64_t at = 0; IS_FLOAT && at < run; at += LANES) {
+  for (int64_t at = 0; at < run; at += LANES) {
     const vec sum = load_lanes(values + at), magnitude = keep(~sign_bit(), sum),
               mean = sum * factor;
     const ivec is_ours = (ivec)(lane_numbers() < isplat(pk_min(run - at, LANES)));

@@ -5,17 +5,16 @@
 #include "cpu/kernels/common/tail.h"
 
 #define CLAMP(type)                                                                  \
-  for (type *cell = to, low = (type)rules->clamp_min, high = (type)rules->clamp_max, \
-            *end = cell + count;                                                     \
-       cell < end; cell++) {                                                         \
-    const type raised_cell = *cell < low ? low : *cell;                              \
-    *cell = raised_cell > high ? high : raised_cell;                                 \
+  for (int64_t i = 0; i < count; i++) {                                              \
+    const type cell = ((type *)to)[i], raised = cell < (type)low ? (type)low : cell; \
+    ((type *)to)[i] = raised > (type)high ? (type)high : raised;                     \
   }                                                                                  \
   break
 
 static inline bool clamp_cells(const poolkit_pooling *rules, poolkit_dtype type, void *to,
                                const void *from, int64_t count) {
   (void)from;
+  const double low = rules->clamp_min, high = rules->clamp_max;
   switch (type) {
     case POOLKIT_FLOAT32: CLAMP(float);
     case POOLKIT_FLOAT64: CLAMP(double);
