@@ -23,7 +23,7 @@ PK_SHARED bool pk_is_ordinary(double value) {
 PK_SHARED bool pk_is_scale_free(double value) { return value == 0 || !(fabs(value) < INFINITY); }
 
 PK_SHARED double pk_times_power_of_two(double value, double exponent) {
-  return ldexp(value, (int)fmax(-4096, fmin(exponent, 4096)));
+  return ldexp(value, (int)fmax(-4096.0, fmin(exponent, 4096.0)));
 }
 
 PK_SHARED double pk_unscaled(pk_scaled number) {
@@ -60,7 +60,7 @@ PK_SHARED_SELDOM pk_scaled pk_extreme_power(double base, double order, double pl
   // The power's logarithm in two parts, so that the large one keeps its fraction.
   const double limited = fmax(-0x1p1000, fmin(order, 0x1p1000));
   const double large = limited * (exponent - 1), small = limited * log2(fraction);
-  const double error = fabs(large) < 0x1p52 ? fma(limited, exponent - 1, -large) : 0;
+  const double error = fabs(large) < 0x1p52 ? fma(limited, exponent - 1.0, -large) : 0;
   const double value = exp2((large - rint(large)) + (small - rint(small)) + error);
   return pk_scaled_of(copysign(value, plain), rint(large) + rint(small));
 }
@@ -81,5 +81,5 @@ PK_SHARED_SELDOM double pk_extreme_root(pk_scaled power, double order) {
   const double limited = fmax(-0x1p1000, fmin(order, 0x1p1000));
   const double exponent = PK_BAND_BITS * power.band + own, whole = rint(exponent / limited);
   const double rest = (fma(-whole, limited, exponent) + log2(fraction)) / limited;
-  return pk_times_power_of_two(exp2(rest), whole) * pow(copysign(1, power.value), 1 / order);
+  return pk_times_power_of_two(exp2(rest), whole) * pow(copysign(1.0, power.value), 1 / order);
 }

@@ -72,7 +72,8 @@ struct General : GeneralBase {
   static PK_DEVICE int64_t cells_of(State sum) { return sum.tag & (BAND_UNIT - 1); }
 
   static PK_DEVICE pk_scaled scaled(State sum) {
-    return {sum.value, static_cast<double>((sum.tag - cells_of(sum)) / BAND_UNIT)};
+    const int64_t band = (sum.tag - cells_of(sum)) / BAND_UNIT;
+    return {sum.value, static_cast<double>(band)};
   }
 
   static PK_DEVICE State sum_state(pk_scaled sum, int64_t cells) {
