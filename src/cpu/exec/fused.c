@@ -58,9 +58,7 @@ static bool norm_gradient(pk_worker *worker, const pk_gradients *arrays, const p
   const pk_tiling tiling = pk_tile_box(&worker->plan->jobs[PK_FUSED_JOB], windows);
   for (int64_t number = 0; number < tiling.count; number++) {
     const pk_box tile = pk_tiling_at(&tiling, number);
-    int64_t corner[PK_DIMS];
-    for (int d = 0; d < PK_DIMS; d++) corner[d] = tile.begin[d] - windows->begin[d];
-    pk_fused_forward(worker, &arrays->x, &tile, pk_array_from(y, corner));
+    pk_fused_forward(worker, &arrays->x, &tile, pk_array_within(y, windows, &tile));
   }
   const pk_array weights = source_of(worker, job, true, arrays->dy, windows),
                  dx = pk_array_from(arrays->dx, box->begin);
