@@ -24,6 +24,7 @@ extern "C" {
 #define POOLKIT_VERSION "0.2.0"
 #define POOLKIT_MAX_RANK 8
 #define POOLKIT_MAX_AXES 3
+#define POOLKIT_UNKNOWN_SIZE (-1) /* in the shape given to poolkit_translate */
 
 /* ---- Errors ---- */
 
@@ -53,7 +54,9 @@ typedef enum poolkit_dtype {
   POOLKIT_UINT16,
   POOLKIT_INT32,
   POOLKIT_INT64,
-  POOLKIT_BOOL
+  POOLKIT_BOOL,
+  POOLKIT_UINT32,
+  POOLKIT_UINT64
 } poolkit_dtype;
 
 typedef enum poolkit_device { POOLKIT_CPU, POOLKIT_CUDA } poolkit_device;
@@ -91,7 +94,8 @@ typedef enum poolkit_reduction {
   POOLKIT_MIN,
   POOLKIT_AVERAGE,
   POOLKIT_SUM,
-  POOLKIT_LP
+  POOLKIT_LP,
+  POOLKIT_MODE /* the commonest integer or bool; of several, the smallest. CPU only */
 } poolkit_reduction;
 
 /* How an axis gets its output size. */
@@ -150,7 +154,7 @@ typedef enum poolkit_index_scope {
 /* The result of a window that holds only padding. Where there are gaps, NATURAL and SIGNED give
  * a gap. */
 typedef enum poolkit_empty {
-  POOLKIT_EMPTY_NATURAL, /* max -inf, min +inf, or the integer limits; average 0 / divisor */
+  POOLKIT_EMPTY_NATURAL, /* max -inf, min +inf or integer limits; average 0 / divisor; mode 0 */
   POOLKIT_EMPTY_ZERO,
   POOLKIT_EMPTY_REFUSE,
   POOLKIT_EMPTY_SIGNED /* natural, but a divisor goes negative once the window is clear of the
@@ -177,7 +181,7 @@ typedef enum poolkit_where {
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): released fields cannot move */
 typedef struct poolkit_pooling {
   poolkit_reduction reduction;
-  int axis_count;    /* 1 to 3 adjacent axes are pooled; default: as many as `axes` fills */
+  int axis_count;    /* 1 to 3 axes are pooled; default: as many as `axes` fills */
   int trailing_axes; /* how many axes follow them: 0 for NCHW, 1 for NHWC */
   poolkit_axis axes[POOLKIT_MAX_AXES];
 
@@ -213,11 +217,20 @@ typedef struct poolkit_pooling {
   int64_t where_strides[POOLKIT_MAX_RANK]; /* in bytes, for each axis of the input; 0 broadcasts */
   poolkit_where where;
 
-  int64_t reserved[4];
+  /* A window with fewer real cells gives a gap, no index and no gradient. True zeros in the padding
+   * count, and a skipped NaN does not. An output of integers needs `nodata` or `where`. */
+  int64_t min_count;
+  /* How many axes that are not pooled lie after the first pooled axis, and after the second. */
+  int skipped_axes[POOLKIT_MAX_AXES - 1];
+
+  int64_t reserved[2];
 } poolkit_pooling;
 
+/* Which axis of an input of this rank `axes[index]` pools, or -1 if there is no such axis. */
+int poolkit_pooled_axis(const poolkit_pooling *pooling, int rank, int index);
+
 /* The output's type and shape, on the input's device, with dense strides in its memory order.
- * Sums of integers are int64; Lp norms of integers are float32. */
+ * Sums of integers are int64, but of uint64 are uint64; Lp norms of integers are float32. */
 poolkit_status poolkit_pooling_output(const poolkit_pooling *pooling, const poolkit_tensor *input,
                                       poolkit_tensor *output, poolkit_error *error);
 
@@ -269,7 +282,8 @@ typedef struct poolkit_report {
 poolkit_status poolkit_explain(const poolkit_layer *layer, const poolkit_tensor *input,
                                poolkit_report **report, poolkit_error *error);
 
-/* The equal layer in a dialect such as "torch", or in "all"; failing that, a recipe. */
+/* The equal layer in a dialect such as "torch", or in "all"; failing that, a recipe. A size may
+ * be POOLKIT_UNKNOWN_SIZE, and the answer then holds whatever that size is. */
 poolkit_status poolkit_translate(const poolkit_layer *layer, const char *dialect,
                                  const poolkit_tensor *input, poolkit_report **report,
                                  poolkit_error *error);

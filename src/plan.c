@@ -51,6 +51,9 @@ static poolkit_status build(poolkit_plan *plan, const poolkit_pooling *pooling,
   plan->cuda = NULL;
   plan->cpu.tables = NULL;
   PK_TRY(pk_problem_init(&plan->problem, pooling, input, output, error));
+  if (problem->input.dtype > POOLKIT_BOOL || pooling->reduction == POOLKIT_MODE ||
+      pooling->min_count)
+    return PK_REFUSE(error, "uint32, uint64, mode and min_count cannot be planned yet");
   const bool saves = pk_is_float(problem->input.dtype) && pk_has_one_winner(&problem->rules);
   plan->x_count = poolkit_tensor_count(&problem->input);
   plan->y_count = poolkit_tensor_count(&problem->output);

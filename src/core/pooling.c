@@ -10,7 +10,7 @@ static poolkit_status check_choices(const poolkit_pooling *rules, poolkit_error 
     const char *name;
     unsigned value, last;
   } fields[] = {
-      {"reduction", rules->reduction, POOLKIT_LP},
+      {"reduction", rules->reduction, POOLKIT_MODE},
       {"empty", rules->empty, POOLKIT_EMPTY_SIGNED},
       {"divisor", rules->divisor, POOLKIT_DIVISOR_FIXED},
       {"integer_average", rules->integer_average, POOLKIT_INTEGER_TO_FLOAT},
@@ -24,6 +24,9 @@ static poolkit_status check_choices(const poolkit_pooling *rules, poolkit_error 
       return PK_REFUSE(error, "the pooling's %s is %d; it must be from 0 to %u", fields[i].name,
                        (int)fields[i].value, fields[i].last);
     }
+  }
+  if (rules->min_count < 0) {
+    return PK_REFUSE(error, "min_count is %" PRId64 "; it must not be negative", rules->min_count);
   }
   if (!pk_all_zero(rules->reserved, PK_COUNT(rules->reserved))) {
     return PK_REFUSE(error, "the pooling's reserved fields must be zero");
@@ -69,10 +72,15 @@ static poolkit_status settle_divisor(poolkit_pooling *rules, poolkit_error *erro
 
 static poolkit_status choose_output_type(const poolkit_pooling *rules, poolkit_dtype input,
                                          poolkit_dtype *output, poolkit_error *error) {
+  const bool is_mode = rules->reduction == POOLKIT_MODE;
+  if (is_mode && pk_is_float(input)) {
+    return PK_REFUSE(error, "the input is %s; a mode needs integers or bool",
+                     poolkit_dtype_name(input));
+  }
   *output = input;
-  if (pk_is_float(input) || pk_is_extreme(rules)) return POOLKIT_OK;
+  if (pk_is_float(input) || pk_is_extreme(rules) || is_mode) return POOLKIT_OK;
   if (rules->reduction == POOLKIT_SUM) {
-    *output = POOLKIT_INT64;
+    *output = input == POOLKIT_UINT64 ? POOLKIT_UINT64 : POOLKIT_INT64;
   } else if (rules->integer_average == POOLKIT_INTEGER_REFUSE) {
     return PK_REFUSE(error, "the input is %s, and this layer defines no %s of integers; use floats",
                      poolkit_dtype_name(input),
@@ -128,7 +136,7 @@ static poolkit_status settle_nodata(poolkit_pooling *rules, poolkit_dtype input,
   }
   rules->nan = POOLKIT_NAN_PROPAGATE;
   rules->infinity_never_wins = false;
-  // 2^63 itself passes, as it is what INT64_MAX becomes in a double.
+  // 2^63 and 2^64 pass, as they are what the greatest int64 and uint64 become in a double.
   const double nodata = rules->nodata, rest = (double)rules->nodata_int64;
   if (nodata != trunc(nodata) || nodata - pk_dtype_lowest(input) < -rest ||
       nodata - pk_dtype_highest(input) > -rest) {
@@ -150,12 +158,35 @@ static poolkit_status settle_clamp(poolkit_pooling *rules, poolkit_dtype output,
     rules->clamp_min = fmax(ceil(low), pk_dtype_lowest(output));
     rules->clamp_max = fmin(floor(high), pk_dtype_highest(output));
   }
-  if (output != POOLKIT_INT64 || rules->clamp_min != low) rules->clamp_min_int64 = 0;
-  if (output != POOLKIT_INT64 || rules->clamp_max != high) rules->clamp_max_int64 = 0;
+  if (!pk_is_long(output) || rules->clamp_min != low) rules->clamp_min_int64 = 0;
+  if (!pk_is_long(output) || rules->clamp_max != high) rules->clamp_max_int64 = 0;
   if (!is_ordered || rules->clamp_min > rules->clamp_max) {
     return PK_REFUSE(error, "the clamp from %s to %s holds no %s value", pk_number_text(low).text,
                      pk_number_text(high).text, poolkit_dtype_name(output));
   }
+  return POOLKIT_OK;
+}
+
+pk_integer_range pk_result_range(const poolkit_pooling *rules, poolkit_dtype output) {
+  if (!rules->clamp) {
+    return (pk_integer_range){pk_exact_integer(pk_dtype_lowest(output), 0, output),
+                              pk_exact_integer(pk_dtype_highest(output), 0, output)};
+  }
+  return (pk_integer_range){pk_exact_integer(rules->clamp_min, rules->clamp_min_int64, output),
+                            pk_exact_integer(rules->clamp_max, rules->clamp_max_int64, output)};
+}
+
+static poolkit_status settle_min_count(poolkit_pooling *rules, poolkit_dtype output,
+                                       poolkit_error *error) {
+  if (rules->min_count == 0) return POOLKIT_OK;
+  if (!pk_is_float(output) && !rules->has_nodata && !rules->where) {
+    return PK_REFUSE(error, "min_count needs nodata here, because %s has no NaN to mark a gap",
+                     poolkit_dtype_name(output));
+  }
+  if (rules->nan == POOLKIT_NAN_SKIP && pk_is_extreme(rules)) rules->nan = POOLKIT_NAN_GAP;
+  const bool has_gap_cells = rules->has_nodata || rules->nan == POOLKIT_NAN_GAP || rules->where;
+  if (rules->min_count == 1 && has_gap_cells && rules->empty != POOLKIT_EMPTY_ZERO)
+    rules->min_count = 0;
   return POOLKIT_OK;
 }
 
@@ -164,20 +195,19 @@ static poolkit_status settle_nodata_move(pk_resolved *resolved, poolkit_error *e
   const poolkit_dtype output = resolved->output.dtype;
   if (!rules->has_nodata) return POOLKIT_OK;
   pk_nodata_move *move = &resolved->nodata_move;
-  double low = rules->clamp ? rules->clamp_min : pk_dtype_lowest(output);
-  double high = rules->clamp ? rules->clamp_max : pk_dtype_highest(output);
   move->format = pk_format_of(output);
   move->nodata = pk_is_float(output) ? pk_round_to_dtype(rules->nodata, output) : rules->nodata;
   move->below = pk_next_in_dtype(move->nodata, -1, output);
   move->above = pk_next_in_dtype(move->nodata, 1, output);
   bool can_fall, can_rise;
   if (pk_is_float(output)) {
-    low = pk_round_to_dtype(low, output), high = pk_round_to_dtype(high, output);
+    const double low = rules->clamp ? pk_round_to_dtype(rules->clamp_min, output) : -INFINITY;
+    const double high = rules->clamp ? pk_round_to_dtype(rules->clamp_max, output) : INFINITY;
     can_fall = low < move->nodata, can_rise = move->nodata < high;
   } else {
-    const int64_t nodata = pk_exact_int64(rules->nodata, rules->nodata_int64);
-    can_fall = pk_exact_int64(low, rules->clamp ? rules->clamp_min_int64 : 0) < nodata;
-    can_rise = nodata < pk_exact_int64(high, rules->clamp ? rules->clamp_max_int64 : 0);
+    const pk_int128 nodata = pk_exact_integer(rules->nodata, rules->nodata_int64, output);
+    const pk_integer_range range = pk_result_range(rules, output);
+    can_fall = range.lowest < nodata, can_rise = nodata < range.highest;
   }
   if (!can_fall && !can_rise) {
     return PK_REFUSE(error, "the clamp holds only nodata, which is %s, so no result could be real",
@@ -191,13 +221,31 @@ static poolkit_status settle_nodata_move(pk_resolved *resolved, poolkit_error *e
   return POOLKIT_OK;
 }
 
+static int count_axes(const poolkit_pooling *pooling) {
+  int count = pooling->axis_count;
+  for (int a = 0; pooling->axis_count == 0 && a < POOLKIT_MAX_AXES; a++) {
+    if (pooling->axes[a].window != 0 || pooling->axes[a].sizing != 0) count = a + 1;
+  }
+  return count;
+}
+
+int poolkit_pooled_axis(const poolkit_pooling *pooling, int rank, int index) {
+  const int count = pooling ? count_axes(pooling) : 0;
+  if (index < 0 || index >= count || count > POOLKIT_MAX_AXES) return -1;
+  int64_t number = (int64_t)rank - pooling->trailing_axes - (count - index);
+  for (int a = index; a + 1 < count; a++) number -= pooling->skipped_axes[a];
+  return number >= 0 && number < rank ? (int)number : -1;
+}
+
+int pk_place_of_axis(const pk_resolved *resolved, int number) {
+  int a = resolved->rules.axis_count - 1;
+  while (a >= 0 && resolved->axis_numbers[a] != number) a--;
+  return a;
+}
+
 static poolkit_status place_axes(pk_resolved *resolved, poolkit_error *error) {
   poolkit_pooling *rules = &resolved->rules;
-  if (rules->axis_count == 0) {
-    for (int a = 0; a < POOLKIT_MAX_AXES; a++) {
-      if (rules->axes[a].window != 0 || rules->axes[a].sizing != 0) rules->axis_count = a + 1;
-    }
-  }
+  rules->axis_count = count_axes(rules);
   if (rules->axis_count < 1 || rules->axis_count > POOLKIT_MAX_AXES) {
     return PK_REFUSE(error, "the pooling has %d axes; give 1 to 3 of them a window",
                      rules->axis_count);
@@ -206,14 +254,27 @@ static poolkit_status place_axes(pk_resolved *resolved, poolkit_error *error) {
     return PK_REFUSE(error, "an input of shape %s has no room for %d pooled axes and %d after them",
                      pk_shape_text(&resolved->input).text, rules->axis_count, rules->trailing_axes);
   }
-  resolved->first_axis = resolved->input.rank - rules->axis_count - rules->trailing_axes;
+  for (int a = 0; a < PK_COUNT(rules->skipped_axes); a++) {
+    const bool lies_between = a + 1 < rules->axis_count;
+    if (lies_between ? rules->skipped_axes[a] < 0 : rules->skipped_axes[a] != 0) {
+      return PK_REFUSE(error, "skipped_axes[%d] is %d; it must %s", a, rules->skipped_axes[a],
+                       lies_between ? "not be negative" : "be 0, as no pooled axis follows");
+    }
+  }
+  for (int a = 0; a < rules->axis_count; a++)
+    resolved->axis_numbers[a] = poolkit_pooled_axis(rules, resolved->input.rank, a);
+  resolved->first_axis = resolved->axis_numbers[0];
+  if (resolved->first_axis < 0) {
+    return PK_REFUSE(error, "an input of shape %s has no room for the skipped axes",
+                     pk_shape_text(&resolved->input).text);
+  }
   return POOLKIT_OK;
 }
 
 static poolkit_status resolve_axes(pk_resolved *resolved, poolkit_error *error) {
   const poolkit_pooling *rules = &resolved->rules;
   for (int a = 0; a < rules->axis_count; a++) {
-    const int number = resolved->first_axis + a;
+    const int number = resolved->axis_numbers[a];
     pk_axis *axis = &resolved->axes[a];
     PK_TRY(pk_resolve_axis(&rules->axes[a], resolved->input.shape[number], number, axis, error));
     pk_axis cells = *axis;
@@ -236,7 +297,7 @@ static poolkit_status resolve_axes(pk_resolved *resolved, poolkit_error *error) 
 static poolkit_status shape_output(pk_resolved *resolved, poolkit_error *error) {
   poolkit_tensor kept = resolved->input;
   for (int a = 0; a < resolved->rules.axis_count; a++) {
-    kept.shape[resolved->first_axis + a] = resolved->axes[a].output;
+    kept.shape[resolved->axis_numbers[a]] = resolved->axes[a].output;
   }
   if (poolkit_tensor_count(&kept) < 0) {
     return PK_REFUSE(error, "the output's shape %s has too many elements",
@@ -253,9 +314,8 @@ static poolkit_status shape_output(pk_resolved *resolved, poolkit_error *error) 
   output->device = kept.device;
   output->device_index = kept.device_index;
   for (int i = 0; i < kept.rank; i++) {
-    const int a = i - resolved->first_axis;
-    const bool pooled = a >= 0 && a < resolved->rules.axis_count;
-    if (pooled && resolved->rules.axes[a].sizing == POOLKIT_SIZE_WHOLE_DROPPED) continue;
+    const int a = pk_place_of_axis(resolved, i);
+    if (a >= 0 && resolved->rules.axes[a].sizing == POOLKIT_SIZE_WHOLE_DROPPED) continue;
     output->shape[output->rank] = kept.shape[i];
     output->strides[output->rank++] = kept.strides[i];
   }
@@ -276,9 +336,13 @@ poolkit_status pk_resolve(const poolkit_pooling *pooling, const poolkit_tensor *
   PK_TRY(settle_order(rules, error));
   PK_TRY(settle_nodata(rules, input->dtype, error));
   PK_TRY(settle_clamp(rules, resolved->output.dtype, error));
+  PK_TRY(settle_min_count(rules, resolved->output.dtype, error));
   PK_TRY(settle_nodata_move(resolved, error));
   PK_TRY(place_axes(resolved, error));
   PK_TRY(resolve_axes(resolved, error));
+  // Zeros that won a mode would have to move off nodata, to a label that no cell has.
+  if (rules->reduction == POOLKIT_MODE && rules->has_nodata && rules->nodata == 0)
+    rules->zero_padding = false;
   return shape_output(resolved, error);
 }
 

@@ -29,11 +29,10 @@ static poolkit_status adopt_output(poolkit_tensor *output, const poolkit_tensor 
 
 static void list_dims(const pk_resolved *resolved, pk_dim dims[POOLKIT_MAX_RANK]) {
   const poolkit_pooling *rules = &resolved->rules;
-  const int first = resolved->first_axis, end = first + rules->axis_count;
   int output_axis = 0;
   for (int i = 0; i < resolved->input.rank; i++) {
-    const bool pooled = i >= first && i < end;
-    const bool dropped = pooled && rules->axes[i - first].sizing == POOLKIT_SIZE_WHOLE_DROPPED;
+    const int a = pk_place_of_axis(resolved, i);
+    const bool dropped = a >= 0 && rules->axes[a].sizing == POOLKIT_SIZE_WHOLE_DROPPED;
     dims[i] = (pk_dim){.x_size = resolved->input.shape[i],
                        .y_size = dropped ? 1 : resolved->output.shape[output_axis],
                        .x_pitch = resolved->input.strides[i],
@@ -43,11 +42,12 @@ static void list_dims(const pk_resolved *resolved, pk_dim dims[POOLKIT_MAX_RANK]
   }
   int64_t pitch = 1;
   for (int i = resolved->input.rank - 1; i >= 0; i--) {
-    const bool pooled = i >= first && i < end;
-    const bool counted = pooled || rules->index_scope == POOLKIT_INDEX_TENSOR ||
+    const int a = pk_place_of_axis(resolved, i);
+    const bool counted = a >= 0 || rules->index_scope == POOLKIT_INDEX_TENSOR ||
                          (rules->index_scope == POOLKIT_INDEX_SAMPLE && i > 0);
     if (!counted) continue;
-    pk_dim *dim = &dims[pooled && rules->index_column_major ? first + end - 1 - i : i];
+    const bool is_reversed = a >= 0 && rules->index_column_major;
+    pk_dim *dim = &dims[is_reversed ? resolved->axis_numbers[rules->axis_count - 1 - a] : i];
     dim->index_pitch = pitch;
     pitch *= pk_max(1, dim->x_size);
   }
@@ -61,14 +61,15 @@ static bool continues(const pk_dim *slow, const pk_dim *fast) {
          (slow->y_size == 1 || slow->y_pitch == fast->y_pitch * fast->y_size);
 }
 
-static void place_unpooled(pk_problem *problem, const pk_dim *dims, int first, int end) {
+// `pooled` has a bit for each axis of the input.
+static void place_unpooled(pk_problem *problem, const pk_dim *dims, unsigned pooled) {
   int order[POOLKIT_MAX_RANK];
   pk_memory_order(&problem->input, order);
   pk_dim merged[POOLKIT_MAX_RANK];
   int count = 0;
   for (int i = problem->input.rank - 1; i >= 0; i--) {
     const pk_dim *dim = &dims[order[i]];
-    if ((order[i] >= first && order[i] < end) || dim->x_size == 1) continue;
+    if ((pooled >> order[i] & 1) || dim->x_size == 1) continue;
     if (count > 0 && continues(dim, &merged[count - 1])) {
       merged[count - 1].x_size *= dim->x_size;
       merged[count - 1].y_size *= dim->x_size;
@@ -144,12 +145,14 @@ poolkit_status pk_problem_init(pk_problem *problem, const poolkit_pooling *pooli
   int first = 0, end = resolved.rules.axis_count;
   while (end - first > 1 && pk_axis_is_identity(&resolved.axes[first])) first++;
   while (end - first > 1 && pk_axis_is_identity(&resolved.axes[end - 1])) end--;
+  unsigned pooled = 0;
   for (int a = 0; a < PK_AXES; a++) {
     const int from = end - PK_AXES + a;
     problem->axes[a] = from < first ? UNPOOLED : resolved.axes[from];
-    problem->dims[PK_DEPTH + a] = from < first ? SINGLE : dims[resolved.first_axis + from];
+    problem->dims[PK_DEPTH + a] = from < first ? SINGLE : dims[resolved.axis_numbers[from]];
+    if (from >= first) pooled |= 1U << resolved.axis_numbers[from];
   }
-  place_unpooled(problem, dims, resolved.first_axis + first, resolved.first_axis + end);
+  place_unpooled(problem, dims, pooled);
   merge_whole_axes(problem);
   problem->offsets = choose_offset_format(problem->axes);
   return POOLKIT_OK;

@@ -10,7 +10,8 @@
 
 // What a max or min does beyond comparing.
 typedef struct {
-  bool minimum, is_signed;
+  bool minimum;
+  bool is_signed;  // kernels flip the top bit; 64-bit lanes are signed, so there it marks uint64
   bool nan_propagates;
   bool last_wins, infinity_never_wins;
   bool has_nodata;  // honoured only where winners are wanted
@@ -22,13 +23,13 @@ typedef struct {
 PK_SHARED pk_ordering pk_ordering_of(const poolkit_pooling *rules, poolkit_dtype type) {
   pk_ordering ordering;
   ordering.minimum = rules->reduction == POOLKIT_MIN;
-  ordering.is_signed = type == POOLKIT_INT8 || type == POOLKIT_INT16 || type == POOLKIT_INT32;
+  ordering.is_signed = pk_is_signed_integer(type) != pk_is_long(type);
   ordering.nan_propagates = rules->nan == POOLKIT_NAN_PROPAGATE;
   ordering.last_wins = rules->ties == POOLKIT_TIES_LAST;
   ordering.infinity_never_wins = rules->infinity_never_wins;
   ordering.has_nodata = (rules->has_nodata || rules->where) && !pk_is_norm(rules);
   ordering.nodata = rules->nodata;
-  ordering.nodata_int64 = pk_exact_int64(rules->nodata, rules->nodata_int64);
+  ordering.nodata_int64 = pk_nodata_bits(rules, type);
   return ordering;
 }
 
@@ -102,6 +103,12 @@ PK_SHARED double pk_padding_zeros(const poolkit_pooling *rules, const pk_tap_cou
 PK_SHARED bool pk_gaps_fill(const poolkit_pooling *rules, const pk_tap_counts *window) {
   return pk_has_gaps(rules) && pk_padding_zeros(rules, window) == 0 &&
          (window->real > 0 || rules->empty != POOLKIT_EMPTY_ZERO);
+}
+
+// A window gives a gap if fewer of its cells than this are real.
+PK_SHARED double pk_least_cells(const poolkit_pooling *rules, const pk_tap_counts *window) {
+  if (rules->min_count == 0) return pk_gaps_fill(rules, window) ? 1 : 0;
+  return (double)rules->min_count - pk_padding_zeros(rules, window);
 }
 
 PK_SHARED double pk_gap_result(const poolkit_pooling *rules) {

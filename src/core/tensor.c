@@ -24,6 +24,8 @@ static const struct {
     [POOLKIT_INT32] = {"int32", 4, INT32_MIN, INT32_MAX, 0, 0},
     [POOLKIT_INT64] = {"int64", 8, -0x1p63, 0x1p63, 0, 0},
     [POOLKIT_BOOL] = {"bool", 1, 0, 1, 0, 0},
+    [POOLKIT_UINT32] = {"uint32", 4, 0, UINT32_MAX, 0, 0},
+    [POOLKIT_UINT64] = {"uint64", 8, 0, 0x1p64, 0, 0},
 };
 
 size_t poolkit_dtype_size(poolkit_dtype dtype) {

@@ -6,11 +6,27 @@
 #include "core/geometry.h"
 #include "core/text.h"
 
-enum { PK_DTYPE_COUNT = POOLKIT_BOOL + 1 };
+enum { PK_DTYPE_COUNT = POOLKIT_UINT64 + 1 };
 
 static inline bool pk_is_float(poolkit_dtype dtype) { return dtype <= POOLKIT_BFLOAT16; }
 
-// The least and greatest value of a type: the infinities for floats.
+// The integers that a double cannot hold.
+PK_SHARED bool pk_is_long(poolkit_dtype dtype) {
+  return dtype == POOLKIT_INT64 || dtype == POOLKIT_UINT64;
+}
+
+PK_SHARED bool pk_is_signed_integer(poolkit_dtype dtype) {
+  return dtype == POOLKIT_INT8 || dtype == POOLKIT_INT16 || dtype == POOLKIT_INT32 ||
+         dtype == POOLKIT_INT64;
+}
+
+// The value of a cell that is held in 64 bits. Only those of uint64 are read as unsigned.
+PK_SHARED pk_int128 pk_integer_of(int64_t bits, poolkit_dtype dtype) {
+  return dtype == POOLKIT_UINT64 ? (pk_int128)(uint64_t)bits : (pk_int128)bits;
+}
+
+// The least and greatest value of a type: the infinities for floats. The greatest 64-bit integers
+// round up to a power of two.
 double pk_dtype_lowest(poolkit_dtype dtype);
 double pk_dtype_highest(poolkit_dtype dtype);
 

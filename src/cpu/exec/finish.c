@@ -7,8 +7,8 @@ void pk_mark_gaps(const poolkit_pooling *rules, poolkit_dtype type, void *cells,
   const bool replaces = !isnan(replacement);
   if (type == POOLKIT_INT64) {
     int64_t *values = cells;
-    const int64_t nodata = pk_exact_int64(rules->nodata, rules->nodata_int64);
-    const int64_t instead = replaces ? pk_exact_int64(replacement, 0) : nodata;
+    const int64_t nodata = pk_nodata_bits(rules, type);
+    const int64_t instead = replaces ? (int64_t)pk_exact_integer(replacement, 0, type) : nodata;
     for (int64_t i = 0; i < count; i++) {
       marks[i] = values[i] != nodata;
       values[i] = values[i] == nodata ? instead : values[i];
@@ -84,7 +84,9 @@ typedef struct {
   pk_unfinished tile;
   int64_t count, channels;
   bool in_int64;
-  int64_t nodata, lowest, highest;  // of int64 results; the limits are the clamp's or the type's
+  int64_t nodata;
+  poolkit_dtype type;  // of the output
+  pk_integer_range range;
 } finisher;
 
 static inline void for_each_window(const finisher *f,
@@ -117,7 +119,7 @@ static double result_at(const finisher *f, int64_t cell) {
 
 static void replace_result(const finisher *f, int64_t cell, double value) {
   if (f->in_int64) {
-    ((int64_t *)f->tile.results)[cell] = pk_exact_int64(value, 0);
+    ((int64_t *)f->tile.results)[cell] = (int64_t)pk_exact_integer(value, 0, f->type);
   } else {
     ((double *)f->tile.results)[cell] = value;
   }
@@ -141,7 +143,7 @@ static inline void divide(const finisher *f, const window *w) {
 // Each int64 result lands at or before the wide sum that it comes from.
 static void divide_exactly(const finisher *f, const window *w) {
   const poolkit_pooling *rules = f->rules;
-  const pk_int128 lowest = f->lowest, highest = f->highest;
+  const pk_int128 lowest = f->range.lowest, highest = f->range.highest;
   for (int64_t cell = w->first_cell; cell < w->first_cell + f->channels; cell++) {
     pk_int128 sum, result = 0;
     __builtin_memcpy(&sum, (pk_int128 *)f->tile.results + cell, sizeof sum);
@@ -214,8 +216,11 @@ static void clamp(const finisher *f) {
   const int64_t count = f->count;
   if (f->in_int64) {
     int64_t *results = f->tile.results;
-    for (int64_t i = 0; i < count; i++)
-      results[i] = pk_min(pk_max(results[i], f->lowest), f->highest);
+    for (int64_t i = 0; i < count; i++) {
+      const pk_int128 result = pk_integer_of(results[i], f->type);
+      if (result < f->range.lowest) results[i] = (int64_t)f->range.lowest;
+      if (result > f->range.highest) results[i] = (int64_t)f->range.highest;
+    }
     return;
   }
   double *results = f->tile.results, *slopes = f->tile.slopes;
@@ -267,11 +272,9 @@ void pk_finish(pk_worker *worker, const pk_placed_tile *placed, const pk_unfinis
                       pk_cell_count(placed->target.size),
                       placed->target.size[PK_CHANNEL],
                       pk_finished_type(worker->plan, placed->job) == POOLKIT_INT64,
-                      pk_exact_int64(rules->nodata, rules->nodata_int64),
-                      rules->clamp ? pk_exact_int64(rules->clamp_min, rules->clamp_min_int64)
-                                   : pk_exact_int64(pk_dtype_lowest(problem->output.dtype), 0),
-                      rules->clamp ? pk_exact_int64(rules->clamp_max, rules->clamp_max_int64)
-                                   : pk_exact_int64(pk_dtype_highest(problem->output.dtype), 0)};
+                      pk_nodata_bits(rules, problem->output.dtype),
+                      problem->output.dtype,
+                      pk_result_range(rules, problem->output.dtype)};
   const bool rounds =
       rules->reduction == POOLKIT_AVERAGE && !pk_is_float(problem->output.dtype) && !f.in_int64;
   if (pk_is_extreme(rules)) {

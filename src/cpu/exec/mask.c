@@ -68,7 +68,7 @@ void pk_mask_as_nodata(const pk_worker *worker, pk_array cells, const pk_box *bo
     rules->has_nodata = true;
   }
   if (is_int64) {
-    fill_bits(worker, cells, box, 1, (uint64_t)pk_exact_int64(rules->nodata, rules->nodata_int64));
+    fill_bits(worker, cells, box, 1, (uint64_t)pk_nodata_bits(rules, cells.dtype));
   } else {
     pk_fill_masked(worker, cells, box, rules->nodata);
   }
