@@ -1,6 +1,6 @@
 """What a part of a bin contributes to its result, and how the parts become that result.
 
-The engine does every reduction over cells. `results` takes the last step, which needs all parts.
+The engine does every reduction over cells. `_results` takes the last step, which needs all parts.
 """
 
 import functools
@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from poolkit import _core, _fill_values, _masked
+from poolkit import _core, _fill_values, _masked, _results
 from poolkit._core import Error
-from poolkit._dask import results
-from poolkit._dask.results import reduce_runs
 from poolkit._inputs import Array, as_array, is_masked
 from poolkit._pooling import Pooling
+from poolkit._results import reduce_runs
 
 # Sums of powers between 2^-400 and 2^400 need no scale, however many of them are added.
 _SAFE_EXPONENT = 400
@@ -180,7 +179,7 @@ class Reduction:
 
     def finish(self, summary: Summary) -> Array:
         x, counts = summary.empty_input, summary.counts
-        y = results.from_totals(self.pooling, x.dtype, *summary.totals, counts, summary.areas)
+        y = _results.from_totals(self.pooling, x.dtype, *summary.totals, counts, summary.areas)
         if not is_masked(x):
             return y
         gaps = np.broadcast_to(counts == 0, y.shape).copy()
