@@ -46,8 +46,17 @@ static bool check_complete(const arguments *parsed, int operand_count) {
          FAIL("%s needs %s; see 'poolkit %s --help'", owner->name, missing, owner->name);
 }
 
+bool asks_for_help(const char *word) {
+  return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
+}
+
 bool parse_arguments(const command *owner, int count, char **words, arguments *parsed) {
-  *parsed = (arguments){.command = owner};
+  *parsed = (arguments){.command = owner, .words = words, .word_count = count};
+  if (owner->passes_words_on) {
+    for (int at = 0; at < count && strcmp(words[at], "--") != 0; at++)
+      parsed->wants_help |= asks_for_help(words[at]);
+    return true;
+  }
   int operand_count = 0;
   bool options_ended = false;
   for (int at = 0; at < count; at++) {
@@ -60,7 +69,7 @@ bool parse_arguments(const command *owner, int count, char **words, arguments *p
       parsed->operands[operand_count++] = word;
     } else if (strcmp(word, "--") == 0) {
       options_ended = true;
-    } else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {
+    } else if (asks_for_help(word)) {
       parsed->wants_help = true;
       return true;
     } else if (!take_option(parsed, count, words, &at)) {

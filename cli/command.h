@@ -28,16 +28,19 @@ typedef struct {
   const char *examples[MOST_EXAMPLES + 1];
   int (*run)(const arguments *);  // returns the exit status
   int failure_status;             // if stdout cannot be written; default: STATUS_FAILED
+  bool passes_words_on;           // another program reads them, so the lists above are only help
 } command;
 
 extern const command run_command, grad_command, explain_command, translate_command, diff_command,
-    bench_command, layers_command, info_command;
+    scan_command, bench_command, layers_command, info_command;
 
 struct arguments {
   const command *command;
   const char *operands[MOST_OPERANDS];
   const char *values[MOST_OPTIONS];
   bool wants_help;
+  char **words;  // all of them, as given
+  int word_count;
 };
 
 #define THREADS_OPTION \
@@ -51,6 +54,8 @@ struct arguments {
   { .name = "--dtype", .value = "TYPE", .help = "the input's type (default: float32)" }
 #define JSON_OPTION \
   { .name = "--json", .help = "print JSON" }
+
+bool asks_for_help(const char *word);
 
 // `words` follow the command's name. A false from this or the readers below is a usage error.
 bool parse_arguments(const command *, int count, char **words, arguments *);

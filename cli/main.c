@@ -1,16 +1,14 @@
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "command.h"
 #include "message.h"
 #include "signals.h"
+#include "system/system.h"
 
 static const command *const COMMANDS[] = {
-    &run_command,       &grad_command, &explain_command,
-    &translate_command, &diff_command, &bench_command,
-    &layers_command,    &info_command, NULL,
+    &run_command,  &grad_command,  &explain_command, &translate_command, &diff_command,
+    &scan_command, &bench_command, &layers_command,  &info_command,      NULL,
 };
 
 static void print_overview(FILE *to) {
@@ -44,15 +42,8 @@ static int flush_results(int status, int failure_status) {
   return failure_status ? failure_status : STATUS_FAILED;
 }
 
-// Otherwise a file could be opened as a closed stderr, and have messages written into it.
-static void occupy_standard_streams(void) {
-  for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
-    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
-  }
-}
-
 int main(int argc, char **argv) {
-  occupy_standard_streams();
+  system_prepare_streams();
   setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
   signals_install();
   if (argc < 2) {
@@ -63,8 +54,7 @@ int main(int argc, char **argv) {
     printf("poolkit %s\n", poolkit_version());
     return flush_results(STATUS_OK, STATUS_FAILED);
   }
-  const bool help =
-      strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 || strcmp(argv[1], "help") == 0;
+  const bool help = asks_for_help(argv[1]) || strcmp(argv[1], "help") == 0;
   if (help && argc == 2) {
     print_overview(stdout);
     return flush_results(STATUS_OK, STATUS_FAILED);

@@ -21,4 +21,5 @@ void say(const char *format, ...) {
     }
   }
   fputc('\n', stderr);
+  fflush(stderr);  // Windows has no line buffering
 }

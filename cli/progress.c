@@ -3,7 +3,10 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
+
+#include "system/system.h"
 
 static const char FULL[] = "##############################",
                   EMPTY[] = "..............................";
@@ -14,13 +17,22 @@ static int64_t bar_total;
 static _Atomic int64_t bar_done;
 static atomic_bool is_shown;
 
+// Without stdio, which a signal handler may not use.
+static void show(const char *text) {
+  const ssize_t ignored = write(STDERR_FILENO, text, strlen(text));
+  (void)ignored;
+}
+
 static void draw(int percent) {
   const int filled = percent * WIDTH / 100;
-  dprintf(STDERR_FILENO, "\r%s [%.*s%s] %3d%%", bar_label, filled, FULL, EMPTY + filled, percent);
+  char line[128];
+  snprintf(line, sizeof line, "\r%s [%.*s%s] %3d%%", bar_label, filled, FULL, EMPTY + filled,
+           percent);
+  show(line);
 }
 
 void progress_begin(const char *label, int64_t total) {
-  if (total <= 0 || !isatty(STDERR_FILENO)) return;
+  if (total <= 0 || !system_is_terminal(STDERR_FILENO)) return;
   bar_label = label;
   bar_total = total;
   bar_done = 0;
@@ -41,7 +53,5 @@ void progress_add(int64_t done) {
 
 void progress_end(void) {
   static const char ERASE_LINE[] = "\r\033[K";
-  if (!atomic_exchange(&is_shown, false)) return;
-  const ssize_t ignored = write(STDERR_FILENO, ERASE_LINE, sizeof ERASE_LINE - 1);
-  (void)ignored;
+  if (atomic_exchange(&is_shown, false)) show(ERASE_LINE);
 }

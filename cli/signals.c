@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "progress.h"
+#include "system/system.h"
 
 enum { MOST_PATHS = 4 };
 
@@ -35,34 +36,19 @@ void signals_exit_for_file(void) {
   static const char MESSAGE[] =
       "poolkit: a file shrank, or its disk failed or filled, while in use\n";
   static atomic_bool is_ending;
-  while (atomic_exchange(&is_ending, true)) pause();  // another thread has met it too
+  while (atomic_exchange(&is_ending, true)) sleep(1);  // another thread has met it too
   clean_up();
   const ssize_t ignored = write(STDERR_FILENO, MESSAGE, sizeof MESSAGE - 1);
   (void)ignored;
   _exit(1);
 }
 
-// The kernel's way of saying that a mapped file could not be read or written.
-static void on_bus_error(int number) {
+static void on_file_failure(int number) {
   (void)number;
   signals_exit_for_file();
 }
 
-static void handle(int number, void (*handler)(int)) {
-  struct sigaction action;
-  // A signal that the caller ignores, as under nohup, stays ignored.
-  if (sigaction(number, NULL, &action) != 0 || action.sa_handler == SIG_IGN) return;
-  action = (struct sigaction){.sa_flags = SA_RESTART};
-  action.sa_handler = handler;
-  sigaction(number, &action, NULL);
-}
-
-void signals_install(void) {
-  static const int ENDING[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGXCPU};
-  for (size_t i = 0; i < sizeof ENDING / sizeof *ENDING; i++) handle(ENDING[i], on_ending_signal);
-  handle(SIGBUS, on_bus_error);
-  handle(SIGXFSZ, SIG_IGN);  // the write then fails, and gets a message
-}
+void signals_install(void) { system_catch_signals(on_ending_signal, on_file_failure); }
 
 static void replace_path(const char *old, const char *new) {
   for (int i = 0; i < MOST_PATHS; i++) {

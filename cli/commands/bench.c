@@ -1,6 +1,5 @@
 #include <math.h>
 #include <string.h>
-#include <time.h>
 
 #include "command.h"
 #include "floor.h"
@@ -8,6 +7,7 @@
 #include "json.h"
 #include "message.h"
 #include "shape.h"
+#include "system/system.h"
 
 // A round repeats a pass until the clock's own cost is nothing beside it.
 static const double ROUND_SECONDS = 0.002, TOTAL_SECONDS = 0.4;
@@ -138,12 +138,6 @@ static bool threaded_floor(const benchmark *bench) {
   return move_bytes(bench, bench->context.threads);
 }
 
-static double now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
 // The best of interleaved rounds, so that a busy moment hurts neither side alone. Threads slow a
 // small job down, so the floor is the better of one thread and all.
 static bool measure(benchmark *bench) {
@@ -152,14 +146,14 @@ static bool measure(benchmark *bench) {
   double best[PASS_COUNT] = {INFINITY, INFINITY, INFINITY};
   int64_t repeats[PASS_COUNT] = {1, 1, 1};
   const int count = bench->context.threads > 1 ? PASS_COUNT : THREADED;
-  const double end = now() + TOTAL_SECONDS;
-  for (int round = 0; round < LEAST_ROUNDS || now() < end; round++) {
+  const double end = system_seconds() + TOTAL_SECONDS;
+  for (int round = 0; round < LEAST_ROUNDS || system_seconds() < end; round++) {
     for (int i = 0; i < count; i++) {
-      const double start = now();
+      const double start = system_seconds();
       for (int64_t n = 0; n < repeats[i]; n++) {
         if (!PASSES[i](bench)) return false;
       }
-      best[i] = fmin(best[i], fmax(now() - start, 1e-9) / (double)repeats[i]);
+      best[i] = fmin(best[i], fmax(system_seconds() - start, 1e-9) / (double)repeats[i]);
       repeats[i] = (int64_t)ceil(ROUND_SECONDS / best[i]);
     }
   }

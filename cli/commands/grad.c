@@ -54,14 +54,16 @@ static int grad(const arguments *given) {
   job work;
   array dy = {0};
   result dx = {0};
-  const bool ok = job_open(&work, given->operands[0], x_path) && job_prepare(&work, FOR_GRADIENT) &&
-                  job_plan(&work, false) && check_differentiable(&work, x_path) &&
-                  load_dy(&work, dy_path, &dy) &&
-                  result_open_npy(&dx, given->operands[3], &work.x.tensor) &&
-                  differentiate(&work, threads, &dy, &dx.array) && results_save(&dx, 1);
-  result_close(&dx);
+  bool ok = job_open(&work, given->operands[0], x_path) && job_prepare(&work, FOR_GRADIENT) &&
+            job_plan(&work, false) && check_differentiable(&work, x_path) &&
+            load_dy(&work, dy_path, &dy) &&
+            result_open_npy(&dx, given->operands[3], &work.x.tensor) &&
+            differentiate(&work, threads, &dy, &dx.array);
+  // First, because DX may replace an input, which Windows refuses while it is open.
   array_free(&dy);
   job_close(&work);
+  ok = ok && results_save(&dx, 1);
+  result_close(&dx);
   return ok ? STATUS_OK : STATUS_FAILED;
 }
 

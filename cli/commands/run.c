@@ -62,11 +62,12 @@ static int run(const arguments *given) {
   const char *indices_path = option_value(given, "--indices");
   job work;
   result outputs[2] = {0};
-  const bool ok = job_open(&work, given->operands[0], given->operands[1]) &&
-                  open_values(&work, given->operands[2], &outputs[VALUES]) &&
-                  (!indices_path || open_indices(&work, indices_path, outputs)) &&
-                  job_plan(&work, indices_path != NULL) && pool(&work, threads, outputs) &&
-                  results_save(outputs, indices_path ? 2 : 1);
+  bool ok = job_open(&work, given->operands[0], given->operands[1]) &&
+            open_values(&work, given->operands[2], &outputs[VALUES]) &&
+            (!indices_path || open_indices(&work, indices_path, outputs)) &&
+            job_plan(&work, indices_path != NULL) && pool(&work, threads, outputs);
+  array_free(&work.x);  // an output may replace it, which Windows refuses while it is open
+  ok = ok && results_save(outputs, indices_path ? 2 : 1);
   if (ok) warn_if_floats_were_rounded(&work, &outputs[VALUES]);
   result_close(&outputs[VALUES]);
   result_close(&outputs[INDICES]);

@@ -124,7 +124,9 @@ static bool orient(const decoder *state, array *image) {
 static void read_profile(j_decompress_ptr jpeg, storage *profile) {
   if (jpeg->out_color_space == JCS_CMYK) return;  // it describes inks, and the result is RGB
   unsigned size;
-  if (jpeg_read_icc_profile(jpeg, &profile->data, &size)) profile->size = size;
+  JOCTET *data;
+  if (jpeg_read_icc_profile(jpeg, &data, &size))
+    *profile = (storage){.data = data, .size = size, .block = data};
 }
 
 static bool read_image(decoder *state, array *image, colour_space *colours) {

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -11,6 +10,7 @@
 #include "files/image.h"
 #include "files/npy_header.h"
 #include "message.h"
+#include "system/system.h"
 
 // A decoder may take the file's bytes over, and leave the storage zeroed.
 typedef bool (*decoder)(storage *file, const char *label, array *result, colour_space *);
@@ -117,7 +117,7 @@ static bool read_rest(int file, storage *bytes, const char *label) {
 
 static bool read_and_decode(int file, storage *bytes, const char *label, array *result,
                             colour_space *colours) {
-  if (isatty(file)) return FAIL("%s is a terminal; name a file, or pipe one in", label);
+  if (system_is_terminal(file)) return FAIL("%s is a terminal; name a file, or pipe one in", label);
   if (!storage_in_memory(bytes, STORAGE_SMALL, label)) return false;
   bytes->size = 0;
   // The signature comes first, so that an endless stream of something else is refused at once.
@@ -130,7 +130,7 @@ bool load_array(const char *path, array *result, colour_space *colours) {
   *result = (array){0};
   *colours = (colour_space){0};
   const bool is_stdin = strcmp(path, "-") == 0;
-  char label[PATH_MAX] = "standard input";
+  char label[MOST_PATH] = "standard input";
   if (!is_stdin) snprintf(label, sizeof label, "'%s'", path);
   const int file = is_stdin ? STDIN_FILENO : open(path, O_RDONLY);
   if (file < 0) return cannot_read(label);

@@ -3,87 +3,25 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "files/storage.h"
 #include "message.h"
 #include "signals.h"
+#include "system/path.h"
 
-enum { MOST_LINKS = 40, MOST_NAME_TRIES = 1000 };
+enum { MOST_NAME_TRIES = 1000 };
 
 static bool cannot_write(const output_file *file) {
   return FAIL("cannot write %s: %s", file->label, strerror(errno));
 }
 
-static int folder_length(const char *path) {
-  const char *slash = strrchr(path, '/');
-  return slash ? (int)(slash - path) + 1 : 0;
-}
-
-// Writes the path of `name` in the folder that holds `neighbour`.
-static bool path_beside(char path[PATH_MAX], const char *neighbour, const char *name) {
-  const int kept = name[0] == '/' ? 0 : folder_length(neighbour);
-  if (snprintf(path, PATH_MAX, "%.*s%s", kept, neighbour, name) < PATH_MAX) return true;
-  path[0] = '\0';
-  errno = ENAMETOOLONG;
-  return false;
-}
-
-// Paths such as /dev/stdout lead to a descriptor that is already open, even if it is of a file.
-// Returns its number, or -1.
-static int named_descriptor(const char *path) {
-  static const char *const FOLDERS[] = {"/dev/fd/", "/proc/self/fd/"};
-  for (size_t i = 0; i < sizeof FOLDERS / sizeof *FOLDERS; i++) {
-    if (strncmp(path, FOLDERS[i], strlen(FOLDERS[i])) != 0) continue;
-    const char *digits = path + strlen(FOLDERS[i]);
-    char *end;
-    const long number = strtol(digits, &end, 10);
-    if (end != digits && !*end && number >= 0 && number <= INT_MAX) return (int)number;
-  }
-  return -1;
-}
-
-// A symbolic link is written through, even one whose file does not exist yet.
-static bool follow_links(char target[PATH_MAX], const char *path) {
-  if (!path_beside(target, "", path)) return false;
-  for (int i = 0; i < MOST_LINKS; i++) {
-    char link[PATH_MAX] = "", next[PATH_MAX];
-    if (named_descriptor(target) >= 0 || readlink(target, link, sizeof link - 1) < 0) return true;
-    if (!path_beside(next, target, link)) return false;
-    memcpy(target, next, PATH_MAX);
-  }
-  errno = ELOOP;
-  return false;
-}
-
-typedef struct {
-  char text[32];
-} descriptor_path;
-
-static descriptor_path path_of(int descriptor) {
-  descriptor_path path;
-  snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", descriptor);
-  return path;
-}
-
-// A file without a name vanishes even if the command is killed outright.
-static int open_nameless(const char *folder) {
-#ifdef O_TMPFILE
-  const int descriptor = open(folder, O_TMPFILE | O_RDWR, 0666);
-  if (descriptor < 0 || access(path_of(descriptor).text, F_OK) == 0) return descriptor;
-  close(descriptor);
-#endif
-  (void)folder;
-  return -1;
-}
-
-// Links the nameless file under a hidden name beside its target, or creates the file there.
+// Gives the nameless file a hidden name beside its target, or creates the file there.
 static bool take_temporary_name(output_file *file) {
   for (int i = 0; i < MOST_NAME_TRIES; i++) {
-    char name[48], path[PATH_MAX];
+    char name[48], path[MOST_PATH];
     snprintf(name, sizeof name, ".poolkit-%ld-%d", (long)getpid(), i);
     if (!path_beside(path, file->target, name)) return false;
     bool taken;
@@ -91,11 +29,10 @@ static bool take_temporary_name(output_file *file) {
       file->descriptor = open(path, O_RDWR | O_CREAT | O_EXCL, 0666);
       taken = file->descriptor >= 0;
     } else {
-      const descriptor_path source = path_of(file->descriptor);
-      taken = linkat(AT_FDCWD, source.text, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
+      taken = system_give_name(file->descriptor, path);
     }
     if (taken) {
-      memcpy(file->temporary, path, PATH_MAX);
+      memcpy(file->temporary, path, MOST_PATH);
       signals_remove_on_exit(file->temporary);
     }
     if (taken || errno != EEXIST) return taken;
@@ -103,37 +40,22 @@ static bool take_temporary_name(output_file *file) {
   return false;
 }
 
-static bool stage(output_file *file, const struct stat *existing) {
-  if (existing && access(file->target, W_OK) != 0) return false;
-  char folder[PATH_MAX];
-  if (!path_beside(folder, file->target, ".")) return false;
+static bool stage(output_file *file) {
+  if (access(file->target, W_OK) != 0 && errno != ENOENT) return false;
   file->staged = true;
-  file->descriptor = open_nameless(folder);
+  file->descriptor = system_open_nameless(file->target);
   if (file->descriptor < 0 && !take_temporary_name(file)) return false;
-  if (existing) {
-    // Only root may keep another's ownership, and some file systems have no modes.
-    const int ignored = fchown(file->descriptor, existing->st_uid, existing->st_gid) == 0 ||
-                        fchown(file->descriptor, (uid_t)-1, existing->st_gid) == 0;
-    (void)ignored;
-    fchmod(file->descriptor, existing->st_mode & 0777);
-  }
+  system_copy_permissions(file->target, file->descriptor);
   return true;
 }
 
 static bool open_path(output_file *file, const char *path) {
-  if (!follow_links(file->target, path)) return false;
-  const int descriptor = strcmp(path, "-") == 0 ? STDOUT_FILENO : named_descriptor(file->target);
-  struct stat existing;
-  if (descriptor >= 0) {
-    file->descriptor = dup(descriptor);
-  } else if (stat(path, &existing) != 0) {
-    return errno == ENOENT && *path && stage(file, NULL);
-  } else if (S_ISREG(existing.st_mode)) {
-    return stage(file, &existing);
-  } else {
-    file->descriptor = open(path, O_WRONLY);
+  if (strcmp(path, "-") == 0) {
+    file->descriptor = dup(STDOUT_FILENO);
+    return file->descriptor >= 0;
   }
-  return file->descriptor >= 0;
+  return system_find_output(path, file->target, &file->descriptor) &&
+         (file->descriptor >= 0 || stage(file));
 }
 
 bool output_open(output_file *file, const char *path) {
@@ -141,7 +63,7 @@ bool output_open(output_file *file, const char *path) {
   if (strcmp(path, "-") != 0) snprintf(file->label, sizeof file->label, "'%s'", path);
   if (!open_path(file, path)) return cannot_write(file);
   file->is_open = true;
-  return !isatty(file->descriptor) ||
+  return !system_is_terminal(file->descriptor) ||
          FAIL("%s is a terminal, and the result is binary; name a file or a pipe", file->label);
 }
 
@@ -155,8 +77,7 @@ static void forget_temporary(output_file *file) {
 }
 
 static bool make_durable(output_file *file) {
-  if (!file->staged) return true;
-  return fsync(file->descriptor) == 0 || errno == EINVAL || cannot_write(file);
+  return !file->staged || system_flush(file->descriptor) || cannot_write(file);
 }
 
 static bool make_named(output_file *file) {
@@ -165,7 +86,7 @@ static bool make_named(output_file *file) {
 
 static bool replace_target(output_file *file) {
   if (!file->staged) return true;
-  if (rename(file->temporary, file->target) != 0) return cannot_write(file);
+  if (!system_replace(file->descriptor, file->temporary, file->target)) return cannot_write(file);
   forget_temporary(file);
   return true;
 }
@@ -190,17 +111,9 @@ void output_close(output_file *file) {
   file->is_open = false;
 }
 
-// The folder of a staged file, or the stream itself.
-static bool find_place(const output_file *file, struct stat *place) {
-  if (!file->staged) return fstat(file->descriptor, place) == 0 && !S_ISCHR(place->st_mode);
-  char folder[PATH_MAX];
-  return path_beside(folder, file->target, ".") && stat(folder, place) == 0;
-}
-
 bool output_is_same(const output_file *a, const output_file *b) {
-  struct stat first, second;
-  if (!find_place(a, &first) || !find_place(b, &second)) return false;
-  if (first.st_dev != second.st_dev || first.st_ino != second.st_ino) return false;
-  return !a->staged ||
-         strcmp(a->target + folder_length(a->target), b->target + folder_length(b->target)) == 0;
+  if (a->staged != b->staged) return false;
+  if (!a->staged) return system_is_same_stream(a->descriptor, b->descriptor);
+  return system_is_same_folder(a->target, b->target) &&
+         (NAMES_IGNORE_CASE ? strcasecmp : strcmp)(path_name(a->target), path_name(b->target)) == 0;
 }

@@ -1,17 +1,18 @@
 // A file that appears whole or not at all. Devices and pipes are written in place.
 #pragma once
 
-#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "system/system.h"
+
 typedef struct {
-  char label[PATH_MAX];  // for messages
+  char label[MOST_PATH];  // for messages
   bool is_open;
   int descriptor;
   bool staged;  // the descriptor is of a new file, which will replace `target`
-  char target[PATH_MAX];
-  char temporary[PATH_MAX];  // the new file's name; empty while it has none
+  char target[MOST_PATH];
+  char temporary[MOST_PATH];  // the new file's name; empty while it has none
 } output_file;
 
 // "-" is stdout.

@@ -45,7 +45,7 @@ bool result_open_npy(result *output, const char *path, const poolkit_tensor *ten
                        output->file.label)) {
     return false;
   }
-  memcpy(values->storage.data, header, length);
+  storage_write(&values->storage, values->storage.data, header, length);
   values->data = values->storage.data + length;
   return true;
 }

@@ -11,7 +11,8 @@ typedef struct {
   unsigned char *data;
   size_t size;
   bool mapped;
-  int file;  // if mapped
+  int file;     // if mapped
+  void *block;  // otherwise: what malloc gave
 } storage;
 
 // In each of these, `what` names the bytes in a message: "the output", or a file's name.
