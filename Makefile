@@ -143,6 +143,7 @@ else
 endif
 
 test-slow: build-tests
+	$(require) nodejs npm
 	POOLKIT_SLOW_TESTS=1 $(CTEST) $(RELEASE) -R 'giant|cli_large'
 	PYTHONPATH=$(SITE) $(call environment,torch)/python -m pytest -q --integrations -m slow
 
