@@ -26,10 +26,17 @@ static double sample(const array *image, int64_t pixel, int64_t channel) {
   return value;
 }
 
+// For a result, the NaN of an empty window counts too.
+static bool is_gap(const poolkit_pooling *rules, const array *image, int64_t pixel,
+                   int64_t channel) {
+  const double value = sample(image, pixel, channel);
+  return isnan(value) || is_nodata(rules, image->tensor.dtype, value);
+}
+
 static double weight(const weighting *state, int64_t pixel, int64_t channel) {
   const array *x = &state->work->x;
-  const bool is_gap = is_nodata(&state->work->pooling, x->tensor.dtype, sample(x, pixel, channel));
-  return is_gap ? 0 : sample(x, pixel, state->channels - 1);
+  return is_gap(&state->work->pooling, x, pixel, channel) ? 0
+                                                          : sample(x, pixel, state->channels - 1);
 }
 
 // Allocates the planes, and plans their sum over the job's windows.
@@ -87,12 +94,8 @@ static double weighted_mean(const weighting *state, int64_t window) {
 static void store_channel(const weighting *state, int64_t channel, array *y) {
   const poolkit_pooling *rules = &state->work->pooling;
   const poolkit_dtype type = y->tensor.dtype;
-  const int64_t *weights = (const int64_t *)state->sums.data + state->windows;
   for (int64_t i = 0; i < state->windows; i++) {
-    if (weights[i] == 0) {  // a gap, or the NaN of an empty window, stays
-      const double unweighted = sample(y, i, channel);
-      if (isnan(unweighted) || is_nodata(rules, type, unweighted)) continue;
-    }
+    if (is_gap(rules, y, i, channel)) continue;
     const double colour = limit_result(rules, type, weighted_mean(state, i));
     array_set(y, i * state->channels + channel, avoid_nodata(rules, type, colour));
   }
@@ -113,14 +116,15 @@ bool weight_by_alpha(const job *work, int threads, array *y) {
 // Takes dy back through the quotient, the sums and the products in turn. `slopes` holds the
 // gradient of each plane of `state`.
 static bool differentiate_channel(const weighting *state, weighting *slopes, int64_t channel,
-                                  const array *dy, array *dx) {
+                                  const array *y, const array *dy, array *dx) {
   const poolkit_pooling *rules = &state->work->pooling;
   const array *x = &state->work->x;
   const int64_t *weights = (const int64_t *)state->sums.data + state->windows;
   double *at_sums = slopes->sums.data, *at_cells = slopes->cells.data;
   for (int64_t i = 0; i < state->windows; i++) {
     const double colour = weighted_mean(state, i);
-    const bool is_flat = weights[i] == 0 || limit_result(rules, POOLKIT_FLOAT64, colour) != colour;
+    const bool is_flat = weights[i] == 0 || is_gap(rules, y, i, channel) ||
+                         limit_result(rules, POOLKIT_FLOAT64, colour) != colour;
     at_sums[i] = is_flat ? 0 : sample(dy, i, channel) / (double)weights[i];
     at_sums[state->windows + i] = -at_sums[i] * colour;
   }
@@ -142,12 +146,19 @@ static bool differentiate_channel(const weighting *state, weighting *slopes, int
 bool weight_gradient_by_alpha(const job *work, int threads, const array *dy, array *dx) {
   if (!has_weights(work)) return true;
   weighting state, slopes = {0};
-  bool ok = open_weighting(&state, work, threads, POOLKIT_INT64) &&
-            open_weighting(&slopes, work, threads, POOLKIT_FLOAT64);
+  array y = {0};  // shows which windows are gaps
+  poolkit_error error;
+  bool ok =
+      open_weighting(&state, work, threads, POOLKIT_INT64) &&
+      open_weighting(&slopes, work, threads, POOLKIT_FLOAT64) &&
+      array_allocate(&y, &work->y, true, "the result") &&
+      succeeded(poolkit_forward(work->plan, work->x.data, y.data, &state.context, &error), &error);
   for (int64_t channel = 0; ok && channel < state.channels - 1; channel++) {
-    ok = sum_channel(&state, channel) && differentiate_channel(&state, &slopes, channel, dy, dx);
+    ok =
+        sum_channel(&state, channel) && differentiate_channel(&state, &slopes, channel, &y, dy, dx);
   }
   close_weighting(&state);
   close_weighting(&slopes);
+  array_free(&y);
   return ok;
 }

@@ -59,6 +59,8 @@ static void read_memory(poolkit_dtype dtype, const void *cells, int64_t stride, 
     case POOLKIT_UINT16: READ(uint16_t, (double));
     case POOLKIT_INT32: READ(int32_t, (double));
     case POOLKIT_INT64: READ(int64_t, (double));
+    case POOLKIT_UINT32: READ(uint32_t, (double));
+    case POOLKIT_UINT64: READ(uint64_t, (double));
     default: READ(uint8_t, (double));  // and bool; no file holds bfloat16
   }
 #undef READ

@@ -15,8 +15,13 @@ bool succeeded(poolkit_status status, const poolkit_error *error) {
   return status == POOLKIT_OK || FAIL("%s", error->message);
 }
 
-static int first_pooled_axis(const job *work) {
-  return work->x_view.rank - work->pooling.trailing_axes - work->pooling.axis_count;
+static int pooled_axis(const job *work, int index) {
+  return poolkit_pooled_axis(&work->pooling, work->x_view.rank, index);
+}
+
+// Known before the input is, since it decides how a palette image is read.
+static bool is_mode(const job *work) {
+  return strcmp(poolkit_layer_name(work->layer), "poolkit.mode") == 0;
 }
 
 static bool resolve(job *work, poolkit_error *error) {
@@ -28,9 +33,11 @@ static bool resolve(job *work, poolkit_error *error) {
 }
 
 static bool is_dropped(const job *work, int axis) {
-  const int pooled = axis - first_pooled_axis(work);
-  return pooled >= 0 && pooled < work->pooling.axis_count &&
-         work->pooling.axes[pooled].sizing == POOLKIT_SIZE_WHOLE_DROPPED;
+  for (int i = 0; i < work->pooling.axis_count; i++) {
+    if (pooled_axis(work, i) == axis)
+      return work->pooling.axes[i].sizing == POOLKIT_SIZE_WHOLE_DROPPED;
+  }
+  return false;
 }
 
 // y with the axes that the layer drops put back, so that they are numbered as the input's.
@@ -64,8 +71,8 @@ static void lay_out_image(job *work, const char *order) {
   const poolkit_tensor full = y_with_every_axis(work);
   work->y = work->x.tensor;
   work->y.dtype = full.dtype;
-  work->y.shape[0] = full.shape[first_pooled_axis(work)];
-  work->y.shape[1] = full.shape[first_pooled_axis(work) + 1];
+  work->y.shape[0] = full.shape[pooled_axis(work, 0)];
+  work->y.shape[1] = full.shape[pooled_axis(work, 1)];
   set_row_major(&work->y);
   const poolkit_tensor seen = view_image(&work->y, order);
   for (int i = 0, to = 0; i < seen.rank; i++) {
@@ -100,7 +107,10 @@ static bool resolve_image(job *work, poolkit_dtype dtype) {
       if (!error.message[0]) error = attempt;
       continue;
     }
-    if (work->pooling.axis_count != 2 || (*orders)[first_pooled_axis(work)] != 'H') continue;
+    if (work->pooling.axis_count != 2 || (*orders)[pooled_axis(work, 0)] != 'H' ||
+        (*orders)[pooled_axis(work, 1)] != 'W') {
+      continue;
+    }
     lay_out_image(work, *orders);
     return clamp_as_stored(work);
   }
@@ -125,6 +135,7 @@ static bool round_in_library(job *work) {
 }
 
 static bool prepare_image(job *work, job_purpose purpose) {
+  if (is_mode(work)) return resolve_image(work, work->stored_dtype);
   if (!resolve_image(work, POOLKIT_FLOAT64)) return false;
   const poolkit_reduction reduction = work->pooling.reduction;
   const poolkit_integer_average integer = work->integer;
@@ -156,12 +167,13 @@ static bool prepare_array(job *work) {
 
 bool job_open(job *work, const char *layer_text, const char *path) {
   *work = (job){.layer = parse_layer(layer_text)};
-  if (!work->layer || !load_array(path, &work->x, &work->colours)) return false;
+  if (!work->layer || !load_array(path, is_mode(work), &work->x, &work->colours)) return false;
   work->stored_dtype = work->x.tensor.dtype;
   return true;
 }
 
 bool job_prepare(job *work, job_purpose purpose) {
+  if (purpose == FOR_GRADIENT && is_mode(work)) return FAIL("a mode has no gradient");
   return work->x.is_image ? prepare_image(work, purpose) : prepare_array(work);
 }
 
@@ -187,11 +199,12 @@ void job_close(job *work) {
 
 bool job_picture(const job *work, poolkit_tensor *picture) {
   const poolkit_tensor y = work->x.is_image ? work->y : y_with_every_axis(work);
-  const int first = work->x.is_image ? 0 : first_pooled_axis(work);
   *picture = (poolkit_tensor){.dtype = y.dtype, .rank = 3, .shape = {1, 1, 1}};
   bool fits = work->pooling.axis_count == 2;
+  const int rows = work->x.is_image ? 0 : pooled_axis(work, 0);
+  const int columns = work->x.is_image || !fits ? 1 : pooled_axis(work, 1);
   for (int i = 0; fits && i < y.rank; i++) {
-    const int axis = i == first ? 0 : i == first + 1 ? 1 : 2;
+    const int axis = i == rows ? 0 : i == columns ? 1 : 2;
     if (axis == 2) {
       if (y.shape[i] == 1) continue;
       const bool is_batch = i == 0 && y.rank > 3;

@@ -28,9 +28,9 @@ typedef struct {
 // Keeps the axes' order, and moves the one before the pooled axes innermost in memory.
 static bool store_channels_last(const poolkit_pooling *pooling, poolkit_tensor *input) {
   if (pooling->trailing_axes > 0) return true;
-  const int channel_axis = input->rank - pooling->axis_count - 1;
+  const int channel_axis = poolkit_pooled_axis(pooling, input->rank, 0) - 1;
   if (channel_axis < 0) {
-    return FAIL("--channels-last needs a channel axis, and the shape %s has only pooled ones",
+    return FAIL("--channels-last needs a channel axis before the pooled ones, and %s has none",
                 format_shape(input).text);
   }
   set_row_major(input);
@@ -54,6 +54,7 @@ static bool plan(benchmark *bench, poolkit_tensor input) {
   }
   bench->channels_last |= pooling.trailing_axes > 0;
   bench->info = poolkit_plan_describe(bench->plan);
+  if (bench->backward && pooling.reduction == POOLKIT_MODE) return FAIL("a mode has no gradient");
   return !bench->backward || bench->info->backward_kernel ||
          FAIL("--backward needs floats: %s has no gradient", poolkit_dtype_name(input.dtype));
 }
@@ -74,6 +75,8 @@ static void fill(storage *buffer, poolkit_dtype dtype) {
       [POOLKIT_UINT16] = {UINT64_MAX, 0},
       [POOLKIT_INT32] = {0x0000ffff0000ffff, 0},
       [POOLKIT_INT64] = {0xffff, 0},
+      [POOLKIT_UINT32] = {0x0000ffff0000ffff, 0},
+      [POOLKIT_UINT64] = {0xffff, 0},
       [POOLKIT_BOOL] = {0x0101010101010101, 0},
   };
   uint64_t state = 0x9e3779b97f4a7c15;

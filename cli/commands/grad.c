@@ -17,7 +17,7 @@ static bool check_differentiable(const job *work, const char *path) {
 
 static bool load_dy(const job *work, const char *path, array *dy) {
   colour_space unused;
-  const bool loaded = load_array(path, dy, &unused);
+  const bool loaded = load_array(path, false, dy, &unused);
   colour_space_free(&unused);
   if (!loaded) return false;
   const poolkit_tensor *y = &work->y;

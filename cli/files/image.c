@@ -22,6 +22,33 @@ bool image_allocate(array *image, poolkit_dtype dtype, int64_t height, int64_t w
   return image_check_size(height, width, label) && array_allocate(image, &tensor, true, label);
 }
 
+int image_greatest_index(const array *image) {
+  const unsigned char *indices = image->data;
+  const int64_t count = poolkit_tensor_count(&image->tensor);
+  unsigned char greatest = 0;
+  for (int64_t i = 0; i < count; i++) greatest = indices[i] > greatest ? indices[i] : greatest;
+  return greatest;
+}
+
+bool image_apply_palette(array *image, palette *table, const char *label) {
+  if (table->colour_count == 0) return true;
+  const int64_t height = image->tensor.shape[0], width = image->tensor.shape[1];
+  array pixels;
+  if (!image_allocate(&pixels, POOLKIT_UINT8, height, width, table->alpha_count ? 4 : 3, label))
+    return false;
+  const unsigned char *indices = image->data;
+  unsigned char *to = pixels.data;
+  for (int64_t i = 0; i < height * width; i++) {
+    const int index = indices[i];
+    for (int c = 0; c < 3; c++) *to++ = table->colours[index][c];
+    if (table->alpha_count) *to++ = index < table->alpha_count ? table->alphas[index] : UINT8_MAX;
+  }
+  array_free(image);
+  *image = pixels;
+  *table = (palette){0};
+  return true;
+}
+
 static const char EXIF_NAME[] = "Exif\0";
 
 bool exif_has_name(const unsigned char *exif, size_t size) {

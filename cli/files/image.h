@@ -20,7 +20,13 @@ bool exif_has_name(const unsigned char *exif, size_t size);
 // Turns an image the right way up, given an Exif block. A damaged block turns nothing.
 bool image_orient(array *, const unsigned char *exif, size_t size, const char *label);
 
-// Both give uint8, or uint16 for a 16-bit PNG. The caller frees the results, also on failure.
+// The greatest sample of a uint8 image.
+int image_greatest_index(const array *);
+// Replaces any indices by their colours, and empties the palette.
+bool image_apply_palette(array *, palette *, const char *label);
+
+// Both give uint8, or uint16 for a 16-bit PNG, and a palette image gives its indices. The caller
+// frees the results, also on failure.
 bool decode_png(storage *file, const char *label, array *, colour_space *);
 bool decode_jpeg(storage *file, const char *label, array *, colour_space *);
 

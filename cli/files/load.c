@@ -126,7 +126,7 @@ static bool read_and_decode(int file, storage *bytes, const char *label, array *
   return decode && read_rest(file, bytes, label) && decode(bytes, label, result, colours);
 }
 
-bool load_array(const char *path, array *result, colour_space *colours) {
+bool load_array(const char *path, bool keeps_indices, array *result, colour_space *colours) {
   *result = (array){0};
   *colours = (colour_space){0};
   const bool is_stdin = strcmp(path, "-") == 0;
@@ -138,7 +138,7 @@ bool load_array(const char *path, array *result, colour_space *colours) {
   const bool ok = read_and_decode(file, &bytes, label, result, colours);
   storage_free(&bytes);
   if (!is_stdin) close(file);
-  return ok;
+  return ok && (keeps_indices || image_apply_palette(result, &colours->palette, label));
 }
 
 void colour_space_free(colour_space *colours) {

@@ -6,14 +6,14 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MAGIC_LENGTH = sizeof NPY_MAGIC - 1, ALIGNMENT = 64, TYPE_COUNT = POOLKIT_BOOL + 1 };
+enum { MAGIC_LENGTH = sizeof NPY_MAGIC - 1, ALIGNMENT = 64, TYPE_COUNT = POOLKIT_UINT64 + 1 };
 
 static const char NATIVE_ORDER = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? '>' : '<';
 static const char *const TYPE_CODES[TYPE_COUNT] = {
     [POOLKIT_FLOAT32] = "f4", [POOLKIT_FLOAT64] = "f8", [POOLKIT_FLOAT16] = "f2",
     [POOLKIT_INT8] = "i1",    [POOLKIT_UINT8] = "u1",   [POOLKIT_INT16] = "i2",
     [POOLKIT_UINT16] = "u2",  [POOLKIT_INT32] = "i4",   [POOLKIT_INT64] = "i8",
-    [POOLKIT_BOOL] = "b1",
+    [POOLKIT_BOOL] = "b1",    [POOLKIT_UINT32] = "u4",  [POOLKIT_UINT64] = "u8",
 };
 
 // The header is a Python dictionary, which need not end with a NUL.
@@ -72,9 +72,7 @@ static const char *describe_kind(const char *code) {
     case 'm': return "dates or durations";
     case 'V': return "raw bytes, such as bfloat16 is saved as";
     case 'f': return "long doubles";
-    default:
-      if (strcmp(code, "u4") == 0) return "uint32";
-      return strcmp(code, "u8") == 0 ? "uint64" : "an unknown type";
+    default: return "an unknown type";
   }
 }
 
@@ -94,7 +92,7 @@ static bool read_type(reader *from, npy_header *header) {
   }
   return refuse(from->error,
                 "holds %s ('%s'), which cannot be pooled; convert it to float16/32/64, "
-                "int8/16/32/64, uint8/16 or bool",
+                "int8/16/32/64, uint8/16/32/64 or bool",
                 describe_kind(code), type.text);
 }
 

@@ -36,7 +36,6 @@ typedef struct {
   const unsigned char *first[KINDS];  // chunk of each kind
   bool drew_warning[KINDS];
   char warning[256];  // the first
-  array indices;      // of a palette image
 } decoder;
 
 static void on_error(png_structp png, const char *message) {
@@ -81,7 +80,7 @@ static void configure(png_structp png, size_t file_size) {
   png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);  // ours has the better message
   png_set_chunk_malloc_max(png, png_get_chunk_malloc_max(png) + file_size);  // XMP can be huge
   png_set_option(png, PNG_SKIP_sRGB_CHECK_PROFILE, PNG_OPTION_ON);  // it faults a common profile
-  png_set_check_for_invalid_index(png, 0);  // it misses some, so expand_palette checks them
+  png_set_check_for_invalid_index(png, 0);  // it misses some, so read_palette checks them
   png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);  // unpacks no text
   for (int kind = 0; kind < COLOUR_CHUNKS; kind++) {
     if (!CHUNKS[kind].flag) continue;
@@ -110,31 +109,19 @@ static bool read_rows(png_structp png, png_infop info, const char *label, array 
 }
 
 // libpng's own expansion paints an index past the palette black, and says nothing.
-static bool expand_palette(png_structp png, png_infop info, const decoder *state, array *image) {
-  png_colorp palette = NULL;
+static void read_palette(png_structp png, png_infop info, const array *indices, palette *table) {
+  png_colorp colours = NULL;
   png_bytep alphas = NULL;
-  int colour_count = 0, alpha_count = 0;
-  png_get_PLTE(png, info, &palette, &colour_count);
-  png_get_tRNS(png, info, &alphas, &alpha_count, NULL);
-  const int64_t *shape = state->indices.tensor.shape;
-  if (!image_allocate(image, POOLKIT_UINT8, shape[0], shape[1], alpha_count ? 4 : 3,
-                      state->label)) {
-    return false;
-  }
-  const unsigned char *indices = state->indices.data;
-  unsigned char *to = image->data;
-  for (int64_t i = 0; i < shape[0] * shape[1]; i++) {
-    const int index = indices[i];
-    if (index >= colour_count) png_error(png, "a pixel's index is past the end of the palette");
-    *to++ = palette[index].red;
-    *to++ = palette[index].green;
-    *to++ = palette[index].blue;
-    if (alpha_count) *to++ = index < alpha_count ? alphas[index] : UINT8_MAX;
-  }
-  return true;
+  png_get_PLTE(png, info, &colours, &table->colour_count);
+  png_get_tRNS(png, info, &alphas, &table->alpha_count, NULL);
+  if (image_greatest_index(indices) >= table->colour_count)
+    png_error(png, "a pixel's index is past the end of the palette");
+  memcpy(table->colours, colours, (size_t)table->colour_count * sizeof *colours);
+  if (alphas) memcpy(table->alphas, alphas, (size_t)table->alpha_count);
 }
 
-static bool read_pixels(png_structp png, png_infop info, decoder *state, array *image) {
+static bool read_pixels(png_structp png, png_infop info, decoder *state, array *image,
+                        palette *table) {
   if (setjmp(png_jmpbuf(png))) return false;
   configure(png, state->left);
   png_read_info(png, info);
@@ -143,8 +130,9 @@ static bool read_pixels(png_structp png, png_infop info, decoder *state, array *
     return read_rows(png, info, state->label, image);
   }
   png_set_packing(png);
-  return read_rows(png, info, state->label, &state->indices) &&
-         expand_palette(png, info, state, image);
+  if (!read_rows(png, info, state->label, image)) return false;
+  read_palette(png, info, image, table);
+  return true;
 }
 
 static bool check_still(const decoder *state) {
@@ -186,13 +174,12 @@ bool decode_png(storage *file, const char *label, array *image, colour_space *co
   png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &state, on_error, on_warning);
   png_infop info = png_create_info_struct(png);
   png_set_read_fn(png, &state, read_bytes);
-  const bool ok = (info || FAIL("cannot start libpng")) && read_pixels(png, info, &state, image) &&
-                  check_still(&state) && orient(&state, image) &&
-                  copy_colour_chunks(png, info, &state, &colours->chunks);
+  const bool ok = (info || FAIL("cannot start libpng")) &&
+                  read_pixels(png, info, &state, image, &colours->palette) && check_still(&state) &&
+                  orient(&state, image) && copy_colour_chunks(png, info, &state, &colours->chunks);
   if (ok && state.warning[0]) {
     say("warning: %s may be damaged; libpng says: %s", label, state.warning);
   }
-  array_free(&state.indices);
   png_destroy_read_struct(&png, &info, NULL);
   return ok;
 }

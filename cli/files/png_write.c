@@ -85,6 +85,20 @@ static void set_profile(png_structp png, png_infop info, const storage *profile)
                (png_uint_32)profile->size);
 }
 
+static void set_palette(png_structp png, png_infop info, const palette *table) {
+  if (table->colour_count == 0) return;
+  png_set_PLTE(png, info, (png_const_colorp)table->colours, table->colour_count);
+  if (table->alpha_count) png_set_tRNS(png, info, table->alphas, table->alpha_count, NULL);
+}
+
+// Only `nodata` or `clamp` can give an index that the input lacks.
+static bool check_indices(const array *values, const palette *table, const char *label) {
+  const int greatest = table->colour_count ? image_greatest_index(values) : -1;
+  return greatest < table->colour_count ||
+         FAIL("%s would hold the index %d, but its palette ends at %d; name a .npy file", label,
+              greatest, table->colour_count - 1);
+}
+
 static bool write_image(png_structp png, png_infop info, encoder *job) {
   static const int COLOUR_TYPES[IMAGE_MOST_CHANNELS] = {
       PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA, PNG_COLOR_TYPE_RGB, PNG_COLOR_TYPE_RGB_ALPHA};
@@ -92,14 +106,17 @@ static bool write_image(png_structp png, png_infop info, encoder *job) {
   const int64_t *shape = job->format->view.shape;
   const colour_space *colours = job->format->colours;
   const int depth = 8 * (int)poolkit_dtype_size(job->format->samples);
-  png_set_IHDR(png, info, (png_uint_32)shape[1], (png_uint_32)shape[0], depth,
-               COLOUR_TYPES[shape[2] - 1], PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT,
-               PNG_FILTER_TYPE_DEFAULT);
+  const int type =
+      colours->palette.colour_count ? PNG_COLOR_TYPE_PALETTE : COLOUR_TYPES[shape[2] - 1];
+  png_set_IHDR(png, info, (png_uint_32)shape[1], (png_uint_32)shape[0], depth, type,
+               PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
   // Compression takes most of a run, and the default level is far slower for little gain.
   png_set_compression_level(png, 3);
   set_profile(png, info, &colours->profile);
-  png_write_info(png, info);
+  set_palette(png, info, &colours->palette);
+  png_write_info_before_PLTE(png, info);
   write_bytes(png, colours->chunks.data, colours->chunks.size);
+  png_write_info(png, info);
   for (int64_t row = 0; row < shape[0]; row++) {
     pack_row(job, row);
     png_write_row(png, job->row.data);
@@ -122,6 +139,7 @@ static void warn_of_losses(const encoder *job, const char *label) {
 }
 
 bool encode_png(const array *values, const png_format *format, output_file *file) {
+  if (!check_indices(values, &format->colours->palette, file->label)) return false;
   encoder job = {.source = values, .format = format};
   failure state = {file->label, false};
   png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, &state, on_error, on_warning);

@@ -87,7 +87,6 @@ GOOD = saved(noise((4, 5)))
         (saved(np.ones(3), np.savez), ".npz"),
         (saved(np.array([None, 1])), "object array"),
         (saved(np.ones((2, 2), complex)), "complex"),
-        (saved(np.ones((2, 2), np.uint32)), "uint32"),
         (saved(np.array(["a"])), "text"),
         (saved(np.zeros(2, [("a", "f4")])), "structured"),
         (saved(np.ones((1,) * 9)), "more than 8 axes"),
