@@ -40,6 +40,7 @@ set(isa_sse2 sse2.h)
 set(isa_avx2 avx2.h -mavx2 -mf16c)
 set(isa_avx512 avx512.h -mavx512f -mavx512bw -mavx512dq -mavx512vl -mf16c)
 set(isa_neon neon.h)
+set(isa_wasm wasm.h -msimd128)
 # Shuffling bytes across a whole AVX-512 vector takes VBMI, which many such processors lack.
 # The other integers are bound by memory at that width too, and so share those kernels.
 set(integer_sets bytes words int32)
@@ -49,7 +50,9 @@ endforeach()
 # The others convert the half types slowly, so they do it once, before the kernels of float32.
 set(isas_with_halves avx2 avx512 neon)
 
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+if(EMSCRIPTEN)
+  set(default_isas wasm)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(default_isas portable sse2 avx2 avx512)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   set(default_isas portable neon)
@@ -74,8 +77,10 @@ endfunction()
 
 # Each type's kernel set, if it has one. The others are converted to float32 or float64.
 set(set_types float32:FLOAT32 float64:FLOAT64 float16:FLOAT16 bfloat16:BFLOAT16 int64:INT64
-              bytes:INT8 bytes:UINT8 bytes:BOOL words:INT16 words:UINT16 int32:INT32)
-set(all_types float32 float64 float16 bfloat16 int8 uint8 int16 uint16 int32 int64 bool)
+              bytes:INT8 bytes:UINT8 bytes:BOOL words:INT16 words:UINT16 int32:INT32
+              int32:UINT32 int64:UINT64)
+set(all_types float32 float64 float16 bfloat16 int8 uint8 int16 uint16 int32 int64 bool
+              uint32 uint64)
 set(POOLKIT_TYPES "${all_types}" CACHE STRING "The types that get tuned kernels")
 foreach(type ${POOLKIT_TYPES})
   if(NOT type IN_LIST all_types)
@@ -87,6 +92,8 @@ foreach(type ${POOLKIT_TYPES})
     list(APPEND tuned_sets bytes words int32)
   elseif(type MATCHES "int16")
     list(APPEND tuned_sets words int32)
+  elseif(type MATCHES "^u(int32|int64)$")
+    list(APPEND tuned_sets ${CMAKE_MATCH_1})
   elseif(type MATCHES "float16")
     list(APPEND tuned_sets float32)
   endif()
@@ -97,7 +104,7 @@ set(left_out ${all_types})
 list(REMOVE_ITEM left_out ${POOLKIT_TYPES})
 if(left_out)
   file(GLOB general core/pooling.c core/problem.c cpu/plan/*.c cpu/exec/scan*.c cpu/exec/finish.c
-       cpu/exec/bands.c cpu/exec/ties.c)
+       cpu/exec/bands.c cpu/exec/ties.c core/axis.c core/tensor.c cpu/exec/mode*.c)
   set_source_files_properties(${general} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
   add_compile_options($<$<CONFIG:Release>:-fno-asynchronous-unwind-tables>)
   target_compile_options(poolkit_objects PRIVATE $<$<CONFIG:Release>:-fno-asynchronous-unwind-tables>)
@@ -154,20 +161,24 @@ else()
   target_sources(poolkit_objects PRIVATE cuda/absent.c)
 endif()
 
-add_library(poolkit_static STATIC ${objects})
-add_library(poolkit_shared SHARED ${objects})
-foreach(kind static shared)
+function(add_poolkit_library kind type export_name)
+  add_library(poolkit_${kind} ${type} ${objects})
+  add_library(poolkit::${export_name} ALIAS poolkit_${kind})
   target_include_directories(poolkit_${kind} PUBLIC
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   target_link_libraries(poolkit_${kind} PRIVATE ${dependencies})
-  set_target_properties(poolkit_${kind} PROPERTIES OUTPUT_NAME poolkit)
-endforeach()
+  set_target_properties(poolkit_${kind} PROPERTIES OUTPUT_NAME poolkit EXPORT_NAME ${export_name})
+endfunction()
+
+add_poolkit_library(static STATIC static)
+if(EMSCRIPTEN)  # It has no shared libraries.
+  add_library(poolkit::poolkit ALIAS poolkit_static)
+  return()
+endif()
+add_poolkit_library(shared SHARED poolkit)
 set_target_properties(poolkit_shared PROPERTIES
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} EXPORT_NAME poolkit)
-set_target_properties(poolkit_static PROPERTIES EXPORT_NAME static)
-add_library(poolkit::poolkit ALIAS poolkit_shared)
-add_library(poolkit::static ALIAS poolkit_static)
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
 if(top_level AND NOT SKBUILD)
   include(${PROJECT_SOURCE_DIR}/cmake/install.cmake)

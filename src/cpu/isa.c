@@ -40,8 +40,9 @@ static const struct {
   bool (*detect)(void);  // NULL if every processor that can run the build has it
   bool by_default;       // otherwise POOLKIT_ISA must name it
 } KNOWN[] = {
-    {"portable", NULL, true}, {"portable512", NULL, false}, {"sse2", NULL, true},
-    {"neon", NULL, true},     {"avx2", has_avx2, true},     {"avx512", has_avx512, true},
+    {"portable", NULL, true},     {"portable512", NULL, false}, {"sse2", NULL, true},
+    {"neon", NULL, true},         {"wasm", NULL, true},         {"avx2", has_avx2, true},
+    {"avx512", has_avx512, true},
 };
 
 static const pk_isa *usable(int known) {
@@ -72,7 +73,8 @@ poolkit_status pk_choose_isa(const pk_isa **isa, poolkit_error *error) {
                             "this build has no instruction set that both the processor and "
                             "POOLKIT_ISA allow");
   }
-  return PK_REFUSE(error, "POOLKIT_ISA is '%s'; it must be portable, sse2, avx2, avx512 or neon",
+  return PK_REFUSE(error,
+                   "POOLKIT_ISA is '%s'; it must be portable, sse2, avx2, avx512, neon or wasm",
                    pk_escaped_text(cap, strlen(cap)).text);
 }
 

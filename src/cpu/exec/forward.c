@@ -6,6 +6,7 @@
 #include "core/float_mode.h"
 #include "cpu/exec/bands.h"
 #include "cpu/exec/mask.h"
+#include "cpu/exec/overflow.h"
 #include "cpu/exec/scan_forward.h"
 #include "cpu/plan/tiling.h"
 
@@ -266,6 +267,7 @@ static void forward_tile(pk_worker *worker, pk_job_id id, const pk_array *x, con
 
 void pk_mend_overflows(pk_worker *worker, const pk_array *x, const pk_box *box,
                        const pk_sinks *sinks) {
+  if (!pk_may_hold_overflow(&worker->plan->problem->rules, sinks, box->size)) return;
   // The forward jobs share their scratch.
   pk_forget_last_tile(worker, PK_WIDE_VALUES_JOB);
   pk_forward_box(worker, PK_WIDE_VALUES_JOB, x, box, sinks);
