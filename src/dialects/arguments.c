@@ -88,10 +88,11 @@ static void append_list(pk_text *text, const pk_notation *notation, const pk_val
 pk_phrase pk_real_text(double real, int64_t remainder) {
   pk_phrase phrase;
   pk_text text = pk_text_over(phrase.text, sizeof phrase.text);
-  const bool whole = real == trunc(real) && fabs(real) <= 0x1p63;
+  const bool whole = real == trunc(real) && fabs(real) <= 0x1p64;
   const pk_int128 integer = whole ? (pk_int128)real + remainder : 0;
-  if (whole && integer >= INT64_MIN && integer <= INT64_MAX) {
-    pk_append(&text, "%" PRId64, (int64_t)integer);
+  if (whole && integer >= INT64_MIN && integer <= UINT64_MAX) {
+    pk_append(&text, "%s%" PRIu64, integer < 0 ? "-" : "",
+              (uint64_t)(integer < 0 ? -integer : integer));
   } else {
     pk_append(&text, isfinite(real) ? "%s" : "float('%s')", pk_number_text(real).text);
   }

@@ -4,7 +4,7 @@
 
 #include "core/pooling.h"
 
-enum { PK_MOST_PARAMETERS = 20, PK_MOST_ITEMS = 8 };
+enum { PK_MOST_PARAMETERS = 20, PK_MOST_ITEMS = 2 * POOLKIT_MAX_RANK };
 
 // A None inside a list.
 #define PK_NO_ITEM INT64_MIN

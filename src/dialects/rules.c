@@ -1,6 +1,7 @@
 #include "dialects/rules.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 poolkit_status pk_check_rank(const poolkit_pooling *pooling, const poolkit_tensor *input,
                              pk_batch batch, poolkit_error *error) {
@@ -27,7 +28,7 @@ poolkit_status pk_check_not_empty(const poolkit_tensor *input, int first, poolki
 }
 
 int pk_axis_number(const poolkit_pooling *pooling, const poolkit_tensor *input, int a) {
-  return input->rank - pooling->trailing_axes - pooling->axis_count + a;
+  return poolkit_pooled_axis(pooling, input->rank, a);
 }
 
 int64_t pk_axis_size(const poolkit_pooling *pooling, const poolkit_tensor *input, int a) {
@@ -151,7 +152,8 @@ static poolkit_status check_geometry(const pk_layer *layer, const poolkit_poolin
                               .trailing_axes = pooling->trailing_axes,
                               .zero_padding = pooling->zero_padding,
                               .empty = pooling->empty};
-  for (int a = 0; a < pooling->axis_count; a++) geometry.axes[a] = pooling->axes[a];
+  memcpy(geometry.axes, pooling->axes, sizeof geometry.axes);
+  memcpy(geometry.skipped_axes, pooling->skipped_axes, sizeof geometry.skipped_axes);
   pk_resolved resolved;
   if (pk_resolve(&geometry, input, &resolved, error)) return blame_geometry(layer, input, error);
   return POOLKIT_OK;

@@ -19,9 +19,7 @@ static bool read_integer(const pk_node *node, int64_t *integer) {
 static bool read_real(const pk_node *node, pk_value *value, int index) {
   if (node->kind == PK_NODE_STRING) return pk_read_special_number(node->word, &value->reals[index]);
   value->reals[index] = node->real;
-  if (node->kind == PK_NODE_INTEGER) {
-    value->remainders[index] = (int64_t)(node->integer - (pk_int128)node->real);
-  }
+  value->remainders[index] = node->remainder;
   return node->kind == PK_NODE_INTEGER || node->kind == PK_NODE_REAL;
 }
 
@@ -50,7 +48,7 @@ static bool read_dimensions(const pk_node *node, const pk_parameter *parameter, 
 }
 
 static bool read_list(const pk_node *node, const pk_parameter *parameter, int64_t *items) {
-  if (node->count > PK_MOST_ITEMS) return false;
+  if (node->count > POOLKIT_MAX_RANK) return false;
   for (const pk_node *item = node->first; item; item = item->next, items++) {
     if (item->kind == PK_NODE_NONE && (parameter->traits & PK_NONE_ITEMS)) {
       *items = PK_NO_ITEM;

@@ -52,15 +52,20 @@ static poolkit_status parse_number(pk_scanner *scanner, bool negative, pk_node *
   char digits[LONGEST_NUMBER + 1];
   size_t length = 0;
   bool whole = end == integer_end;
+  uint64_t magnitude = 0;
   for (const char *c = start; c < end; c++) {
     if (*c == '_') continue;
     digits[length++] = *c;
-    whole = whole && !__builtin_mul_overflow(node->integer, 10, &node->integer) &&
-            !__builtin_add_overflow(node->integer, negative ? '0' - *c : *c - '0', &node->integer);
+    whole = whole && !__builtin_mul_overflow(magnitude, 10, &magnitude) &&
+            !__builtin_add_overflow(magnitude, *c - '0', &magnitude);
   }
   digits[length] = '\0';
-  node->kind = whole ? PK_NODE_INTEGER : PK_NODE_REAL;
   node->real = (negative ? -1 : 1) * pk_read_number(digits, length);
+  const pk_int128 exact = negative ? -(pk_int128)magnitude : magnitude;
+  whole = whole && exact >= INT64_MIN;
+  node->kind = whole && exact <= INT64_MAX ? PK_NODE_INTEGER : PK_NODE_REAL;
+  if (node->kind == PK_NODE_INTEGER) node->integer = (int64_t)exact;
+  if (whole) node->remainder = (int64_t)(exact - (pk_int128)node->real);
   if (isinf(node->real)) {
     return PK_REFUSE_AT(scanner->error, scanner->text, start, "the number %s is too large",
                         pk_escaped_text(digits, length).text);
@@ -87,7 +92,7 @@ size_t pk_read_dimensions(const char *text, pk_value *list) {
   const char *end = text;
   for (bool more = *text != '0'; more && pk_is_digit(*scanner.at);
        more = take_times_sign(&scanner)) {
-    if (list->count == PK_MOST_ITEMS) return 0;
+    if (list->count == POOLKIT_MAX_RANK) return 0;
     int64_t *size = &list->items[list->count++];
     for (; pk_is_digit(*scanner.at); scanner.at++) {
       if (*size > (INT64_MAX - 9) / 10) return 0;

@@ -35,6 +35,7 @@ typedef struct pk_node {
   pk_slice keyword;  // the `keyword=` before it, if any
   int64_t integer;
   double real;
+  int64_t remainder;  // what `real` lacks of a 64-bit integer, signed or not
   const struct pk_node *first, *next;
 } pk_node;
 

@@ -97,7 +97,7 @@ TEST(values_must_fit_their_parameter) {
   assert_text_refused("tf.maxPool(2, 1, [0, 1, 1, 0])", "4 [before, after] pairs");
   assert_text_refused("poolkit.max(2, clamp=(0, 'a'))", "a pair of numbers");
   assert_text_refused("poolkit.max([1, 1, 1, 1, 1, 1, 1, 1, 1])", "window is [1, 1,");
-  assert_text_refused("poolkit.max(1, pad=[[1, 1], 1, 1, 1, 1])", "pad is [[1, 1],");
+  assert_text_refused("poolkit.max(1, pad=[[1, 1], 1, 1, 1, 1, 1, 1, 1, 1])", "pad is [[1, 1],");
 }
 
 TEST(integers_do_not_wrap) {

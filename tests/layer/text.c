@@ -135,6 +135,8 @@ TEST(layers_differ_by_name_and_by_each_argument) {
   assert_different_layers("torch.MaxPool2d(3)", "torch.MaxPool2d(3, ceil_mode=True)");
   assert_different_layers("SpatialMaxPooling(3, 2)", "SpatialMaxPooling(3, 2).ceil()");
   assert_different_layers("torch.LPPool1d(0.1, 2)", "torch.LPPool1d(0.10000000000000002, 2)");
+  assert_different_layers("poolkit.max(2, nodata=18446744073709551614)",
+                          "poolkit.max(2, nodata=18446744073709551615)");
   assert_different_layers("torch.MaxPool1d(9223372036854775807)",
                           "torch.MaxPool1d(9223372036854775806)");
 }
