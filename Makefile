@@ -188,3 +188,5 @@ check-all: check test-torch-versions test-clang test-slow coverage
 
 clean:
 	rm -rf build
+
+-include js/js.mk
