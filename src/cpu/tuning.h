@@ -74,6 +74,20 @@ enum {
   SCANNED_EXTENTS = 3,   // the least backward tile, in windows
 };
 
+// ---- The mode of any window; see cpu/exec/mode.c ----
+enum {
+  MODE_TILE_CELLS = (1 << 14) / PK_TILE_SHRINK,
+  MODE_MOST_STAGED_CELLS = (1 << 18) / PK_TILE_SHRINK,  // larger windows are read in pieces
+  MODE_HALOS = 4,                                       // the least tile
+  MODE_LEAST_RUN = 64,                                  // of cells that a tile reads in a row
+  MODE_FIRST_VALUES = 1024,  // that a tally has room for, until a window needs more
+  MODE_MOST_VALUES = (1 << 18) / PK_TILE_SHRINK / PK_TILE_SHRINK,
+  MODE_MOST_PASSES = 32,      // over a window with more values than that
+  MODE_SMALL_WINDOW = 64,     // cells; these are first tried for a majority
+  MODE_LEAST_SLIDE_GAIN = 4,  // cells of a window for each that enters, for sliding to pay
+  MODE_TREE_COST = 16,        // values that are compared while the tree takes one change
+};
+
 // ---- Inside kernels ----
 enum {
   STRIP_BAND_BYTES = 8192,  // rows_square's bands stay in L1

@@ -16,6 +16,8 @@
     case POOLKIT_UINT16: CONVERT(to_type, uint16_t); break; \
     case POOLKIT_INT32: CONVERT(to_type, int32_t); break;   \
     case POOLKIT_INT64: CONVERT(to_type, int64_t); break;   \
+    case POOLKIT_UINT32: CONVERT(to_type, uint32_t); break; \
+    case POOLKIT_UINT64: CONVERT(to_type, uint64_t); break; \
     default: CONVERT(to_type, uint8_t); break;              \
   }
 
@@ -30,6 +32,8 @@ static void convert_plain(void *restrict to, poolkit_dtype to_type, const void *
     case POOLKIT_UINT16: CONVERT_FROM_ANY(uint16_t) break;
     case POOLKIT_INT32: CONVERT_FROM_ANY(int32_t) break;
     case POOLKIT_INT64: CONVERT_FROM_ANY(int64_t) break;
+    case POOLKIT_UINT32: CONVERT_FROM_ANY(uint32_t) break;
+    case POOLKIT_UINT64: CONVERT_FROM_ANY(uint64_t) break;
     default: CONVERT_FROM_ANY(uint8_t) break;
   }
   // NOLINTEND(bugprone-signed-char-misuse)

@@ -22,6 +22,7 @@ static inline bool clamp_cells(const poolkit_pooling *rules, poolkit_dtype type,
     case POOLKIT_INT16: CLAMP(int16_t);
     case POOLKIT_UINT16: CLAMP(uint16_t);
     case POOLKIT_INT32: CLAMP(int32_t);
+    case POOLKIT_UINT32: CLAMP(uint32_t);
     default: CLAMP(uint8_t);
   }
   return true;
