@@ -1,4 +1,5 @@
 // The public face of plans: checks each call's arguments, and hands it to the back end.
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "core/float_mode.h"
@@ -27,8 +28,28 @@ static const char *describe_job(poolkit_plan *plan, pk_job_id id, bool with_indi
   return buffer;
 }
 
+// Only a machine with 32-bit addresses can fail this.
+static poolkit_status check_addressable(const char *name, const poolkit_tensor *layout,
+                                        size_t element_size, poolkit_error *error) {
+  const int64_t count = poolkit_tensor_count(layout);
+  int64_t reach = 1;
+  for (int i = 0; i < layout->rank; i++)
+    reach += llabs(layout->strides[i]) * (layout->shape[i] - 1);
+  const int64_t bytes = pk_max(count, reach) * (int64_t)element_size, most = PTRDIFF_MAX;
+  if (count == 0 || bytes <= most) return POOLKIT_OK;
+  return PK_REFUSE(error,
+                   "%s would take %" PRId64 " bytes, more than the %" PRId64
+                   " that this machine can address",
+                   name, bytes, most);
+}
+
 static poolkit_status plan_for_cpu(poolkit_plan *plan, poolkit_error *error) {
   const pk_problem *problem = &plan->problem;
+  const poolkit_tensor *x = &problem->input, *y = &problem->output;
+  PK_TRY(check_addressable("the input", x, poolkit_dtype_size(x->dtype), error));
+  PK_TRY(check_addressable("the output", y, poolkit_dtype_size(y->dtype), error));
+  if (pk_is_float(x->dtype) && pk_has_one_winner(&problem->rules))
+    PK_TRY(check_addressable("the saved state", y, (size_t)problem->offsets.bytes, error));
   PK_TRY(pk_cpu_plan_init(&plan->cpu, problem, error));
   poolkit_plan_info *info = &plan->info;
   info->kernel = describe_job(plan, pk_first_job(&plan->cpu, false), false);
@@ -51,9 +72,9 @@ static poolkit_status build(poolkit_plan *plan, const poolkit_pooling *pooling,
   plan->cuda = NULL;
   plan->cpu.tables = NULL;
   PK_TRY(pk_problem_init(&plan->problem, pooling, input, output, error));
-  if (problem->input.dtype > POOLKIT_BOOL || pooling->reduction == POOLKIT_MODE ||
-      pooling->min_count)
-    return PK_REFUSE(error, "uint32, uint64, mode and min_count cannot be planned yet");
+  if (pooling->reduction == POOLKIT_MODE) return PK_REFUSE(error, "a mode cannot be planned yet");
+  if (input->device == POOLKIT_CUDA && (input->dtype > POOLKIT_BOOL || problem->rules.min_count))
+    return PK_REFUSE(error, "CUDA plans take no uint32, uint64 or min_count");
   const bool saves = pk_is_float(problem->input.dtype) && pk_has_one_winner(&problem->rules);
   plan->x_count = poolkit_tensor_count(&problem->input);
   plan->y_count = poolkit_tensor_count(&problem->output);
@@ -205,6 +226,7 @@ static poolkit_status run_with_indices(const poolkit_plan *plan, pk_arrays array
   if (!plan) return PK_REFUSE(error, "the plan is NULL");
   if (!pk_is_extreme(&plan->problem.rules))
     return PK_REFUSE(error, "only max and min pooling have indices");
+  PK_TRY(check_addressable("indices", &plan->problem.output, sizeof *arrays.indices, error));
   saves &= plan->info.saved_bytes > 0;
   if (!saves) arrays.saved = NULL;
   const argument arguments[] = {
@@ -266,6 +288,7 @@ poolkit_status poolkit_unpool(const poolkit_plan *plan, const void *y, const int
   if (pk_has_transfer(&plan->problem))
     return PK_REFUSE(error, "unpooling needs its arrays in memory; this plan has a transfer");
   PK_TRY(check_x_is_writable(plan, error));
+  PK_TRY(check_addressable("indices", &plan->problem.output, sizeof *indices, error));
   const argument arguments[] = {like_y(plan, "y", y, false), as_indices(plan, indices, false),
                                 like_x(plan, "x", x, true)};
   PK_TRY(check_arguments(arguments, 3, error));

@@ -160,7 +160,10 @@ static poolkit_status settle_clamp(poolkit_pooling *rules, poolkit_dtype output,
   }
   if (!pk_is_long(output) || rules->clamp_min != low) rules->clamp_min_int64 = 0;
   if (!pk_is_long(output) || rules->clamp_max != high) rules->clamp_max_int64 = 0;
-  if (!is_ordered || rules->clamp_min > rules->clamp_max) {
+  // The greatest value of a 64-bit type is 1 less than its double.
+  const bool is_past =
+      pk_is_long(output) && low == pk_dtype_highest(output) && rules->clamp_min_int64 > 0;
+  if (!is_ordered || is_past || rules->clamp_min > rules->clamp_max) {
     return PK_REFUSE(error, "the clamp from %s to %s holds no %s value", pk_number_text(low).text,
                      pk_number_text(high).text, poolkit_dtype_name(output));
   }

@@ -125,6 +125,21 @@ static pk_offset_format choose_offset_format(const pk_axis axes[PK_AXES]) {
   return format;
 }
 
+// Kernels want the fastest axis in memory last. Only the ties of a max or min follow the order of
+// the axes, so for the others they are sorted by their strides.
+static void sort_pooled_axes(pk_resolved *resolved) {
+  if (pk_is_extreme(&resolved->rules)) return;
+  const pk_resolved given = *resolved;
+  int order[POOLKIT_MAX_RANK];
+  pk_memory_order(&given.input, order);
+  for (int i = 0, count = 0; i < given.input.rank; i++) {
+    const int a = pk_place_of_axis(&given, order[i]);
+    if (a < 0) continue;
+    resolved->axes[count] = given.axes[a];
+    resolved->axis_numbers[count++] = order[i];
+  }
+}
+
 poolkit_status pk_problem_init(pk_problem *problem, const poolkit_pooling *pooling,
                                const poolkit_tensor *input, const poolkit_tensor *output,
                                poolkit_error *error) {
@@ -140,6 +155,7 @@ poolkit_status pk_problem_init(pk_problem *problem, const poolkit_pooling *pooli
                           .y_dense = pk_tensor_is_dense(&resolved.output)};
   pk_dim dims[POOLKIT_MAX_RANK] = {{0}};
   list_dims(&resolved, dims);
+  sort_pooled_axes(&resolved);
 
   // An outermost or innermost axis that the pooling leaves alone is just more planes or channels.
   int first = 0, end = resolved.rules.axis_count;

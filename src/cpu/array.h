@@ -18,6 +18,11 @@ static inline int64_t pk_cell_count(const int64_t size[PK_DIMS]) {
   return size[0] * size[1] * size[2] * size[3] * size[4];
 }
 
+// The 64-bit integer type that holds every value of an integer type.
+static inline poolkit_dtype pk_long_type(poolkit_dtype dtype) {
+  return dtype == POOLKIT_UINT64 ? dtype : POOLKIT_INT64;
+}
+
 pk_array pk_dense_array(void *data, poolkit_dtype dtype, const int64_t size[PK_DIMS]);
 
 // A caller's array with the layout of x or of y.

@@ -1,6 +1,7 @@
 // poolkit's own dialect: every field of the neutral pooling, by name.
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "dialects/rules.h"
 
@@ -22,6 +23,8 @@ static const pk_parameter keepdims = {"keepdims", PK_FLAG, .fallback = "True"};
 static const pk_parameter pad_value = {"pad_value", PK_REAL | PK_NONE, .fallback = "None"};
 static const pk_parameter nodata = {"nodata", PK_REAL | PK_NONE, .fallback = "None"};
 static const pk_parameter clamp = {"clamp", PK_RANGE | PK_NONE, .fallback = "None"};
+static const pk_parameter min_count = {"min_count", PK_INTEGER | PK_NONE, "None",
+                                       .sign = PK_NOT_NEGATIVE};
 static const pk_parameter infinity_wins = {"infinity_wins", PK_FLAG, .fallback = "True"};
 static const pk_parameter times_window = {"times_window", PK_FLAG, .fallback = "False"};
 static const pk_parameter order = {"p", PK_REAL, .fallback = "2"};
@@ -51,73 +54,185 @@ static const pk_parameter integer = {
   &window, &stride, &pad, &axes, &dilation, &rounding, &output_size, &keepdims, &pad_value, \
       &empty, &nan_rule, &nodata, &clamp
 
-static const pk_parameter *const extreme[] = {COMMON,       &ties,          &index_scope,
-                                              &index_order, &infinity_wins, NULL};
+static const pk_parameter *const extreme[] = {
+    COMMON, &ties, &index_scope, &index_order, &infinity_wins, &min_count, NULL};
 
 static const pk_layer_type types[] = {
     {"max", POOLKIT_MAX, -1, extreme, "max_pool"},
     {"min", POOLKIT_MIN, -1, extreme, "min_pool"},
-    {"avg", POOLKIT_AVERAGE, -1, PK_PARAMETERS(COMMON, &divisor, &times_window, &integer),
-     "avg_pool"},
-    {"sum", POOLKIT_SUM, -1, PK_PARAMETERS(COMMON), "sum_pool"},
+    {"avg", POOLKIT_AVERAGE, -1,
+     PK_PARAMETERS(COMMON, &divisor, &times_window, &integer, &min_count), "avg_pool"},
+    {"sum", POOLKIT_SUM, -1, PK_PARAMETERS(COMMON, &min_count), "sum_pool"},
     {"lp", POOLKIT_LP, -1,
-     PK_PARAMETERS(COMMON, &order, &is_signed, &mean, &divisor, &times_window), "lp_pool"},
+     PK_PARAMETERS(COMMON, &order, &is_signed, &mean, &divisor, &times_window, &min_count),
+     "lp_pool"},
+    {"mode", POOLKIT_MODE, -1, PK_PARAMETERS(COMMON, &min_count), "mode_pool"},
 };
 
 static bool is_given(const pk_layer *layer, const char *name) {
   return pk_argument(layer, name)->form != PK_NONE;
 }
 
-// The first list says how many axes there are. Single numbers are then repeated for each.
-static poolkit_status settle_lengths(pk_layer *layer, poolkit_error *error) {
-  static const char *const names[] = {"axes", "window", "output_size", "stride", "dilation", "pad"};
-  if (pk_argument(layer, "axes")->form == PK_INTEGER) {
-    pk_set_argument(layer, "axes", pk_repeated(pk_integer(layer, "axes"), 1));
-  }
-  const char *decider = NULL;
-  for (int i = 0; i < PK_COUNT(names); i++) {
-    const int count = pk_argument(layer, names[i])->count;
-    if (count == 0) continue;
-    if (count > POOLKIT_MAX_AXES) {
-      return PK_REFUSE_ARGUMENT(error, layer, names[i], "poolkit pools at most 3 axes");
+// The arguments that have an item for each axis, and the item that leaves an axis alone.
+static const struct {
+  const char *name;
+  int64_t unpooled;
+} SIZES[] = {
+    {"window", 1}, {"output_size", PK_NO_ITEM}, {"stride", 1}, {"dilation", 1}, {"pad", 0}};
+
+// The input's rank if a list has an item for every axis of it, and otherwise 0.
+static int stated_rank(const pk_layer *layer) {
+  int longest = 0;
+  for (int i = 0; i < PK_COUNT(SIZES); i++)
+    longest = (int)pk_max(longest, pk_argument(layer, SIZES[i].name)->count);
+  const int named = pk_argument(layer, "axes")->count;
+  return longest > (named ? named : POOLKIT_MAX_AXES) ? longest : 0;
+}
+
+// The first list of this length whose item changes its axis, or NULL.
+static const char *list_that_pools(const pk_layer *layer, int length, int item) {
+  for (int i = 0; i < PK_COUNT(SIZES); i++) {
+    const pk_value *list = pk_argument(layer, SIZES[i].name);
+    if (list->count != length || strcmp(SIZES[i].name, "dilation") == 0) continue;
+    const int width = list->form == PK_PAIRS ? 2 : 1;
+    for (int at = item * width; at < (item + 1) * width; at++) {
+      if (list->items[at] != SIZES[i].unpooled) return SIZES[i].name;
     }
-    if (!decider) {
-      decider = names[i];
-      layer->axis_count = count;
-    } else if (count != layer->axis_count) {
-      return PK_REFUSE_ARGUMENT(error, layer, names[i],
-                                "it needs one item for each axis, and %s is %s", decider,
-                                pk_argument_text(layer, decider).text);
-    }
   }
-  for (int i = 0; decider && i < PK_COUNT(names); i++) {
-    if (pk_argument(layer, names[i])->form != PK_INTEGER) continue;
-    pk_set_argument(layer, names[i], pk_repeated(pk_integer(layer, names[i]), layer->axis_count));
+  return NULL;
+}
+
+// Numbers the axes that `axes` names from the front, or without it takes the last `count`.
+static poolkit_status number_axes(const pk_layer *layer, int rank, int count,
+                                  int numbers[POOLKIT_MAX_RANK], poolkit_error *error) {
+  const pk_value *given = pk_argument(layer, "axes");
+  unsigned seen = 0;
+  for (int a = 0; a < count; a++) {
+    const int64_t item = given->count ? given->items[a] : a - count;
+    if (item < -rank || item >= rank) {
+      return PK_REFUSE_ARGUMENT(error, layer, "axes", "an input of rank %d has no axis %" PRId64,
+                                rank, item);
+    }
+    numbers[a] = (int)item + (item < 0 ? rank : 0);
+    if (seen >> numbers[a] & 1)
+      return PK_REFUSE_ARGUMENT(error, layer, "axes", "each must be named only once");
+    seen |= 1U << numbers[a];
   }
   return POOLKIT_OK;
 }
 
-// Numbers the pooled axes from the front. Returns the first, or -1 if they are not adjacent.
-static int64_t number_axes(const pk_value *given, int64_t rank, int64_t numbers[POOLKIT_MAX_AXES]) {
-  int64_t first = INT64_MAX;
-  for (int a = 0; a < given->count; a++) {
-    numbers[a] = given->items[a] + (given->items[a] < 0 ? rank : 0);
-    first = pk_min(first, numbers[a]);
+// Gives every size an item for each axis of the input. Single numbers, and lists of `count` items,
+// go to the pooled axes.
+static poolkit_status spread_sizes(pk_layer *layer, int rank, int count, poolkit_error *error) {
+  int numbers[POOLKIT_MAX_RANK];
+  const char *deciding = is_given(layer, "window") ? "window" : "output_size";
+  if (count > 0 || pk_argument(layer, deciding)->count == 0) {
+    count = count ? count : 2;
+    PK_TRY(number_axes(layer, rank, count, numbers, error));
+  } else {
+    for (int i = 0; i < rank; i++) {
+      if (list_that_pools(layer, rank, i)) numbers[count++] = i;
+    }
+    for (const bool has_none = count == 0; has_none && count < rank; count++)
+      numbers[count] = count;
   }
-  unsigned seen = 0;
-  for (int a = 0; a < given->count; a++) {
-    if (numbers[a] - first < given->count) seen |= 1U << (numbers[a] - first);
+  unsigned pooled = 0;
+  for (int a = 0; a < count; a++) pooled |= 1U << numbers[a];
+  for (int i = 0; i < rank; i++) {
+    const char *list = list_that_pools(layer, rank, i);
+    if (!list || (pooled >> i & 1)) continue;
+    const char *other = is_given(layer, "axes") ? "axes" : "a shorter size";
+    return PK_REFUSE_ARGUMENT(error, layer, list, "it pools axis %d, which %s leaves out", i,
+                              other);
   }
-  return seen + 1 == 1U << given->count ? first : -1;
+  for (int i = 0; i < PK_COUNT(SIZES); i++) {
+    const pk_value *given = pk_argument(layer, SIZES[i].name);
+    if (!(given->form & (PK_SIZES | PK_PAIRS)) || given->count == rank) continue;
+    const int width = given->form == PK_PAIRS ? 2 : 1;
+    pk_value spread = pk_repeated(SIZES[i].unpooled, rank * width);
+    for (int at = 0; at < count * width; at++)
+      spread.items[numbers[at / width] * width + at % width] = pk_item(layer, SIZES[i].name, at);
+    if (width == 2) spread.form = PK_PAIRS, spread.count = rank;
+    pk_set_argument(layer, SIZES[i].name, spread);
+  }
+  return POOLKIT_OK;
 }
 
-static poolkit_status refuse_scattered_axes(const pk_layer *layer, poolkit_error *error) {
-  return PK_REFUSE_ARGUMENT(error, layer, "axes", "they must be adjacent, and each named once");
+// Leaves all sizes as lists of one length, unless nothing says how many axes there are.
+static poolkit_status settle_lengths(pk_layer *layer, poolkit_error *error) {
+  if (pk_argument(layer, "axes")->form == PK_INTEGER) {
+    pk_set_argument(layer, "axes", pk_repeated(pk_integer(layer, "axes"), 1));
+  }
+  const int rank = stated_rank(layer);
+  const char *decider = "axes";
+  int count = pk_argument(layer, decider)->count;
+  for (int i = 0; i < PK_COUNT(SIZES); i++) {
+    const int length = pk_argument(layer, SIZES[i].name)->count;
+    if (length == 0 || length == rank || length == count) continue;
+    if (count > 0) {
+      return PK_REFUSE_ARGUMENT(error, layer, SIZES[i].name,
+                                "it needs one item for each axis, and %s is %s", decider,
+                                pk_argument_text(layer, decider).text);
+    }
+    if (length > POOLKIT_MAX_AXES) {
+      return PK_REFUSE_ARGUMENT(error, layer, SIZES[i].name,
+                                "it needs one item for each axis, and another size has %d", rank);
+    }
+    decider = SIZES[i].name;
+    count = length;
+  }
+  if (rank > 0) return spread_sizes(layer, rank, count, error);
+  for (int i = 0; count > 0 && i < PK_COUNT(SIZES); i++) {
+    if (pk_argument(layer, SIZES[i].name)->form != PK_INTEGER) continue;
+    pk_set_argument(layer, SIZES[i].name, pk_repeated(pk_integer(layer, SIZES[i].name), count));
+  }
+  return POOLKIT_OK;
+}
+
+// How many axes settled arguments speak of, or 0 if they do not say.
+static int count_listed(const pk_layer *layer) {
+  const int named = pk_argument(layer, "axes")->count;
+  return named ? named
+               : (int)pk_max(pk_argument(layer, "window")->count,
+                             pk_argument(layer, "output_size")->count);
+}
+
+// The pooled axes in rising order, and the item of the sizes that each takes.
+typedef struct {
+  int count, numbers[POOLKIT_MAX_RANK], items[POOLKIT_MAX_RANK];
+} pooled_axes;
+
+// Of more than 3 axes, those that the sizes leave alone are not pooled.
+static poolkit_status find_pooled(const pk_layer *layer, int rank, int listed, pooled_axes *found,
+                                  poolkit_error *error) {
+  int numbers[POOLKIT_MAX_RANK];
+  PK_TRY(number_axes(layer, rank, listed, numbers, error));
+  const int stated = stated_rank(layer);
+  const bool keeps_all =
+      listed <= POOLKIT_MAX_AXES || (!is_given(layer, "window") && !is_given(layer, "output_size"));
+  *found = (pooled_axes){0};
+  for (int number = 0, seen = 0; number < rank; number++) {
+    for (int a = 0; a < listed; a++) {
+      if (numbers[a] != number) continue;
+      const int item = stated ? number : a;
+      const bool is_last_chance = ++seen == listed && found->count == 0;
+      if (!keeps_all && !is_last_chance && !list_that_pools(layer, stated ? stated : listed, item))
+        continue;
+      found->numbers[found->count] = number;
+      found->items[found->count++] = item;
+    }
+  }
+  if (found->count <= POOLKIT_MAX_AXES) return POOLKIT_OK;
+  const char *name = is_given(layer, "axes")     ? "axes"
+                     : is_given(layer, "window") ? "window"
+                                                 : "output_size";
+  return PK_REFUSE_ARGUMENT(error, layer, name,
+                            "%d axes would be pooled, and poolkit pools at most 3 axes at once",
+                            found->count);
 }
 
 static poolkit_status settle_axes(pk_layer *layer, poolkit_error *error) {
   const pk_value *given = pk_argument(layer, "axes");
-  if (given->form == PK_NONE) return POOLKIT_OK;
   int negatives = 0;
   for (int a = 0; a < given->count; a++) {
     if (given->items[a] < -POOLKIT_MAX_RANK || given->items[a] >= POOLKIT_MAX_RANK) {
@@ -126,12 +241,18 @@ static poolkit_status settle_axes(pk_layer *layer, poolkit_error *error) {
     }
     negatives += given->items[a] < 0;
   }
-  layer->trailing_axes = AXES_FROM_THE_FRONT;
-  if (negatives > 0 && negatives < given->count) return POOLKIT_OK;  // only a rank can tell
-  int64_t numbers[POOLKIT_MAX_AXES];
-  const int64_t first = number_axes(given, POOLKIT_MAX_RANK, numbers);
-  if (first < 0) return refuse_scattered_axes(layer, error);
-  if (negatives > 0) layer->trailing_axes = POOLKIT_MAX_RANK - (int)first - given->count;
+  const int listed = count_listed(layer), stated = stated_rank(layer);
+  if (listed == 0) return POOLKIT_OK;
+  // At this rank, no axis that counts from the front is one that counts from the back.
+  const int rank = stated ? stated : 2 * POOLKIT_MAX_RANK;
+  pooled_axes pooled;
+  PK_TRY(find_pooled(layer, rank, listed, &pooled, error));
+  layer->axis_count = pooled.count;
+  if (stated || negatives == listed) {
+    layer->trailing_axes = rank - 1 - pooled.numbers[pooled.count - 1];
+  } else if (given->count > 0) {
+    layer->trailing_axes = AXES_FROM_THE_FRONT;
+  }
   return POOLKIT_OK;
 }
 
@@ -202,6 +323,8 @@ static poolkit_status check_numbers(const pk_layer *layer, poolkit_error *error)
 static poolkit_status settle(pk_layer *layer, const pk_spelling *spelling, poolkit_error *error) {
   (void)spelling;
   settle_pad(layer);
+  if (pk_integer(layer, "min_count") == 0)
+    pk_set_argument(layer, "min_count", pk_scalar(PK_NONE, 0));
   PK_TRY(check_sizing(layer, error));
   PK_TRY(check_numbers(layer, error));
   PK_TRY(settle_lengths(layer, error));
@@ -224,30 +347,24 @@ static poolkit_status check_not_picture(const poolkit_tensor *input, poolkit_err
                    pk_shape_text(input).text, sizes[2]);
 }
 
-// Says which axes are pooled, and where each of the lists' items belongs among them.
 static poolkit_status place_axes(const pk_layer *layer, const poolkit_tensor *input,
-                                 poolkit_pooling *pooling, int64_t places[POOLKIT_MAX_AXES],
-                                 poolkit_error *error) {
-  const pk_value *given = pk_argument(layer, "axes");
-  if (given->form == PK_NONE) {
-    if (pooling->axis_count < 0) pooling->axis_count = input->rank < 2 ? 1 : 2;
-    pooling->trailing_axes = 0;
-    if (pooling->axis_count == 2) PK_TRY(check_not_picture(input, error));
-    if (pooling->axis_count <= input->rank) return POOLKIT_OK;
-    return PK_REFUSE(error, "the input has shape %s, of rank %d; the layer needs rank %d or more",
-                     pk_shape_text(input).text, input->rank, pooling->axis_count);
+                                 pooled_axes *pooled, poolkit_error *error) {
+  const int stated = stated_rank(layer);
+  int listed = count_listed(layer);
+  if (listed == 0) listed = input->rank < 2 ? 1 : 2;
+  if (stated && stated != input->rank) {
+    return PK_REFUSE(error,
+                     "the input has shape %s, of rank %d, but the layer has sizes for %d axes",
+                     pk_shape_text(input).text, input->rank, stated);
   }
-  for (int a = 0; a < given->count; a++) {
-    if (given->items[a] < -input->rank || given->items[a] >= input->rank) {
-      return PK_REFUSE_ARGUMENT(error, layer, "axes", "the input of shape %s has no axis %" PRId64,
-                                pk_shape_text(input).text, given->items[a]);
+  if (!is_given(layer, "axes")) {
+    if (listed == 2) PK_TRY(check_not_picture(input, error));
+    if (listed > input->rank) {
+      return PK_REFUSE(error, "the input has shape %s, of rank %d; the layer needs rank %d or more",
+                       pk_shape_text(input).text, input->rank, listed);
     }
   }
-  const int64_t first = number_axes(given, input->rank, places);
-  if (first < 0) return refuse_scattered_axes(layer, error);
-  for (int a = 0; a < given->count; a++) places[a] -= first;
-  pooling->trailing_axes = input->rank - (int)first - given->count;
-  return POOLKIT_OK;
+  return find_pooled(layer, input->rank, listed, pooled, error);
 }
 
 static poolkit_axis describe_axis(const pk_layer *layer, int a, int64_t input) {
@@ -292,6 +409,7 @@ static void describe_rules(const pk_layer *layer, poolkit_pooling *pooling) {
   pooling->has_nodata = is_given(layer, "nodata");
   pooling->nodata = pk_argument(layer, "nodata")->reals[0];
   pooling->nodata_int64 = pk_argument(layer, "nodata")->remainders[0];
+  pooling->min_count = pk_integer(layer, "min_count");
   pooling->ties = (poolkit_ties)pk_integer(layer, "ties");
   pooling->infinity_never_wins = pk_is_extreme(pooling) && !pk_integer(layer, "infinity_wins");
   pooling->index_scope = (poolkit_index_scope)pk_integer(layer, "index_scope");
@@ -305,11 +423,14 @@ static void describe_rules(const pk_layer *layer, poolkit_pooling *pooling) {
 
 static poolkit_status describe(const pk_layer *layer, const poolkit_tensor *input,
                                poolkit_pooling *pooling, poolkit_error *error) {
-  int64_t places[POOLKIT_MAX_AXES] = {0, 1, 2};
-  PK_TRY(place_axes(layer, input, pooling, places, error));
-  for (int a = 0; a < pooling->axis_count && a < POOLKIT_MAX_AXES; a++) {
-    const int place = (int)places[a];
-    pooling->axes[place] = describe_axis(layer, a, pk_axis_size(pooling, input, place));
+  pooled_axes pooled;
+  PK_TRY(place_axes(layer, input, &pooled, error));
+  pooling->axis_count = pooled.count;
+  for (int a = 0; a < pooled.count; a++) {
+    const int number = pooled.numbers[a];
+    pooling->axes[a] = describe_axis(layer, pooled.items[a], input->shape[number]);
+    if (a > 0) pooling->skipped_axes[a - 1] = number - pooled.numbers[a - 1] - 1;
+    pooling->trailing_axes = input->rank - 1 - number;
   }
   describe_rules(layer, pooling);
   return POOLKIT_OK;

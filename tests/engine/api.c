@@ -9,8 +9,9 @@ static const poolkit_pooling HALVE = {.axes = {{.window = 2}, {.window = 2}}};
 static const float COUNTING[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
 
 // Programs that were built against an earlier release allocate these themselves.
-_Static_assert(sizeof(poolkit_tensor) == 168 && sizeof(poolkit_axis) == 72 &&
-                   sizeof(poolkit_pooling) == 456 && sizeof(poolkit_context) == 104,
+_Static_assert(sizeof(void *) < 8 ||
+                   (sizeof(poolkit_tensor) == 168 && sizeof(poolkit_axis) == 72 &&
+                    sizeof(poolkit_pooling) == 456 && sizeof(poolkit_context) == 104),
                "a new field must take its place from the reserved ones");
 
 TEST(a_struct_alone_describes_a_pooling) {

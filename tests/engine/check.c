@@ -113,8 +113,9 @@ static bool check_indices(checker *c, const char *what, poolkit_status status) {
 // For a linear pooling, backward is the transpose of forward: y . dy = x . dx.
 static bool check_transpose(checker *c) {
   const poolkit_pooling *p = &c->t->pooling;
-  if (p->reduction == POOLKIT_LP || p->clamp || p->has_nodata || p->where || c->t->special_odds ||
-      c->t->exponent || (p->reduction <= POOLKIT_MIN && p->ties == POOLKIT_TIES_ALL) ||
+  if (p->reduction == POOLKIT_LP || p->clamp || p->has_nodata || p->where || p->min_count ||
+      c->t->special_odds || c->t->exponent ||
+      (p->reduction <= POOLKIT_MIN && p->ties == POOLKIT_TIES_ALL) ||
       c->x.tensor.dtype > POOLKIT_FLOAT64) {
     return true;
   }
@@ -207,10 +208,11 @@ static bool check_plan(checker *c, dice *d, void (*note_kernel)(const char *name
 }
 
 static real *fill(dice *d, const trial *t, const guarded *array) {
-  real *values = malloc(((size_t)array->count + 1) * sizeof *values);
+  real *values = calloc((size_t)array->count + 1, sizeof *values);
   for (int64_t i = 0; i < array->count; i++) {
     guarded_set(array, i,
-                t ? draw_value(d, t) : (real)roll(d, 1, 16) / 4 * (roll(d, 0, 1) ? 1 : -1));
+                t ? draw_value(d, t, values[i - (i > 0)])
+                  : (real)roll(d, 1, 16) / 4 * (roll(d, 0, 1) ? 1 : -1));
     values[i] = guarded_get(array, i);
   }
   return values;
@@ -233,12 +235,10 @@ static bool *fill_mask(dice *d, checker *c) {
 
 static bool has_expected_shape(const checker *c, const poolkit_tensor *output) {
   const poolkit_pooling *p = &c->t->pooling;
-  const int first = c->t->input.rank - p->trailing_axes - p->axis_count;
   int rank = 0;
   for (int i = 0; i < c->t->input.rank; i++) {
-    if (i >= first && i < first + p->axis_count &&
-        p->axes[i - first].sizing == POOLKIT_SIZE_WHOLE_DROPPED)
-      continue;
+    const int a = place_of(p, c->t->input.rank, i);
+    if (a >= 0 && p->axes[a].sizing == POOLKIT_SIZE_WHOLE_DROPPED) continue;
     if (output->shape[rank++] != c->expected.shape[i]) return false;
   }
   return rank == output->rank && output->dtype == c->expected.dtype;

@@ -87,6 +87,10 @@ static void draw_rules(dice *d, poolkit_pooling *p, poolkit_dtype dtype) {
   // Beside int64's least value, which the data hold too, and which a double would take it for.
   if (dtype == POOLKIT_INT64 && p->reduction != POOLKIT_LP && one_in(d, 2))
     p->nodata_int64 = INT64_MIN + 1;
+  if (dtype >= POOLKIT_UINT32 && p->reduction != POOLKIT_LP && one_in(d, 2)) {
+    p->nodata = ldexp(1, 8 * (int)poolkit_dtype_size(dtype) - (int)roll(d, 0, 1));
+    p->nodata_int64 = roll(d, -2, -1);
+  }
   p->ties = one_in(d, 2) ? POOLKIT_TIES_FIRST : (poolkit_ties)roll(d, 0, POOLKIT_TIES_SHARED);
   p->infinity_never_wins = one_in(d, 4);
   p->index_scope = (poolkit_index_scope)roll(d, 0, POOLKIT_INDEX_TENSOR);
@@ -96,6 +100,11 @@ static void draw_rules(dice *d, poolkit_pooling *p, poolkit_dtype dtype) {
   // No result is this close to a bound unless it is past it, so rounding cannot switch a gradient.
   p->clamp_min = -0.730102539;
   p->clamp_max = one_in(d, 2) ? INFINITY : 1.310729980;
+  if (dtype >= POOLKIT_UINT32 && p->reduction != POOLKIT_LP && one_in(d, 3)) {
+    p->clamp_min = 2;
+    p->clamp_max = ldexp(1, 8 * (int)poolkit_dtype_size(dtype));
+    p->clamp_max_int64 = roll(d, -3, -1);
+  }
 }
 
 void draw_strides(dice *d, poolkit_tensor *tensor) {
@@ -130,17 +139,23 @@ static int64_t draw_size(dice *d, int64_t most) {
   return one_in(d, 200) ? 0 : one_in(d, 3) ? roll(d, 1, most) : roll(d, 1, most / 4 + 1);
 }
 
+// At least those of any window.
+static double taps_of(const trial *t) {
+  double taps = 1;
+  for (int i = 0; i < t->input.rank; i++) {
+    const int a = place_of(&t->pooling, t->input.rank, i);
+    if (a < 0) continue;
+    const poolkit_axis *axis = &t->pooling.axes[a];
+    taps *= axis->window ? (double)axis->window
+                         : (double)t->input.shape[i] / fmax(1, (double)axis->output) + 1;
+  }
+  return taps;
+}
+
 static double work_of(const trial *t) {
   const reference planned = reference_plan(&t->pooling, &t->input);
   if (planned.refused) return 0;
-  const int first = t->input.rank - t->pooling.trailing_axes - t->pooling.axis_count;
-  double taps = 1;
-  for (int a = 0; a < t->pooling.axis_count; a++) {
-    const poolkit_axis *axis = &t->pooling.axes[a];
-    taps *= axis->window ? (double)axis->window
-                         : (double)t->input.shape[first + a] / fmax(1, (double)axis->output) + 1;
-  }
-  return (taps + 8) * (double)planned.count + 8 * (double)poolkit_tensor_count(&t->input);
+  return (taps_of(t) + 8) * (double)planned.count + 8 * (double)poolkit_tensor_count(&t->input);
 }
 
 // Takes sums, or the powers of a norm, out of the type's range.
@@ -155,7 +170,7 @@ trial draw_trial(dice *d, int64_t work) {
   for (;;) {
     trial t = {.own_output_layout = one_in(d, 6)};
     poolkit_pooling *p = &t.pooling;
-    t.input.dtype = one_in(d, 2) ? POOLKIT_FLOAT32 : (poolkit_dtype)roll(d, 0, POOLKIT_BOOL);
+    t.input.dtype = one_in(d, 2) ? POOLKIT_FLOAT32 : (poolkit_dtype)roll(d, 0, POOLKIT_UINT64);
     p->axis_count = one_in(d, 2) ? 2 : (int)roll(d, 1, 3);
     p->trailing_axes = one_in(d, 20) ? 2 : (int)roll(d, 0, 1);
     const int leading = one_in(d, 2) ? 2 - (p->trailing_axes > 0) : (int)roll(d, 0, 3);
@@ -175,7 +190,7 @@ trial draw_trial(dice *d, int64_t work) {
     draw_rules(d, p, t.input.dtype);
     draw_strides(d, &t.input);
     // An ill-conditioned norm would test the tolerance, not the engine.
-    const bool tame = p->reduction == POOLKIT_LP || p->clamp;
+    const bool tame = p->reduction == POOLKIT_LP || (p->clamp && is_float_type(t.input.dtype));
     t.style = tame ? DATA_TIED : (data_style)roll(d, 0, DATA_WILD);
     t.special_odds = one_in(d, 2) ? 0 : one_in(d, 2) ? (int)roll(d, 1, 6) : 200;
     if (!p->clamp && one_in(d, 6)) t.exponent = draw_exponent(d, &t);
@@ -300,7 +315,46 @@ trial draw_raster_trial(dice *d, int64_t work) {
   }
 }
 
-real draw_value(dice *d, const trial *t) {
+void draw_mode(dice *d, trial *t) {
+  poolkit_pooling *p = &t->pooling;
+  if (is_float_type(t->input.dtype)) {
+    t->input.dtype = (poolkit_dtype)roll(d, POOLKIT_INT8, POOLKIT_UINT64);
+    p->has_nodata = one_in(d, 3);
+  }
+  p->reduction = POOLKIT_MODE;
+  t->style = one_in(d, 3) ? DATA_TIED : one_in(d, 2) ? DATA_BLOCKY : DATA_WILD;
+}
+
+void draw_min_count(dice *d, trial *t) {
+  poolkit_pooling *p = &t->pooling;
+  const int64_t taps = (int64_t)taps_of(t);
+  p->min_count = one_in(d, 3) ? taps : roll(d, 1, one_in(d, 2) ? 3 : taps);
+  if (is_float_type(t->input.dtype)) {
+    if (one_in(d, 2)) p->nan = POOLKIT_NAN_GAP;
+  } else if (!p->where && !one_in(d, 10)) {
+    p->has_nodata = true;
+  }
+}
+
+void draw_skipped_axes(dice *d, trial *t) {
+  poolkit_pooling *p = &t->pooling;
+  const trial before = *t;
+  const int rank = t->input.rank, first = rank - p->trailing_axes - p->axis_count;
+  int pooled = 0, others = 0;
+  for (int i = 0; i < rank; i++) {
+    const bool is_pooled = roll(d, 1, rank - i) <= p->axis_count - pooled;
+    const int from = is_pooled ? first + pooled++ : others + (others < first ? 0 : p->axis_count);
+    others += !is_pooled;
+    t->input.shape[i] = before.input.shape[from];
+    t->input.strides[i] = before.input.strides[from];
+    if (is_pooled) p->trailing_axes = rank - 1 - i;
+    if (!is_pooled && pooled > 0 && pooled < p->axis_count) p->skipped_axes[pooled - 1]++;
+  }
+  if (!one_in(d, 4)) set_dense_strides(&t->input);
+}
+
+real draw_value(dice *d, const trial *t, real previous) {
+  if (t->style == DATA_BLOCKY && !one_in(d, 24)) return previous;
   const poolkit_dtype dtype = t->input.dtype;
   const bool is_float = is_float_type(dtype);
   if (t->special_odds && one_in(d, t->special_odds)) {
@@ -339,7 +393,8 @@ void print_trial(const trial *t) {
   fprintf(stderr, "  %s, size:stride", poolkit_dtype_name(t->input.dtype));
   for (int i = 0; i < t->input.rank; i++)
     fprintf(stderr, " %" PRId64 ":%" PRId64, t->input.shape[i], t->input.strides[i]);
-  fprintf(stderr, ", %d trailing axes\n", p->trailing_axes);
+  fprintf(stderr, ", %d and %d skipped axes, %d trailing\n", p->skipped_axes[0], p->skipped_axes[1],
+          p->trailing_axes);
   for (const poolkit_axis *a = p->axes; a < p->axes + p->axis_count; a++) {
     fprintf(stderr,
             "  window %" PRId64 " stride %" PRId64 " dilation %" PRId64 " pad %" PRId64 ",%" PRId64
@@ -349,9 +404,9 @@ void print_trial(const trial *t) {
   }
   fprintf(stderr,
           "  reduction %d empty %d divisor %d times %d integer %d lp %g,%d,%d nan %d nodata %d "
-          "ties %d never %d zeros %d clamp %d where %d\n",
+          "ties %d never %d zeros %d clamp %d where %d min_count %" PRId64 "\n",
           (int)p->reduction, (int)p->empty, (int)p->divisor, p->times_window,
           (int)p->integer_average, p->lp_order, p->lp_signed, p->lp_mean, (int)p->nan,
           p->has_nodata, (int)p->ties, p->infinity_never_wins, p->zero_padding, p->clamp,
-          (int)p->where);
+          (int)p->where, p->min_count);
 }

@@ -87,6 +87,8 @@ real guarded_get(const guarded *array, int64_t element) {
     case POOLKIT_UINT16: return ((const uint16_t *)data)[at];
     case POOLKIT_INT32: return ((const int32_t *)data)[at];
     case POOLKIT_INT64: return (real)((const int64_t *)data)[at];
+    case POOLKIT_UINT32: return ((const uint32_t *)data)[at];
+    case POOLKIT_UINT64: return (real)((const uint64_t *)data)[at];
     default: return ((const uint8_t *)data)[at];
   }
 }
@@ -103,6 +105,8 @@ void guarded_set(const guarded *array, int64_t element, real value) {
     case POOLKIT_UINT16: ((uint16_t *)data)[at] = (uint16_t)(int64_t)value; break;
     case POOLKIT_INT32: ((int32_t *)data)[at] = (int32_t)value; break;
     case POOLKIT_INT64: ((int64_t *)data)[at] = (int64_t)value; break;
+    case POOLKIT_UINT32: ((uint32_t *)data)[at] = (uint32_t)value; break;
+    case POOLKIT_UINT64: ((uint64_t *)data)[at] = (uint64_t)value; break;
     default: ((uint8_t *)data)[at] = (uint8_t)(int64_t)value; break;
   }
 }

@@ -37,6 +37,27 @@ TEST(int64_nodata_and_clamps_keep_every_bit) {
   poolkit_plan_free(plan);
 }
 
+TEST(unsigned_integers_are_exact_at_their_limits) {
+  const uint64_t top = UINT64_MAX, x[] = {top, top - 1, top - 2, 2};
+  const poolkit_tensor longs = row_of(POOLKIT_UINT64, 4);
+  uint64_t y[2];
+  pool("poolkit.avg(2, integer='half_even')", longs, x, y);
+  assert_true(y[0] == top - 1 && y[1] == top / 2 + 1);
+  pool("poolkit.max(2, nodata=18446744073709551615)", longs, x, y);
+  assert_true(y[0] == top - 1 && y[1] == top - 2);
+  pool("poolkit.min(2, clamp=(9223372036854775809, 18446744073709551612))", longs, x, y);
+  assert_true(y[0] == top - 3 && y[1] == top / 2 + 2);
+  pool("poolkit.sum(2, nodata=18446744073709551615)", longs, x, y);
+  assert_true(y[0] == top - 1 && y[1] == top - 1);
+  poolkit_plan *plan = plan_layer("poolkit.sum(2)", longs);
+  assert_int_equal(poolkit_forward(plan, x, y, NULL, NULL), POOLKIT_OVERFLOW);
+  poolkit_plan_free(plan);
+  pool("poolkit.sum(3, nodata=2, min_count=3)", row_of(POOLKIT_UINT64, 3), x + 1, y);
+  assert_true(y[0] == 2);  // a gap does not overflow
+  pool("poolkit.sum(2)", row_of(POOLKIT_UINT32, 2), (uint32_t[]){UINT32_MAX, UINT32_MAX}, y);
+  assert_true(y[0] == 2 * (uint64_t)UINT32_MAX);
+}
+
 TEST(real_cells_move_off_nodata) {
   int16_t whole[1];
   const poolkit_tensor shorts = row_of(POOLKIT_INT16, 2), floats = row_of(POOLKIT_FLOAT32, 2);
@@ -137,6 +158,9 @@ static void flush_subnormals(void) {
 }
 
 TEST(the_callers_float_modes_change_nothing_and_stay) {
+#ifndef FE_UPWARD
+  skip();  // WebAssembly has one rounding mode
+#else
   enum { CELLS = 400000 };
   const char *layer = "poolkit.avg(3, nodata=0.1, clamp=(-0.3, 0.3))";
   static float x[CELLS], wanted[CELLS / 3], y[CELLS / 3];
@@ -163,6 +187,7 @@ TEST(the_callers_float_modes_change_nothing_and_stay) {
     assert_memory_equal(&after, &before, sizeof after);
 #endif
   }
+#endif
 }
 
 TEST(wide_rows_of_int32_with_few_channels) {
@@ -206,6 +231,7 @@ int main(void) {
       cmocka_unit_test(what_scratch_held_changes_no_bit),
       cmocka_unit_test(wide_rows_of_int32_with_few_channels),
       cmocka_unit_test(int64_nodata_and_clamps_keep_every_bit),
+      cmocka_unit_test(unsigned_integers_are_exact_at_their_limits),
       cmocka_unit_test(real_cells_move_off_nodata),
       cmocka_unit_test(finite_cells_have_a_finite_average),
       cmocka_unit_test(an_overflow_leaves_other_windows_their_bits),

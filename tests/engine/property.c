@@ -16,8 +16,8 @@ enum { LARGE_ODDS = 25, SMALL_WORK = 200000, LARGE_WORK = 6000000 };
 // And one in this many has long windows, another has many planes, and a third is a raster.
 enum { LONG_ODDS = 10, LONG_WORK = 2000000 };
 
-// One in this many has a mask.
-enum { MASK_ODDS = 7 };
+// One in this many has a mask, a min_count, axes that are not adjacent, or is a mode.
+enum { MASK_ODDS = 7, MIN_COUNT_ODDS = 6, SKIPPED_ODDS = 6, MODE_ODDS = 9 };
 
 enum { MOST_KERNELS = 20 };
 static long kernel_uses[MOST_KERNELS];
@@ -69,7 +69,11 @@ int main(int argc, char **argv) {
                   ? draw_raster_trial(&d, LONG_WORK / 4)
               : RUNNER.device == POOLKIT_CUDA && seed % 2 ? draw_network_trial(&d, work)
                                                           : draw_trial(&d, work);
-    if (RUNNER.device == POOLKIT_CPU && seed % MASK_ODDS == 0) draw_mask(&d, &current);
+    if (roll(&d, 1, SKIPPED_ODDS) == 1) draw_skipped_axes(&d, &current);
+    if (RUNNER.device == POOLKIT_CPU) {
+      if (seed % MASK_ODDS == 0) draw_mask(&d, &current);
+      if (roll(&d, 1, MIN_COUNT_ODDS) == 1) draw_min_count(&d, &current);
+    }
     current.input.device = RUNNER.device;
     if (check_trial(&d, &current, note_kernel)) {
       passed++;

@@ -8,7 +8,8 @@ __extension__ typedef __int128 wide;
 bool is_float_type(poolkit_dtype dtype) { return dtype <= POOLKIT_BFLOAT16; }
 
 static bool is_unsigned(poolkit_dtype dtype) {
-  return dtype == POOLKIT_UINT8 || dtype == POOLKIT_UINT16 || dtype == POOLKIT_BOOL;
+  return dtype == POOLKIT_UINT8 || dtype == POOLKIT_UINT16 || dtype == POOLKIT_UINT32 ||
+         dtype == POOLKIT_UINT64 || dtype == POOLKIT_BOOL;
 }
 
 real highest_of(poolkit_dtype dtype) {
@@ -78,35 +79,62 @@ static bool is_real(const axis *a, int64_t cell) {
   return cell >= 0 && cell < a->input && is_padded(a, cell);
 }
 
-// Any tensor, as [batch][outer][axis 0][axis 1][axis 2][inner].
+int place_of(const poolkit_pooling *p, int rank, int number) {
+  for (int a = p->axis_count - 1, at = rank - 1 - p->trailing_axes; a >= 0; a--) {
+    if (at == number) return a;
+    if (a > 0) at -= 1 + p->skipped_axes[a - 1];
+  }
+  return -1;
+}
+
 typedef struct {
-  axis axes[3];
-  int64_t batch, outer, inner;
+  axis axes[3];  // those that the pooling lacks have one cell
+  int rank, places[POOLKIT_MAX_RANK];
+  // What a step along each axis of the input adds to a cell's place, and to its index.
+  int64_t pitch[POOLKIT_MAX_RANK], index_pitch[POOLKIT_MAX_RANK];
 } layout;
 
+static bool is_in_index(const poolkit_pooling *p, const layout *l, int i) {
+  return l->places[i] >= 0 || p->index_scope == POOLKIT_INDEX_TENSOR ||
+         (p->index_scope == POOLKIT_INDEX_SAMPLE && i > 0);
+}
+
 static layout lay_out(const poolkit_pooling *p, const poolkit_tensor *input) {
-  layout l = {.batch = 1, .outer = 1, .inner = 1};
+  layout l = {.rank = input->rank};
+  int numbers[3] = {0};
   for (int a = 0; a < 3; a++) l.axes[a] = (axis){1, 1, 1, 1, 1, 0, 0, false};
-  const int first = input->rank - p->trailing_axes - p->axis_count;
-  for (int i = 0; i < input->rank; i++) {
-    if (i < first) {
-      *(i == 0 ? &l.batch : &l.outer) *= input->shape[i];
-    } else if (i < first + p->axis_count) {
-      l.axes[i - first] = settle(&p->axes[i - first], input->shape[i]);
-    } else {
-      l.inner *= input->shape[i];
-    }
+  for (int i = 0; i < l.rank; i++) {
+    const int a = l.places[i] = place_of(p, l.rank, i);
+    if (a >= 0) l.axes[a] = settle(&p->axes[a], input->shape[numbers[a] = i]);
+  }
+  for (int64_t i = l.rank - 1, pitch = 1, index_pitch = 1; i >= 0; pitch *= input->shape[i--]) {
+    l.pitch[i] = pitch;
+    if (!is_in_index(p, &l, (int)i)) continue;
+    const bool swaps = p->index_column_major && l.places[i] >= 0;
+    const int64_t counted = swaps ? numbers[p->axis_count - 1 - l.places[i]] : i;
+    l.index_pitch[counted] = index_pitch;
+    index_pitch *= input->shape[counted];
   }
   return l;
 }
 
+static poolkit_dtype output_type(const poolkit_pooling *p, poolkit_dtype input) {
+  if (is_float_type(input) || p->reduction <= POOLKIT_MIN || p->reduction == POOLKIT_MODE)
+    return input;
+  if (p->reduction == POOLKIT_SUM) return input == POOLKIT_UINT64 ? input : POOLKIT_INT64;
+  if (p->reduction == POOLKIT_LP || p->integer_average == POOLKIT_INTEGER_TO_FLOAT32)
+    return POOLKIT_FLOAT32;
+  if (p->integer_average != POOLKIT_INTEGER_TO_FLOAT) return input;
+  return highest_of(input) > UINT16_MAX ? POOLKIT_FLOAT64 : POOLKIT_FLOAT32;
+}
+
 reference reference_plan(const poolkit_pooling *p, const poolkit_tensor *input) {
   const layout l = lay_out(p, input);
-  const int first = input->rank - p->trailing_axes - p->axis_count;
-  reference r = {.count = 1, .dtype = input->dtype};
+  reference r = {.count = 1, .dtype = output_type(p, input->dtype)};
+  r.refused = (p->reduction == POOLKIT_MODE && is_float_type(input->dtype)) ||
+              (p->min_count > 0 && !is_float_type(r.dtype) && !p->has_nodata && !p->where);
   for (int i = 0; i < input->rank; i++) {
-    const bool pooled = i >= first && i < first + p->axis_count;
-    r.shape[i] = pooled ? l.axes[i - first].output : input->shape[i];
+    r.shape[i] = l.places[i] >= 0 ? l.axes[l.places[i]].output : input->shape[i];
     r.refused |= r.shape[i] < 0;
     r.count *= r.shape[i];
   }
@@ -119,14 +147,6 @@ reference reference_plan(const poolkit_pooling *p, const poolkit_tensor *input) 
       }
       r.refused |= !found;
     }
-  }
-  if (is_float_type(input->dtype) || p->reduction <= POOLKIT_MIN) return r;
-  if (p->reduction == POOLKIT_SUM) {
-    r.dtype = POOLKIT_INT64;
-  } else if (p->reduction == POOLKIT_LP || p->integer_average == POOLKIT_INTEGER_TO_FLOAT32) {
-    r.dtype = POOLKIT_FLOAT32;
-  } else if (p->integer_average == POOLKIT_INTEGER_TO_FLOAT) {
-    r.dtype = highest_of(input->dtype) > UINT16_MAX ? POOLKIT_FLOAT64 : POOLKIT_FLOAT32;
   }
   return r;
 }
@@ -150,17 +170,38 @@ typedef struct {
   const bool *masked;
 } job;
 
-static int64_t index_of(const job *j, int64_t plane, const int64_t cell[3], int64_t channel) {
-  const axis *a = j->l.axes;
-  const int64_t in_plane = j->p->index_column_major
-                               ? (cell[2] * a[1].input + cell[1]) * a[0].input + cell[0]
-                               : (cell[0] * a[1].input + cell[1]) * a[2].input + cell[2];
-  if (j->p->index_scope == POOLKIT_INDEX_PLANE) return in_plane;
-  if (j->p->index_scope == POOLKIT_INDEX_SAMPLE) plane %= j->l.outer;
-  return (plane * a[0].input * a[1].input * a[2].input + in_plane) * j->l.inner + channel;
+// Where the window of output number `at` lies.
+typedef struct {
+  int64_t o[3], pitch[3], index_pitch[3];  // along the pooled axes
+  int64_t place, index;                    // what the other axes add
+} site;
+
+static site locate(const job *j, int64_t at) {
+  site s = {0};
+  for (int i = j->l.rank - 1; i >= 0; at /= j->r->shape[i--]) {
+    const int64_t position = at % j->r->shape[i];
+    const int a = j->l.places[i];
+    if (a >= 0) {
+      s.o[a] = position, s.pitch[a] = j->l.pitch[i], s.index_pitch[a] = j->l.index_pitch[i];
+    } else {
+      s.place += position * j->l.pitch[i], s.index += position * j->l.index_pitch[i];
+    }
+  }
+  return s;
 }
 
-static void collect(const job *j, int64_t plane, const int64_t o[3], int64_t channel, window *w) {
+static int64_t dot(const int64_t a[3], const int64_t b[3]) {
+  return a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
+}
+
+// A zero that won a mode would be nodata, and so the padding is.
+static bool pads_with_zeros(const poolkit_pooling *p) {
+  return p->zero_padding && !(p->reduction == POOLKIT_MODE && p->has_nodata && nodata_of(p) == 0);
+}
+
+static void collect(const job *j, int64_t at, window *w) {
+  const site s = locate(j, at);
+  const int64_t *o = s.o;
   const axis *a = j->l.axes;
   const int64_t taps[3] = {taps_of(&a[0], o[0]), taps_of(&a[1], o[1]), taps_of(&a[2], o[2])};
   const int64_t start[3] = {start_of(&a[0], o[0]), start_of(&a[1], o[1]), start_of(&a[2], o[2])};
@@ -174,21 +215,18 @@ static void collect(const job *j, int64_t plane, const int64_t o[3], int64_t cha
           continue;
         w->padded++;
         if (!is_real(&a[0], cell[0]) || !is_real(&a[1], cell[1]) || !is_real(&a[2], cell[2])) {
-          if (j->p->zero_padding) w->taps[w->count++] = (tap){0, -1, -1};
+          if (pads_with_zeros(j->p)) w->taps[w->count++] = (tap){0, -1, -1};
           continue;
         }
         w->real_cells++;
-        const int64_t place =
-            (((plane * a[0].input + cell[0]) * a[1].input + cell[1]) * a[2].input + cell[2]) *
-                j->l.inner +
-            channel;
+        const int64_t place = s.place + dot(cell, s.pitch);
         const real value = j->x[place];
         if ((j->masked && j->masked[place]) ||
             (isnan(value) ? j->p->nan == POOLKIT_NAN_GAP
                           : j->p->has_nodata && value == nodata_of(j->p))) {
           w->gaps++;
         } else {
-          w->taps[w->count++] = (tap){value, place, index_of(j, plane, cell, channel)};
+          w->taps[w->count++] = (tap){value, place, s.index + dot(cell, s.index_pitch)};
         }
       }
     }
@@ -304,17 +342,43 @@ static real total(const job *j, const window *w, int64_t at, real dy) {
   return y;
 }
 
+static int compare_taps(const void *a, const void *b) {
+  return (int)sign_of(((const tap *)a)->value - ((const tap *)b)->value);
+}
+
+static real mode(const window *w) {
+  qsort(w->taps, (size_t)w->count, sizeof *w->taps, compare_taps);
+  real best = 0;
+  for (int64_t i = 0, run = 0, longest = 0; i < w->count; i++) {
+    run = i > 0 && w->taps[i].value == w->taps[i - 1].value ? run + 1 : 1;
+    if (run > longest) longest = run, best = w->taps[i].value;
+  }
+  return best;
+}
+
+static bool is_short(const poolkit_pooling *p, const window *w, bool is_extreme) {
+  const bool skips_nan = is_extreme && p->nan == POOLKIT_NAN_SKIP;
+  int64_t count = 0;
+  for (int64_t i = 0; p->min_count && i < w->count; i++)
+    count += !(skips_nan && isnan(w->taps[i].value));
+  return count < p->min_count;
+}
+
 static real pool_window(const job *j, const window *w, int64_t at, real dy) {
   const poolkit_pooling *p = j->p;
   const bool has_gaps = p->has_nodata || p->where || (p->nan == POOLKIT_NAN_GAP && j->has_floats);
-  j->r->is_gap[at] = w->count == 0;
-  if (has_gaps && w->count == 0 && (w->gaps > 0 || p->empty != POOLKIT_EMPTY_ZERO)) {
+  const bool is_extreme =
+      p->reduction <= POOLKIT_MIN || (p->reduction == POOLKIT_LP && isinf(p->lp_order));
+  const bool has_too_few = is_short(p, w, is_extreme);
+  j->r->is_gap[at] = w->count == 0 || has_too_few;
+  if (has_too_few ||
+      (has_gaps && w->count == 0 && (w->gaps > 0 || p->empty != POOLKIT_EMPTY_ZERO))) {
     j->r->indices[at] = -1;
     return p->has_nodata ? nodata_of(p) : is_float_type(j->r->dtype) ? NAN : 0;
   }
-  const bool is_extreme =
-      p->reduction <= POOLKIT_MIN || (p->reduction == POOLKIT_LP && isinf(p->lp_order));
-  real y = is_extreme ? extreme(j, w, at, dy) : total(j, w, at, dy);
+  real y = is_extreme                     ? extreme(j, w, at, dy)
+           : p->reduction == POOLKIT_MODE ? mode(w)
+                                          : total(j, w, at, dy);
   const bool whole = !is_float_type(j->r->dtype);
   real low = lowest_of(j->r->dtype), high = highest_of(j->r->dtype);
   if (p->clamp) {
@@ -343,9 +407,7 @@ void reference_run(reference *r, const poolkit_pooling *p, const poolkit_tensor 
   for (int i = 0; i < 3; i++) most_taps *= (size_t)(a[i].bins ? a[i].input + 1 : a[i].window);
   window w = {.taps = malloc(most_taps * sizeof(tap))};
   for (int64_t at = 0; at < r->count; at++) {
-    const int64_t pixel = at / j.l.inner, line = pixel / a[2].output, slice = line / a[1].output;
-    const int64_t o[3] = {slice % a[0].output, line % a[1].output, pixel % a[2].output};
-    collect(&j, slice / a[0].output, o, at % j.l.inner, &w);
+    collect(&j, at, &w);
     r->y[at] = pool_window(&j, &w, at, dy[at]);
   }
   free(w.taps);

@@ -3,7 +3,7 @@
 
 #include "poolkit.h"
 
-// At least a float64, and on 64-bit Linux wide enough for every int64.
+// At least a float64, and on 64-bit Linux wide enough for every 64-bit integer.
 typedef long double real;
 
 // Arrays are dense and row-major. A `scale` is the magnitude that an error is relative to.
@@ -14,7 +14,7 @@ typedef struct {
   bool refused, overflows;
   real *y, *y_scale, *dx, *dx_scale;
   int64_t *indices;
-  bool *is_gap;  // the window has no real cell
+  bool *is_gap;  // the window has too few real cells
 } reference;
 
 // Fills in the shape, count, type and whether the pooling must be refused.
@@ -24,6 +24,9 @@ reference reference_plan(const poolkit_pooling *pooling, const poolkit_tensor *i
 void reference_run(reference *result, const poolkit_pooling *pooling, const poolkit_tensor *input,
                    const real *x, const real *dy, const bool *masked);
 void reference_free(reference *result);
+
+// Which of the pooled axes an axis of the input is, or -1.
+int place_of(const poolkit_pooling *pooling, int rank, int number);
 
 real nodata_of(const poolkit_pooling *pooling);
 bool is_float_type(poolkit_dtype dtype);

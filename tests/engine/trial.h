@@ -14,7 +14,7 @@ typedef struct {
 
 int64_t roll(dice *d, int64_t least, int64_t most);
 
-typedef enum { DATA_TIED, DATA_SMOOTH, DATA_CONSTANT, DATA_WILD } data_style;
+typedef enum { DATA_TIED, DATA_SMOOTH, DATA_CONSTANT, DATA_WILD, DATA_BLOCKY } data_style;
 
 typedef struct {
   poolkit_pooling pooling;
@@ -36,10 +36,17 @@ trial draw_long_trial(dice *d, int64_t work);
 trial draw_planes_trial(dice *d, int64_t work);
 // Integers, gaps, clamps and norms, on long rows with few channels or on wide pixels.
 trial draw_raster_trial(dice *d, int64_t work);
+// Turns a trial into a mode, and gives it integers if it has floats.
+void draw_mode(dice *d, trial *t);
+// Asks for a least number of real cells, which some windows are likely to lack.
+void draw_min_count(dice *d, trial *t);
+// Moves axes that are not pooled in between those that are. Memory keeps its order, or not.
+void draw_skipped_axes(dice *d, trial *t);
 // Gives the pooling a mask, with a layout of its own.
 void draw_mask(dice *d, trial *t);
 void draw_strides(dice *d, poolkit_tensor *tensor);
-real draw_value(dice *d, const trial *t);
+// `previous` is the value of the cell before.
+real draw_value(dice *d, const trial *t, real previous);
 
 void print_trial(const trial *t);
 

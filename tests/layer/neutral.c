@@ -56,11 +56,75 @@ TEST(axes_may_be_named_in_any_order) {
   assert_output("poolkit.max(2, axes=0)", "4x6x8", "2x6x8");
   assert_output("poolkit.max((2, 3), axes=(-3, -2))", "4x6x8", "2x2x8");
   assert_output("poolkit.max((2, 4), axes=(1, -3))", "4x6x8", "1x3x8");
-  assert_text_refused("poolkit.max(2, axes=(0, 2))", "adjacent");
-  assert_text_refused("poolkit.max(2, axes=(1, 1))", "each named once");
+  assert_text_refused("poolkit.max(2, axes=(1, 1))", "named only once");
   assert_text_refused("poolkit.max(2, axes=8)", "no input has more than 8 axes");
-  assert_input_refused("poolkit.max(2, axes=(0, -1))", "4x6x8", "adjacent");
+  assert_input_refused("poolkit.max(2, axes=(2, -1))", "4x6x8", "named only once");
   assert_input_refused("poolkit.max(2, axes=-4)", "4x6x8", "has no axis -4");
+}
+
+TEST(axes_need_not_be_adjacent) {
+  assert_output("poolkit.max(2, axes=(0, 2, 3))", "4x3x6x8", "2x3x3x4");
+  assert_output("poolkit.max((4, 2), axes=(-1, 0))", "4x6x8", "2x6x2");
+  assert_output("poolkit.sum(axes=(0, 2, 4), keepdims=False)", "2x3x4x5x6x7", "3x5x7");
+  const poolkit_pooling p = pooling_of("poolkit.max((2, 3, 4), axes=(5, 0, 2))", "8x8x8x8x8x8x8");
+  assert_true(p.skipped_axes[0] == 1 && p.skipped_axes[1] == 2 && p.trailing_axes == 1);
+  assert_true(p.axes[0].window == 3 && p.axes[1].window == 4 && p.axes[2].window == 2);
+  assert_int_equal(poolkit_pooled_axis(&p, 7, 1), 2);
+  assert_int_equal(poolkit_pooled_axis(&p, 7, 3), -1);
+  assert_int_equal(poolkit_pooled_axis(&p, 6, 0), -1);
+}
+
+TEST(a_size_may_be_given_for_every_axis) {
+  assert_output("poolkit.avg((1, 1, 2, 2, 2))", "2x3x4x6x8", "2x3x2x3x4");
+  assert_output("poolkit.avg((2, 1, 2, 2))", "4x3x6x8", "2x3x3x4");
+  assert_output("poolkit.avg(1x2x2x1)", "2x6x8x3", "2x3x4x3");
+  assert_output("poolkit.avg((1, 1, 1, 1))", "2x6x8x3", "2x6x8x3");
+  assert_output("poolkit.avg((1, 1, 3, 3), (2, 1, 1, 1))", "4x3x6x8", "2x3x4x6");
+  assert_output("poolkit.avg((1, 1, 3, 3), 2, 'same')", "4x3x6x7", "4x3x3x4");
+  assert_output("poolkit.avg((2, 2, 1), axes=(0, 1))", "4x6x3", "2x3x3");
+  assert_output("poolkit.avg((1, 2, 1, 3), axes=(0, 3, 2, 1))", "4x6x8x8", "4x2x8x4");
+  assert_output("poolkit.avg(output_size=(None, 2, None, 3))", "4x6x8x9", "4x2x8x3");
+  assert_output(
+      "poolkit.max(3, 1, [[0, 0], [0, 0], [0, 0], [0, 0], [0, 0], [0, 0], [2, 0], [0, 1]])",
+      "1x1x1x1x1x2x5x5", "1x1x1x1x1x2x5x4");
+  assert_same_layer("poolkit.avg((1, 3, 3, 1), 2, 1)",
+                    "poolkit.avg(1x3x3x1, 1x2x2x1, (0, 1, 1, 0))");
+  assert_same_layer("poolkit.avg((3, 2), (1, 1, 2, 2), [[1, 0], 1])",
+                    "poolkit.avg((1, 1, 3, 2), (1, 1, 2, 2), [0, 0, [1, 0], 1])");
+  poolkit_layer *layer = parsed("poolkit.avg((1, 2, 1, 2, 1))");
+  assert_true(poolkit_layer_axis_count(layer) == 2 && poolkit_layer_trailing_axes(layer) == 1);
+  poolkit_layer_free(layer);
+
+  assert_input_refused("poolkit.avg((1, 1, 2, 2))", "2x3x4x6x8", "has sizes for 4 axes");
+  assert_input_refused("poolkit.avg((1, 1, 2, 2))", "4x6x8", "has sizes for 4 axes");
+  assert_text_refused("poolkit.avg((1, 2, 2, 2, 2))", "4 axes would be pooled");
+  assert_text_refused("poolkit.avg((1, 2, 2, 2), pad=(1, 0, 0, 0))", "4 axes would be pooled");
+  assert_text_refused("poolkit.avg(2, axes=(0, 1, 2, 3))", "4 axes would be pooled");
+  assert_text_refused("poolkit.avg(axes=(0, 1, 2, 3, 4))", "5 axes would be pooled");
+  assert_text_refused("poolkit.avg((2, 2, 2), axes=(0, 1))", "pools axis 2, which axes leaves out");
+  assert_text_refused("poolkit.avg(3, (1, 2, 2, 1))", "pools axis 1, which a shorter size leaves");
+  assert_text_refused("poolkit.avg((1, 1, 2, 2), (1, 1, 1, 2, 2))", "another size has 5");
+  assert_text_refused("poolkit.avg((1, 1, 2, 2), axes=(3, 4))", "has no axis 4");
+}
+
+TEST(modes_and_least_counts) {
+  assert_output("poolkit.mode_pool(2, nodata=0, min_count=3)", "4x6 uint64", "2x3 uint64");
+  assert_output("poolkit.mode()", "4x6 bool", "1x1 bool");
+  assert_input_refused("poolkit.mode(2)", "4x6", "needs integers or bool");
+  assert_int_equal(pooling_of("poolkit.avg(3, min_count=5)", "4x6").min_count, 5);
+  assert_same_layer("poolkit.sum(3, min_count=0)", "poolkit.sum(3)");
+  assert_text_refused("poolkit.max(3, min_count=-1)", "min_count is -1");
+  assert_input_refused("poolkit.max(3, min_count=2)", "4x6 int16", "min_count needs nodata");
+}
+
+TEST(sums_of_wide_unsigned_integers_keep_their_range) {
+  assert_output("poolkit.sum(2)", "2x2 uint32", "1x1 int64");
+  assert_output("poolkit.sum(2)", "2x2 uint64", "1x1 uint64");
+  assert_output("poolkit.avg(2)", "2x2 uint32", "1x1 float64");
+  assert_input_refused("poolkit.max(2, nodata=-1)", "2x2 uint64", "cannot hold");
+  assert_input_refused("poolkit.max(2, nodata=4294967296)", "2x2 uint32", "cannot hold");
+  assert_input_refused("poolkit.max(2, clamp=(9223372036854775809, None))", "2x2 int64",
+                       "holds no");
 }
 
 TEST(each_way_to_size_the_output) {
@@ -157,6 +221,10 @@ int main(void) {
       cmocka_unit_test(an_average_of_wide_integers_is_float64),
       cmocka_unit_test(nodata_and_clamp_keep_every_bit),
       cmocka_unit_test(axes_may_be_named_in_any_order),
+      cmocka_unit_test(axes_need_not_be_adjacent),
+      cmocka_unit_test(a_size_may_be_given_for_every_axis),
+      cmocka_unit_test(modes_and_least_counts),
+      cmocka_unit_test(sums_of_wide_unsigned_integers_keep_their_range),
       cmocka_unit_test(each_way_to_size_the_output),
       cmocka_unit_test(rules_reach_the_pooling),
       cmocka_unit_test(equal_layers_are_normalised),

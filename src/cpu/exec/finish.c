@@ -1,17 +1,19 @@
 #include "cpu/exec/finish.h"
 
 #include <math.h>
+#include <string.h>
 
 void pk_mark_gaps(const poolkit_pooling *rules, poolkit_dtype type, void *cells, double *marks,
                   int64_t count, double replacement) {
   const bool replaces = !isnan(replacement);
-  if (type == POOLKIT_INT64) {
+  if (pk_is_long(type)) {
     int64_t *values = cells;
     const int64_t nodata = pk_nodata_bits(rules, type);
     const int64_t instead = replaces ? (int64_t)pk_exact_integer(replacement, 0, type) : nodata;
     for (int64_t i = 0; i < count; i++) {
-      marks[i] = values[i] != nodata;
-      values[i] = values[i] == nodata ? instead : values[i];
+      const bool is_gap = rules->has_nodata & (values[i] == nodata);
+      marks[i] = !is_gap;
+      values[i] = is_gap ? instead : values[i];
     }
     return;
   }
@@ -24,6 +26,15 @@ void pk_mark_gaps(const poolkit_pooling *rules, poolkit_dtype type, void *cells,
   }
   for (int64_t i = 0; replaces && i < count; i++)
     values[i] = marks[i] == 0 ? replacement : values[i];
+}
+
+void pk_round_longs(poolkit_dtype type, void *cells, int64_t count) {
+  for (char *cell = cells; cell < (char *)cells + count * 8; cell += 8) {
+    int64_t bits;
+    memcpy(&bits, cell, sizeof bits);
+    const double real = type == POOLKIT_UINT64 ? (double)(uint64_t)bits : (double)bits;
+    memcpy(cell, &real, sizeof real);
+  }
 }
 
 static inline bool raise_all(double *cells, int64_t count, double order, bool keeps_sign) {
@@ -67,7 +78,8 @@ double pk_padding_zeros_at(const poolkit_pooling *rules, const pk_placed_tile *p
 }
 
 poolkit_dtype pk_finished_type(const pk_cpu_plan *plan, const pk_job *job) {
-  return plan->in_limbs || job->type == POOLKIT_INT64 ? POOLKIT_INT64 : POOLKIT_FLOAT64;
+  return plan->in_limbs || pk_is_long(job->type) ? pk_long_type(plan->problem->input.dtype)
+                                                 : POOLKIT_FLOAT64;
 }
 
 // One window of the tile, with its axes' tap_counts multiplied together.
@@ -83,8 +95,8 @@ typedef struct {
   const pk_placed_tile *placed;
   pk_unfinished tile;
   int64_t count, channels;
-  bool in_int64;
-  int64_t nodata;
+  bool in_int64;  // or in uint64
+  uint64_t nodata;
   poolkit_dtype type;  // of the output
   pk_integer_range range;
 } finisher;
@@ -111,10 +123,11 @@ static inline void for_each_window(const finisher *f,
   }
 }
 
-// Only the sign and the limits of an int64 matter to these two, so a double can carry them.
+// Only the sign and the limits of an integer matter to these two, so a double can carry them.
 static double result_at(const finisher *f, int64_t cell) {
-  return f->in_int64 ? (double)((int64_t *)f->tile.results)[cell]
-                     : ((double *)f->tile.results)[cell];
+  if (!f->in_int64) return ((double *)f->tile.results)[cell];
+  const pk_int128 result = pk_integer_of(((int64_t *)f->tile.results)[cell], f->type);
+  return (result > 0) - (result < 0);
 }
 
 static void replace_result(const finisher *f, int64_t cell, double value) {
@@ -144,10 +157,12 @@ static inline void divide(const finisher *f, const window *w) {
 static void divide_exactly(const finisher *f, const window *w) {
   const poolkit_pooling *rules = f->rules;
   const pk_int128 lowest = f->range.lowest, highest = f->range.highest;
+  const double least = pk_least_cells(rules, &w->taps);
   for (int64_t cell = w->first_cell; cell < w->first_cell + f->channels; cell++) {
     pk_int128 sum, result = 0;
     __builtin_memcpy(&sum, (pk_int128 *)f->tile.results + cell, sizeof sum);
-    if (fabs(w->taps.counted * rules->fixed_divisor) < 0x1p125) {
+    const bool is_gap = f->tile.counts && f->tile.counts[cell] < least;
+    if (!is_gap && fabs(w->taps.counted * rules->fixed_divisor) < 0x1p125) {
       pk_int128 divisor = (pk_int128)rules->fixed_divisor;
       for (int a = 0; a < PK_AXES; a++) divisor *= (pk_int128)w->axes[a]->counted;
       divisor -= (pk_int128)gaps_in_divisor(f, w, cell);
@@ -240,22 +255,27 @@ static void check_range(const finisher *f, poolkit_dtype output) {
   }
 }
 
-// Gives a gap where no cell is real, and nowhere else.
+// Gives a gap where too few cells are real, and nowhere else.
 static inline void settle_gaps(const finisher *f, const window *w) {
   const pk_nodata_move *move = &f->worker->plan->problem->nodata_move;
-  const bool fills = pk_gaps_fill(f->rules, &w->taps);
+  const double least = pk_least_cells(f->rules, &w->taps);
   const bool is_integer = !pk_is_float(f->worker->plan->problem->output.dtype);
   // The gradient needs the true result.
   const bool moves =
-      move->applies && !f->tile.slopes && (fills || pk_padding_zeros(f->rules, &w->taps) > 0);
+      move->applies && !f->tile.slopes && (least > 0 || pk_padding_zeros(f->rules, &w->taps) > 0);
   double *results = f->tile.results;
-  int64_t *whole = f->tile.results;
+  uint64_t *whole = f->tile.results;
+  char *offsets = f->tile.offsets.view.data;
   for (int64_t cell = w->first_cell; cell < w->first_cell + f->channels; cell++) {
-    if (fills && f->tile.counts[cell] == 0) {
+    if (f->tile.counts[cell] < least) {
+      if (offsets) {
+        pk_store_offset(offsets, f->placed->tile.offset_format.bytes,
+                        w->first_offset + cell - w->first_cell, -1);
+      }
       replace_result(f, cell, is_integer ? f->rules->nodata : pk_gap_result(f->rules));
       if (f->in_int64) whole[cell] = f->nodata;
     } else if (moves && f->in_int64) {
-      if (whole[cell] == f->nodata) whole[cell] += move->step;
+      if (whole[cell] == f->nodata) whole[cell] += (uint64_t)move->step;
     } else if (moves) {
       results[cell] = pk_off_nodata(move, results[cell]);
     }
@@ -271,8 +291,8 @@ void pk_finish(pk_worker *worker, const pk_placed_tile *placed, const pk_unfinis
                       *tile,
                       pk_cell_count(placed->target.size),
                       placed->target.size[PK_CHANNEL],
-                      pk_finished_type(worker->plan, placed->job) == POOLKIT_INT64,
-                      pk_nodata_bits(rules, problem->output.dtype),
+                      pk_is_long(pk_finished_type(worker->plan, placed->job)),
+                      (uint64_t)pk_nodata_bits(rules, problem->output.dtype),
                       problem->output.dtype,
                       pk_result_range(rules, problem->output.dtype)};
   const bool rounds =

@@ -5,9 +5,12 @@
 #include "cpu/exec/worker.h"
 
 // Sets `marks` to 1 for real values and 0 for gaps. Unless `replacement` is NaN, gaps become it.
-// `cells` holds doubles, or int64 if that is the `type`.
+// `cells` holds doubles, or 64-bit integers if that is the `type`.
 void pk_mark_gaps(const poolkit_pooling *rules, poolkit_dtype type, void *cells, double *marks,
                   int64_t count, double replacement);
+
+// Turns 64-bit integers into the nearest doubles, in place.
+void pk_round_longs(poolkit_dtype type, void *cells, int64_t count);
 
 // Raises cells to the Lp order, if there is one. False if a power, or else a cell, lies outside
 // band 0 (see core/scaled.h).
@@ -19,7 +22,7 @@ void pk_unstage_gradient(const poolkit_pooling *rules, const double *x, double *
                          const double *bands, int64_t count);
 
 typedef struct {
-  void *results;         // int64 for the extremes of int64, pk_int128 for sums in limbs
+  void *results;         // 64-bit integers for their extremes, pk_int128 for sums in limbs
   double *bands;         // of the results; NULL if all are 0
   const double *counts;  // of the cells that are not gaps; NULL if none can be
   double *slopes;        // NULL, or gets what each result's dy is to be multiplied by

@@ -26,11 +26,11 @@ static pk_array load_source(pk_worker *worker, pk_placed_tile *placed, const pk_
   const pk_cpu_plan *plan = worker->plan;
   const poolkit_pooling *rules = &plan->problem->rules;
   const pk_job *job = placed->job;
-  // Gaps among int64 cells are found before these are rounded.
-  const bool as_int64 = plan->in_limbs || (pk_counts_gaps(job) && x->dtype == POOLKIT_INT64);
+  // Gaps among 64-bit integers are found before these are rounded.
+  const bool as_long = plan->in_limbs || (pk_counts_gaps(job) && pk_is_long(x->dtype));
   const int64_t *size = placed->source.size, count = pk_cell_count(size);
   pk_array staged =
-      pk_scratch_array(worker, job->staged, as_int64 ? POOLKIT_INT64 : job->type, size);
+      pk_scratch_array(worker, job->staged, as_long ? pk_long_type(x->dtype) : job->type, size);
   pk_copy(plan->isa, staged, pk_array_from(*x, placed->source.begin), size);
   poolkit_pooling masked;
   if (rules->where) {
@@ -45,11 +45,7 @@ static pk_array load_source(pk_worker *worker, pk_placed_tile *placed, const pk_
                  gap_filler(rules, placed->tile.op));
   }
   if (plan->in_limbs || staged.dtype == job->type) return staged;
-  for (char *cell = staged.view.data; cell < staged.view.data + count * 8; cell += 8) {
-    int64_t whole;
-    memcpy(&whole, cell, sizeof whole);
-    memcpy(cell, &(double){(double)whole}, sizeof whole);
-  }
+  pk_round_longs(staged.dtype, staged.view.data, count);
   staged.dtype = job->type;
   return staged;
 }
@@ -94,12 +90,14 @@ static void sum_limbs(pk_worker *worker, pk_placed_tile *placed, const int64_t *
   const int64_t sources = pk_cell_count(placed->source.size),
                 targets = pk_cell_count(placed->target.size);
   const int bits = limb_bits(&placed->tile);
-  const int width = 8 * (int)poolkit_dtype_size(worker->plan->problem->input.dtype);
+  const poolkit_dtype type = worker->plan->problem->input.dtype;
+  const int width = 8 * (int)poolkit_dtype_size(type);
   double *limbs = (double *)(worker->scratch + job->staged_marks);
   pk_int128 *totals = (pk_int128 *)(worker->scratch + job->results);
   if (first) memset(totals, 0, (size_t)targets * sizeof *totals);
   for (int shift = 0; shift < width; shift += bits) {
-    const int64_t mask = shift + bits < width ? (INT64_C(1) << bits) - 1 : -1;
+    const bool has_sign = shift + bits >= width && pk_is_signed_integer(type);
+    const int64_t mask = has_sign ? -1 : (INT64_C(1) << pk_min(bits, width - shift)) - 1;
     for (int64_t i = 0; i < sources; i++) limbs[i] = (double)(cells[i] >> shift & mask);
     const double *sums = sum_marks(worker, placed, PK_MAIN_STEP);
     for (int64_t i = 0; i < targets; i++) totals[i] += (int64_t)sums[i] * ((pk_int128)1 << shift);

@@ -61,7 +61,7 @@ static uint64_t unused_bits(const cell_bits *cells, int64_t count) {
 
 void pk_mask_as_nodata(const pk_worker *worker, pk_array cells, const pk_box *box,
                        poolkit_pooling *rules) {
-  const bool is_int64 = cells.dtype == POOLKIT_INT64;
+  const bool is_int64 = pk_is_long(cells.dtype);
   if (!rules->has_nodata) {
     const uint64_t bits = unused_bits((cell_bits *)cells.view.data, pk_cell_count(box->size));
     memcpy(is_int64 ? (void *)&rules->nodata_int64 : (void *)&rules->nodata, &bits, sizeof bits);

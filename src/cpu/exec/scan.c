@@ -223,6 +223,7 @@ INLINE void scan_axis_with(pk_join join, scanner *s, int a, pk_pair *totals) {
 // Reduces the axes from `a` on, where the cursors of those before it stand.
 static void scan_from(scanner *s, int a, pk_pair *totals) {
   switch (s->source->join) {
+    case PK_JOIN_COUNTS:
     case PK_JOIN_SUMS: scan_axis_with(PK_JOIN_SUMS, s, a, totals); break;
     case PK_JOIN_SCALED: scan_axis_with(PK_JOIN_SCALED, s, a, totals); break;
     case PK_JOIN_INT128: scan_axis_with(PK_JOIN_INT128, s, a, totals); break;
@@ -273,16 +274,24 @@ static scan_axis lay_out_axis(const pk_worker *worker, const pk_job *job, int a,
 }
 
 pk_blocks pk_blocks_of(pk_worker *worker, const pk_job *job, pk_join join, const pk_box *targets) {
-  const pk_blocks blocks = {job->block_cells, (pk_pair *)(worker->scratch + job->blocks),
-                            (bool *)(worker->scratch + job->known_blocks)};
+  pk_blocks blocks = {job->block_cells, (pk_pair *)(worker->scratch + job->blocks),
+                      (bool *)(worker->scratch + job->known_blocks)};
   if (!blocks.cells) return blocks;
   pk_last_tile *last = &worker->last[job - worker->plan->jobs];
   pk_box row = *targets;
   row.begin[PK_WIDTH] = row.size[PK_WIDTH] = 0;
-  if (!last->box.size[PK_PLANE] || memcmp(&row, &last->box, sizeof row) != 0 ||
-      last->outer != worker->outer || last->join != (int)join)
-    memset(blocks.known, 0, (size_t)pk_block_count(worker->plan->problem, job));
-  last->box = row, last->outer = worker->outer, last->join = (int)join;
+  const int64_t count = pk_block_count(worker->plan->problem, job);
+  const bool is_new_row = !last->box.size[PK_PLANE] || memcmp(&row, &last->box, sizeof row) != 0 ||
+                          last->outer != worker->outer;
+  last->box = row, last->outer = worker->outer;
+  if (is_new_row) last->join = -1;
+  if (join == PK_JOIN_COUNTS) {
+    blocks.totals += count * job->scanned[PK_CHANNEL];
+    blocks.known += count;
+  }
+  if (join == PK_JOIN_COUNTS ? is_new_row : last->join != (int)join)
+    memset(blocks.known, 0, (size_t)count);
+  if (join != PK_JOIN_COUNTS) last->join = (int)join;
   return blocks;
 }
 

@@ -10,6 +10,7 @@
 // How two pairs become one.
 typedef enum {
   PK_JOIN_SUMS,    // two doubles, each added
+  PK_JOIN_COUNTS,  // the same, but with blocks of its own, so that it can alternate with any other
   PK_JOIN_SCALED,  // a pk_scaled, added
   PK_JOIN_INT128,  // the same for a pk_int128
   PK_JOIN_TIED,    // two doubles: the greater key, and the sum of the weights that have it

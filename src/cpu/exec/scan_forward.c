@@ -33,9 +33,9 @@ typedef struct {
 static void load_cells(const loader *l, const pk_box *row, int64_t step) {
   const poolkit_pooling *rules = l->rules;
   const int64_t count = pk_cell_count(row->size);
-  const bool stays_whole = pk_finished_type(l->worker->plan, l->job) == POOLKIT_INT64;
+  const bool stays_whole = pk_is_long(pk_finished_type(l->worker->plan, l->job));
   const poolkit_dtype type =
-      stays_whole || l->x->dtype == POOLKIT_INT64 ? POOLKIT_INT64 : POOLKIT_FLOAT64;
+      stays_whole || pk_is_long(l->x->dtype) ? pk_long_type(l->x->dtype) : POOLKIT_FLOAT64;
   pk_word *cells = l->batch->cells;
   double *marks = l->batch->marks;
   pk_array from = pk_array_from(*l->x, row->begin);
@@ -50,8 +50,7 @@ static void load_cells(const loader *l, const pk_box *row, int64_t step) {
     pk_clear_masked(l->worker, pk_dense_array(marks, POOLKIT_FLOAT64, row->size), row, step);
     pk_clear_masked(l->worker, pk_dense_array(cells, type, row->size), row, step);
   }
-  for (int64_t i = 0; type == POOLKIT_INT64 && !stays_whole && i < count; i++)
-    cells[i].real = (double)cells[i].whole;
+  if (pk_is_long(type) && !stays_whole) pk_round_longs(type, cells, count);
 }
 
 static void load_terms(void *data, const pk_box *row, int64_t step, pk_pair *pairs) {
@@ -68,7 +67,7 @@ static void load_terms(void *data, const pk_box *row, int64_t step, pk_pair *pai
   }
   for (int64_t i = 0; i < count; i++) {
     if (l->source.join == PK_JOIN_INT128) {
-      memcpy(&pairs[i], &(pk_int128){cells[i].whole}, sizeof *pairs);
+      memcpy(&pairs[i], &(pk_int128){pk_integer_of(cells[i].whole, l->x->dtype)}, sizeof *pairs);
     } else {
       const pk_scaled term = marks[i] ? pk_term(l->rules, cells[i].real) : (pk_scaled){0, 0};
       pairs[i] = (pk_pair){{term.value}, {term.band}};
@@ -87,6 +86,11 @@ static void load_marks(void *data, const pk_box *row, int64_t step, pk_pair *pai
 // Between a double's bits and an integer that sorts as it does.
 static inline int64_t sortable(int64_t bits) { return bits ^ (bits >> 63 & INT64_MAX); }
 
+// The bits to flip between a 64-bit integer and its key.
+static int64_t key_flip(const pk_job *job) {
+  return -(int64_t)job->shape.ordering.minimum ^ (job->type == POOLKIT_UINT64 ? INT64_MIN : 0);
+}
+
 static void load_keys(void *data, const pk_box *row, int64_t step, pk_pair *pairs) {
   const loader *l = data;
   load_cells(l, row, step);
@@ -95,8 +99,8 @@ static void load_keys(void *data, const pk_box *row, int64_t step, pk_pair *pair
   if (pk_is_norm(l->rules)) pk_raise(l->rules, &cells->real, count);
   const pk_ordering ordering = l->job->shape.ordering;
   const double sign = ordering.minimum ? -1 : 1;
-  const bool is_whole = l->job->type == POOLKIT_INT64;
-  const int64_t first_wins = -(int64_t)!ordering.last_wins;
+  const bool is_whole = pk_is_long(l->job->type);
+  const int64_t flip = key_flip(l->job), first_wins = -(int64_t)!ordering.last_wins;
   const pk_pair passed_over = {{.whole = sortable((pk_word){-INFINITY}.whole)},
                                {.whole = PASSED_OVER}};
   int64_t position = 0;
@@ -105,7 +109,7 @@ static void load_keys(void *data, const pk_box *row, int64_t step, pk_pair *pair
     if (i == next_pixel) position += step, next_pixel += channels;
     pairs[i].second.whole = position ^ first_wins;
     if (is_whole) {
-      pairs[i].first.whole = cells[i].whole ^ -(int64_t)ordering.minimum;
+      pairs[i].first.whole = cells[i].whole ^ flip;
       continue;
     }
     const pk_word key = {cells[i].real * sign + 0};  // so that the two zeros tie
@@ -140,32 +144,35 @@ static void load_ties(void *data, const pk_box *row, int64_t step, pk_pair *pair
   }
 }
 
+// Keeps the counts that a scan of PK_JOIN_SUMS gave, as the next scan will overwrite its pairs.
+static const double *keep_counts(const pk_scanned *scanned, const pk_pair *pairs,
+                                 const pk_box *box) {
+  double *counts = (double *)(scanned->worker->scratch + scanned->job->counts);
+  for (int64_t i = 0; i < pk_cell_count(box->size); i++) counts[i] = pairs[i].second.real;
+  return counts;
+}
+
 pk_scanned pk_scan_windows(pk_worker *worker, const pk_job *job, pk_join join, const pk_array *x,
                            const pk_box *box) {
   const pk_cpu_plan *plan = worker->plan;
+  if (plan->in_limbs) join = PK_JOIN_INT128;
   loader l = {.worker = worker,
               .job = job,
               .rules = &plan->problem->rules,
               .x = x,
               .batch = pk_batch_of(worker, job),
-              .source = {.join = join,
-                         .load = join == PK_JOIN_BEST   ? load_keys
-                                 : join == PK_JOIN_TIED ? load_ties
-                                 : plan->in_limbs       ? load_marks
-                                                        : load_terms,
-                         .data = &l}};
+              .source = {.join = PK_JOIN_COUNTS, .load = load_marks, .data = &l}};
   pk_side_sizes(plan->problem, true, l.source.bounds.size);
   pk_position_shifts(plan->problem, l.shifts);
   pk_scanned scanned = {worker, job, join, NULL, NULL};
-  if (!plan->in_limbs || job->counts) scanned.pairs = pk_scan(worker, job, &l.source, box);
-  if (!plan->in_limbs && !l.leaves_band) return scanned;
-  if (job->counts && scanned.pairs) {
-    double *counts = (double *)(worker->scratch + job->counts);
-    for (int64_t i = 0; i < pk_cell_count(box->size); i++) counts[i] = scanned.pairs[i].second.real;
-    scanned.counts = counts;
-  }
-  scanned.join = l.source.join = plan->in_limbs ? PK_JOIN_INT128 : PK_JOIN_SCALED;
-  l.source.load = load_terms;
+  if (pk_scans_counts(plan))
+    scanned.counts = keep_counts(&scanned, pk_scan(worker, job, &l.source, box), box);
+  l.source.join = join;
+  l.source.load = join == PK_JOIN_BEST ? load_keys : join == PK_JOIN_TIED ? load_ties : load_terms;
+  scanned.pairs = pk_scan(worker, job, &l.source, box);
+  if (!l.leaves_band) return scanned;
+  if (job->counts) scanned.counts = keep_counts(&scanned, scanned.pairs, box);
+  scanned.join = l.source.join = PK_JOIN_SCALED;
   scanned.pairs = pk_scan(worker, job, &l.source, box);
   return scanned;
 }
@@ -234,8 +241,8 @@ static void unpack_keys(const pk_scanned *scanned, const pk_pair *pairs, int64_t
   for (int64_t i = 0; i < count; i++) {
     const int64_t key = pairs[i].first.whole;
     counts[i] = pairs[i].second.whole != INT64_MIN;
-    if (scanned->job->type == POOLKIT_INT64) {
-      results[i].whole = minimum ? ~key : key;
+    if (pk_is_long(scanned->job->type)) {
+      results[i].whole = key ^ key_flip(scanned->job);
     } else {
       const double value = key == INT64_MIN ? -INFINITY : (pk_word){.whole = sortable(key)}.real;
       results[i].real = minimum ? 0 - value : value;

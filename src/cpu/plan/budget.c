@@ -126,19 +126,18 @@ static void make_scan(pk_cpu_plan *plan, pk_job *job, const pk_job *like) {
   static const pk_kernel NONE = {.traits = PK_IS_GENERAL};
   const pk_problem *problem = plan->problem;
   const bool sums = like->shape.op == PK_SUM, backward = like->shape.backward;
-  *job = (pk_job){
-      .steps = {{&NONE, "scan", like->shape.op, 0}},
-      .isa = plan->isa,
-      .type = !sums && problem->input.dtype == POOLKIT_INT64 && !pk_is_norm(&problem->rules)
-                  ? POOLKIT_INT64
-                  : POOLKIT_FLOAT64,
-      .shape = like->shape,
-      .scales = sums && (pk_is_norm(&problem->rules) ||
-                         (!backward && problem->input.dtype == POOLKIT_FLOAT64)),
-      .scans = true,
-      .least_planes = 1,
-      .least_channels = 1,
-      .parts = 1};
+  *job = (pk_job){.steps = {{&NONE, "scan", like->shape.op, 0}},
+                  .isa = plan->isa,
+                  .type = !sums && pk_is_long(problem->input.dtype) && !pk_is_norm(&problem->rules)
+                              ? problem->input.dtype
+                              : POOLKIT_FLOAT64,
+                  .shape = like->shape,
+                  .scales = sums && (pk_is_norm(&problem->rules) ||
+                                     (!backward && problem->input.dtype == POOLKIT_FLOAT64)),
+                  .scans = true,
+                  .least_planes = 1,
+                  .least_channels = 1,
+                  .parts = 1};
   for (int a = 0; a < PK_AXES; a++) job->shape.axes[a] = pk_describe_axis(problem, a, backward);
 }
 

@@ -119,6 +119,12 @@ static inline int64_t pk_block_count(const pk_problem *problem, const pk_job *jo
   return pk_ceil_div(job->shape.backward ? width->output : width->input, job->block_cells);
 }
 
+// Whether a forward scan needs a pass of its own to count the real cells.
+static inline bool pk_scans_counts(const pk_cpu_plan *plan) {
+  const poolkit_pooling *rules = &plan->problem->rules;
+  return plan->in_limbs ? pk_has_gaps(rules) : pk_is_extreme(rules) && rules->min_count > 0;
+}
+
 static inline int64_t pk_job_lanes(const pk_job *job) { return job->isa->sets[job->type]->lanes; }
 
 // The job that a run starts with.

@@ -59,7 +59,7 @@ static void weigh_against_cache(const pk_problem *problem, pk_job *job) {
 static poolkit_dtype forward_type(const pk_cpu_plan *plan, pk_op op) {
   const pk_problem *problem = plan->problem;
   const poolkit_dtype input = problem->input.dtype;
-  if (op != PK_SUM && problem->output.dtype == POOLKIT_INT64) return input;
+  if (op != PK_SUM && pk_is_long(problem->output.dtype)) return input;
   if (pk_has_gaps(&problem->rules) || pk_is_norm(&problem->rules)) return POOLKIT_FLOAT64;
   if (op == PK_ARGMAX && problem->offsets.bytes == 8) return POOLKIT_FLOAT64;
   if (op == PK_SUM && pk_greatest_divisor(problem) > 0x1p100) return POOLKIT_FLOAT64;
@@ -182,10 +182,11 @@ static void plan_fused(pk_cpu_plan *plan) {
   const pk_problem *problem = plan->problem;
   const poolkit_pooling *rules = &problem->rules;
   const poolkit_dtype input = problem->input.dtype;
+  if (rules->min_count > 0) return;
   const bool is_half = widened(input) != input;
   const bool has_plain_cells =
       !pk_has_gaps(rules) && !pk_is_norm(rules) && (pk_is_float(input) || pk_is_extreme(rules));
-  if (has_plain_cells ? !rules->clamp || is_half || input == POOLKIT_INT64 || rules->zero_padding ||
+  if (has_plain_cells ? !rules->clamp || is_half || pk_is_long(input) || rules->zero_padding ||
                             problem->has_empty_windows || pk_greatest_divisor(problem) > 0x1p100
                       : is_half && problem->nodata_move.applies)
     return;

@@ -7,7 +7,7 @@
 static size_t reserve(pk_cpu_plan *plan, double count, size_t item_bytes) {
   const size_t place = plan->scratch;
   const double bytes = count * (double)item_bytes + PK_WIDEST_VECTOR;
-  const bool absurd = (double)place + bytes > 0x1p52;
+  const bool absurd = (double)place + bytes > fmin(0x1p52, (double)(SIZE_MAX / 4));
   plan->scratch = absurd ? SIZE_MAX : place + (size_t)pk_round_up((int64_t)bytes, PK_WIDEST_VECTOR);
   return place;
 }
@@ -17,7 +17,8 @@ static size_t reserve(pk_cpu_plan *plan, double count, size_t item_bytes) {
 static void reserve_for_kernels(pk_cpu_plan *plan, pk_job *job, double *shared_bytes) {
   double cells = 1, bytes = 0;
   for (int d = 0; d < PK_DIMS; d++) cells *= (double)pk_max(job->tile[d], job->reach[d]);
-  if (cells > 0x1p48) plan->scratch = SIZE_MAX;  // the kernels' own arithmetic might overflow
+  // The kernels' own arithmetic might overflow.
+  if (cells > fmin(0x1p48, (double)(SIZE_MAX / 256))) plan->scratch = SIZE_MAX;
   if (plan->scratch == SIZE_MAX) return;
   for (int a = 0; a < PK_AXES; a++) job->own_tables[a] = reserve(plan, pk_table_bytes(job, a), 1);
   pk_tile shape = job->shape;
@@ -115,6 +116,7 @@ static void reserve_backward(pk_cpu_plan *plan, double *shared_bytes) {
 }
 
 static void reserve_scan(pk_cpu_plan *plan, pk_job *job) {
+  const bool counts_apart = !job->shape.backward && pk_scans_counts(plan);
   double cells = (double)job->scanned[PK_CHANNEL];
   for (int a = PK_AXES - 1; a >= pk_first_pooled_axis(job); a--) {
     job->own_tables[a] = reserve(plan, (double)job->scanned[PK_DEPTH + a], sizeof(pk_span));
@@ -123,12 +125,12 @@ static void reserve_scan(pk_cpu_plan *plan, pk_job *job) {
   }
   job->results = reserve(plan, cells, sizeof(pk_pair));
   if (job->block_cells) {
-    const double blocks = (double)pk_block_count(plan->problem, job);
+    const double blocks = (double)pk_block_count(plan->problem, job) * (counts_apart ? 2 : 1);
     job->blocks = reserve(plan, blocks * (double)job->scanned[PK_CHANNEL], sizeof(pk_pair));
     job->known_blocks = reserve(plan, blocks, sizeof(bool));
   }
   if (job->stages) job->staged = reserve(plan, cells, sizeof(double));
-  if (!job->shape.backward && pk_has_gaps(&plan->problem->rules) && (job->scales || plan->in_limbs))
+  if (counts_apart || (!job->shape.backward && pk_has_gaps(&plan->problem->rules) && job->scales))
     job->counts = reserve(plan, cells, sizeof(double));
 }
 

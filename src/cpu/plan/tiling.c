@@ -211,7 +211,7 @@ int64_t pk_tile_grain(const pk_problem *problem, const pk_job *job, int d) {
 }
 
 bool pk_cut_into_pieces(const pk_problem *problem, pk_job *job) {
-  if (job->shape.op == PK_ARGMAX || job->type == POOLKIT_INT64) return false;
+  if (job->shape.op == PK_ARGMAX || pk_is_long(job->type)) return false;
   const int64_t channels = pk_min(job->tile[PK_CHANNEL], PK_WIDEST_VECTOR);
   const int64_t cells = PIECE_CELLS / (job->is_fallback ? 2 * FALLBACK_SHRINK : 1);
   // Windows that overlap heavily share their work instead, and need the space for that.
@@ -236,7 +236,7 @@ void pk_cut_into_parts(const pk_problem *problem, pk_job *job) {
   const double cell_bytes = (double)poolkit_dtype_size(job->type);
   job->parts = 1;
   // A half type would round the sum of each part.
-  if (job->stages || job->finishes || job->type == POOLKIT_INT64 || problem->has_empty_windows ||
+  if (job->stages || job->finishes || pk_is_long(job->type) || problem->has_empty_windows ||
       (job->shape.op == PK_SUM && cell_bytes < 4) || !pk_has_trait(job, PK_SPLITS_WINDOWS))
     return;
   for (int a = PK_AXES - 1; a >= 0; a--) {
