@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Iterable
-from typing import Any, SupportsIndex, overload
+from typing import Any, Self, SupportsIndex, overload
 
 from poolkit import _core, _cuda, _masked, _run
 from poolkit._core import Error
@@ -17,6 +17,8 @@ _PICKLE_VERSION = 1
 
 class Layer(_core.Layer):
     """A framework's pooling layer, made from its own call without the input.
+
+    It can also be made from a PyTorch module, a Keras layer or its config, or an ONNX node.
 
     >>> layer = Layer("torch.MaxPool2d(3, 2, 1)")
     >>> layer.output_shape((1, 64, 112, 112))
@@ -32,6 +34,13 @@ class Layer(_core.Layer):
 
     __module__ = "poolkit"
     __slots__ = ("__weakref__",)
+
+    def __new__(cls, text: object) -> Self:
+        if not isinstance(text, str):
+            from poolkit._objects import layer_text
+
+            text = layer_text(text)
+        return super().__new__(cls, text)
 
     def output_shape(self, shape: Iterable[SupportsIndex]) -> tuple[int, ...]:
         """The shape of the result for an input of this shape."""
