@@ -316,6 +316,9 @@ typedef struct poolkit_plan_info {
   bool backward_reads_x;        /* whether poolkit_backward needs x even when given `saved` */
   const char *argmax_kernel;    /* what poolkit_forward_saving runs; NULL unless max or min */
   const char *indices_kernel;   /* the same for poolkit_forward_indices */
+  /* What a real result that equals `nodata` becomes: the sum of these two. */
+  double nodata_replacement;
+  int64_t nodata_replacement_int64;
 } poolkit_plan_info;
 
 const poolkit_plan_info *poolkit_plan_describe(const poolkit_plan *plan);

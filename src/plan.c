@@ -72,7 +72,8 @@ static poolkit_status build(poolkit_plan *plan, const poolkit_pooling *pooling,
   plan->cuda = NULL;
   plan->cpu.tables = NULL;
   PK_TRY(pk_problem_init(&plan->problem, pooling, input, output, error));
-  if (pooling->reduction == POOLKIT_MODE) return PK_REFUSE(error, "a mode cannot be planned yet");
+  if (input->device == POOLKIT_CUDA && pooling->reduction == POOLKIT_MODE)
+    return PK_REFUSE(error, "CUDA plans take no mode; pool on the CPU");
   if (input->device == POOLKIT_CUDA && (input->dtype > POOLKIT_BOOL || problem->rules.min_count))
     return PK_REFUSE(error, "CUDA plans take no uint32, uint64 or min_count");
   const bool saves = pk_is_float(problem->input.dtype) && pk_has_one_winner(&problem->rules);
@@ -82,6 +83,10 @@ static poolkit_status build(poolkit_plan *plan, const poolkit_pooling *pooling,
       .input = problem->input,
       .output = problem->output,
       .saved_bytes = saves ? (size_t)(plan->y_count * problem->offsets.bytes) : 0};
+  const pk_nodata_move *move = &problem->nodata_move;
+  const bool is_whole = !pk_is_float(problem->output.dtype);
+  plan->info.nodata_replacement = is_whole ? move->nodata : move->replacement;
+  plan->info.nodata_replacement_int64 = is_whole ? problem->rules.nodata_int64 + move->step : 0;
   return problem->input.device == POOLKIT_CUDA
              ? pk_cuda_plan_create(problem, &plan->cuda, &plan->info, error)
              : plan_for_cpu(plan, error);
@@ -262,6 +267,8 @@ poolkit_status poolkit_backward(const poolkit_plan *plan, const void *x, const v
                                 const void *dy, void *dx, const poolkit_context *context,
                                 poolkit_error *error) {
   if (!plan) return PK_REFUSE(error, "the plan is NULL");
+  if (plan->problem.rules.reduction == POOLKIT_MODE)
+    return PK_REFUSE(error, "a mode has no gradient");
   if (!plan->info.backward_kernel) {
     return PK_REFUSE(error, "the input is %s; only floats have gradients",
                      poolkit_dtype_name(plan->problem.input.dtype));

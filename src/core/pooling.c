@@ -179,18 +179,12 @@ pk_integer_range pk_result_range(const poolkit_pooling *rules, poolkit_dtype out
                             pk_exact_integer(rules->clamp_max, rules->clamp_max_int64, output)};
 }
 
-static poolkit_status settle_min_count(poolkit_pooling *rules, poolkit_dtype output,
-                                       poolkit_error *error) {
-  if (rules->min_count == 0) return POOLKIT_OK;
-  if (!pk_is_float(output) && !rules->has_nodata && !rules->where) {
-    return PK_REFUSE(error, "min_count needs nodata here, because %s has no NaN to mark a gap",
-                     poolkit_dtype_name(output));
-  }
+static void settle_min_count(poolkit_pooling *rules) {
+  if (rules->min_count == 0) return;
   if (rules->nan == POOLKIT_NAN_SKIP && pk_is_extreme(rules)) rules->nan = POOLKIT_NAN_GAP;
   const bool has_gap_cells = rules->has_nodata || rules->nan == POOLKIT_NAN_GAP || rules->where;
   if (rules->min_count == 1 && has_gap_cells && rules->empty != POOLKIT_EMPTY_ZERO)
     rules->min_count = 0;
-  return POOLKIT_OK;
 }
 
 static poolkit_status settle_nodata_move(pk_resolved *resolved, poolkit_error *error) {
@@ -339,7 +333,7 @@ poolkit_status pk_resolve(const poolkit_pooling *pooling, const poolkit_tensor *
   PK_TRY(settle_order(rules, error));
   PK_TRY(settle_nodata(rules, input->dtype, error));
   PK_TRY(settle_clamp(rules, resolved->output.dtype, error));
-  PK_TRY(settle_min_count(rules, resolved->output.dtype, error));
+  settle_min_count(rules);
   PK_TRY(settle_nodata_move(resolved, error));
   PK_TRY(place_axes(resolved, error));
   PK_TRY(resolve_axes(resolved, error));
@@ -349,11 +343,23 @@ poolkit_status pk_resolve(const poolkit_pooling *pooling, const poolkit_tensor *
   return shape_output(resolved, error);
 }
 
+poolkit_status pk_resolve_complete(const poolkit_pooling *pooling, const poolkit_tensor *input,
+                                   pk_resolved *resolved, poolkit_error *error) {
+  PK_TRY(pk_resolve(pooling, input, resolved, error));
+  const poolkit_pooling *rules = &resolved->rules;
+  const poolkit_dtype output = resolved->output.dtype;
+  if (!rules->min_count || pk_is_float(output) || rules->has_nodata || rules->where)
+    return POOLKIT_OK;
+  return PK_REFUSE(error,
+                   "min_count needs nodata or a mask here, because %s has no NaN to mark a gap",
+                   poolkit_dtype_name(output));
+}
+
 poolkit_status poolkit_pooling_output(const poolkit_pooling *pooling, const poolkit_tensor *input,
                                       poolkit_tensor *output, poolkit_error *error) {
   if (!output) return PK_REFUSE(error, "the place for the output tensor is NULL");
   pk_resolved resolved;
-  PK_TRY(pk_resolve(pooling, input, &resolved, error));
+  PK_TRY(pk_resolve_complete(pooling, input, &resolved, error));
   *output = resolved.output;
   return POOLKIT_OK;
 }

@@ -29,6 +29,11 @@ typedef struct {
 poolkit_status pk_resolve(const poolkit_pooling *pooling, const poolkit_tensor *input,
                           pk_resolved *resolved, poolkit_error *error);
 
+// The same, and also refuses what only a mask could make sound. A layer's pooling gets its mask
+// later, so pk_resolve lets that pass.
+poolkit_status pk_resolve_complete(const poolkit_pooling *pooling, const poolkit_tensor *input,
+                                   pk_resolved *resolved, poolkit_error *error);
+
 // Settles one axis of `input` cells. `number` is the tensor's axis, for messages.
 poolkit_status pk_resolve_axis(const poolkit_axis *given, int64_t input, int number, pk_axis *axis,
                                poolkit_error *error);

@@ -144,7 +144,7 @@ poolkit_status pk_problem_init(pk_problem *problem, const poolkit_pooling *pooli
                                const poolkit_tensor *input, const poolkit_tensor *output,
                                poolkit_error *error) {
   pk_resolved resolved;
-  PK_TRY(pk_resolve(pooling, input, &resolved, error));
+  PK_TRY(pk_resolve_complete(pooling, input, &resolved, error));
   if (output) PK_TRY(adopt_output(&resolved.output, output, error));
   *problem = (pk_problem){.rules = resolved.rules,
                           .nodata_move = resolved.nodata_move,

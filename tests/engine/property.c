@@ -71,6 +71,7 @@ int main(int argc, char **argv) {
                                                           : draw_trial(&d, work);
     if (roll(&d, 1, SKIPPED_ODDS) == 1) draw_skipped_axes(&d, &current);
     if (RUNNER.device == POOLKIT_CPU) {
+      if (roll(&d, 1, MODE_ODDS) == 1) draw_mode(&d, &current);
       if (seed % MASK_ODDS == 0) draw_mask(&d, &current);
       if (roll(&d, 1, MIN_COUNT_ODDS) == 1) draw_min_count(&d, &current);
     }

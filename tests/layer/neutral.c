@@ -114,7 +114,8 @@ TEST(modes_and_least_counts) {
   assert_int_equal(pooling_of("poolkit.avg(3, min_count=5)", "4x6").min_count, 5);
   assert_same_layer("poolkit.sum(3, min_count=0)", "poolkit.sum(3)");
   assert_text_refused("poolkit.max(3, min_count=-1)", "min_count is -1");
-  assert_input_refused("poolkit.max(3, min_count=2)", "4x6 int16", "min_count needs nodata");
+  // A mask, which comes later, can mark the gaps of integers.
+  assert_int_equal(pooling_of("poolkit.max(3, min_count=2)", "4x6 int16").min_count, 2);
 }
 
 TEST(sums_of_wide_unsigned_integers_keep_their_range) {

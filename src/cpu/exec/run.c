@@ -6,6 +6,7 @@
 #include "cpu/exec/backward.h"
 #include "cpu/exec/fused.h"
 #include "cpu/exec/mask.h"
+#include "cpu/exec/mode.h"
 #include "cpu/exec/parts.h"
 #include "cpu/exec/threads.h"
 #include "cpu/plan/tiling.h"
@@ -84,6 +85,10 @@ static void run_tile(const run_state *run, pk_worker *worker, int64_t outer, con
                          box->begin)};
   if (run->job == PK_FUSED_JOB) {
     pk_fused_forward(worker, &x, box, sinks.y);
+    return;
+  }
+  if (problem->rules.reduction == POOLKIT_MODE) {
+    pk_mode_tile(worker, &x, box, sinks.y);
     return;
   }
   if (arrays->saved) sinks.offsets = pk_array_from(saved_at(run, outer), box->begin);

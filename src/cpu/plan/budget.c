@@ -246,7 +246,8 @@ void pk_fit_budget(pk_cpu_plan *plan) {
   pk_job *backward = &plan->jobs[PK_BACKWARD_JOB];
   if (has_slow_ties(plan)) plan_backward_scan(plan);
   pk_reserve_scratch(plan);
-  if ((double)plan->scratch <= PK_MOST_SCRATCH_BYTES) return;
+  // The job for a mode sees to its own size.
+  if ((double)plan->scratch <= PK_MOST_SCRATCH_BYTES || plan->jobs[PK_VALUES_JOB].mode.room) return;
   // The fused jobs keep their tiles or go. Sums of floats need the wide job, which may go too.
   pk_job *fused = &plan->jobs[PK_FUSED_JOB];
   if (fused->scratch_bytes > budget_of(plan, fused) ||

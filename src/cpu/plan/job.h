@@ -47,6 +47,20 @@ enum {
 };
 
 typedef struct {
+  int64_t value, count;
+} pk_frequency;
+
+enum { PK_SLOTS_FOR_EACH_VALUE = 4 };
+
+// What the job for a mode has of its own; see exec/mode.c.
+typedef struct {
+  int64_t room;   // the most entries of its tally; 0 in any other job
+  int line_axis;  // windows are taken in lines along this axis
+  bool slides;    // and share their tally along it
+  size_t entries, slots, tree;
+} pk_mode_job;
+
+typedef struct {
   pk_step steps[PK_STEP_COUNT];
   const char *inner_name;  // of the kernel that takes transposed planes
   const pk_isa *isa;
@@ -60,7 +74,7 @@ typedef struct {
   bool scales;         // terms may need a wider exponent; see core/scaled.h
   bool copies_target;  // of a fused job
   bool has_tap_counts;
-  bool scans;  // it has no kernels or tables; see exec/scan.h
+  bool scans;  // it has no kernels or tables; see exec/scan.h and exec/mode.c
 
   int64_t tile[PK_DIMS], reach[PK_DIMS];  // the greatest target and source
   int64_t scanned[PK_DIMS];  // the targets of one scan: a tile, or backward a part of one
@@ -71,6 +85,8 @@ typedef struct {
   // Threads share each window, in this many parts along one axis, if that is more than 1.
   int64_t parts;
   int parted_axis;
+
+  pk_mode_job mode;
 
   pk_table held[PK_AXES][PK_HELD_TABLES];
   int held_count[PK_AXES];

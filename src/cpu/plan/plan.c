@@ -182,7 +182,7 @@ static void plan_fused(pk_cpu_plan *plan) {
   const pk_problem *problem = plan->problem;
   const poolkit_pooling *rules = &problem->rules;
   const poolkit_dtype input = problem->input.dtype;
-  if (rules->min_count > 0) return;
+  if (rules->min_count > 0 || rules->reduction == POOLKIT_MODE) return;
   const bool is_half = widened(input) != input;
   const bool has_plain_cells =
       !pk_has_gaps(rules) && !pk_is_norm(rules) && (pk_is_float(input) || pk_is_extreme(rules));
@@ -229,16 +229,21 @@ poolkit_status pk_cpu_plan_init(pk_cpu_plan *plan, const pk_problem *problem,
                                 poolkit_error *error) {
   const poolkit_pooling *rules = &problem->rules;
   const bool extreme = pk_is_extreme(rules), is_float = pk_is_float(problem->input.dtype);
+  const bool is_mode = rules->reduction == POOLKIT_MODE;
   *plan = (pk_cpu_plan){.problem = problem};
   PK_TRY(pk_choose_isa(&plan->isa, error));
   PK_TRY(pk_read_forced_kernels(&plan->forced, error));
-  plan->in_limbs =
-      !extreme && !pk_is_float(problem->output.dtype) && pk_greatest_sum(problem) >= 0x1p51;
+  plan->in_limbs = !extreme && !is_mode && !pk_is_float(problem->output.dtype) &&
+                   pk_greatest_sum(problem) >= 0x1p51;
   plan->backward_reads_x = is_float && (rules->clamp || pk_has_gaps(rules) || pk_is_norm(rules) ||
                                         (extreme && !pk_has_one_winner(rules)));
   if (poolkit_tensor_count(&problem->output) == 0) return POOLKIT_OK;
 
-  plan_forward(plan, PK_VALUES_JOB, extreme ? PK_EXTREME : PK_SUM);
+  if (is_mode) {
+    pk_plan_mode(plan);
+  } else {
+    plan_forward(plan, PK_VALUES_JOB, extreme ? PK_EXTREME : PK_SUM);
+  }
   plan_fused(plan);
   const bool fuses_floats = pk_main_kernel(&plan->jobs[PK_FUSED_JOB]) && is_float && !extreme;
   if (fuses_floats || may_overflow(problem, &plan->jobs[PK_VALUES_JOB]))
@@ -267,7 +272,8 @@ void pk_describe_job(const pk_cpu_plan *plan, pk_job_id id, bool with_indices, p
     return;
   }
   if (job->scans) {
-    pk_append(text, "%s %s scan", job->isa->name, poolkit_dtype_name(job->type));
+    pk_append(text, "%s %s %s", job->isa->name, poolkit_dtype_name(job->type),
+              job->steps[PK_MAIN_STEP].name);
     return;
   }
   const bool backward = job->shape.backward, norm = pk_is_norm(&problem->rules);

@@ -7,6 +7,9 @@
 poolkit_status pk_cpu_plan_init(pk_cpu_plan *plan, const pk_problem *problem, poolkit_error *error);
 void pk_cpu_plan_free(pk_cpu_plan *plan);
 
+// Makes the job for the values of a mode.
+void pk_plan_mode(pk_cpu_plan *plan);
+
 // What a job runs, in order, such as "avx2 float32 convert + rows_square + finish".
 void pk_describe_job(const pk_cpu_plan *plan, pk_job_id id, bool with_indices, pk_text *text);
 

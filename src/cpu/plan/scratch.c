@@ -144,12 +144,25 @@ static void reserve_fused(pk_cpu_plan *plan, pk_job *job) {
   if (job->shape.backward) job->results = reserve(plan, pk_cells_in(job->reach), sizeof(float));
 }
 
+static void reserve_mode(pk_cpu_plan *plan, pk_job *job) {
+  const double room = (double)job->mode.room;
+  if (job->stages) job->staged = reserve(plan, pk_cells_in(job->reach), sizeof(int64_t));
+  job->results = reserve(plan, pk_cells_in(job->tile), sizeof(int64_t));
+  job->own_tables[0] =
+      reserve(plan, (double)job->tile[PK_DEPTH + job->mode.line_axis], sizeof(pk_span));
+  job->mode.entries = reserve(plan, room, sizeof(pk_frequency));
+  job->mode.slots = reserve(plan, room * PK_SLOTS_FOR_EACH_VALUE, sizeof(uint32_t));
+  job->mode.tree = reserve(plan, room, sizeof(uint32_t));
+}
+
 static void reserve_job(pk_cpu_plan *plan, pk_job_id id, double *shared_bytes) {
   pk_job *job = &plan->jobs[id];
   if (!pk_main_kernel(job)) return;
   const size_t before = plan->scratch;
   job->scratch_bytes = 0;
-  if (job->scans) {
+  if (job->mode.room) {
+    reserve_mode(plan, job);
+  } else if (job->scans) {
     reserve_scan(plan, job);
   } else if (id == PK_FUSED_JOB || id == PK_FUSED_BACKWARD_JOB) {
     reserve_fused(plan, job);
