@@ -27,6 +27,12 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-Wvla>"
                     $<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes>
                     $<$<AND:$<COMPILE_LANGUAGE:C,CXX>,$<BOOL:${POOLKIT_WERROR}>>:-Werror>)
 
+if(MINGW AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+  # Here GCC spills AVX registers as if the stack were aligned for them, which it is not. It also
+  # checks formats against an older printf than the one that it links.
+  add_compile_options(-Wa,-muse-unaligned-vector-move -Wno-format)
+endif()
+
 # Instrumented builds keep one copy of each kernel, which compiles in a fraction of the time.
 set(POOLKIT_INSTRUMENT "" CACHE STRING "Compiler and linker flags, such as -fsanitize=address")
 if(POOLKIT_INSTRUMENT)

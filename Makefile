@@ -5,7 +5,7 @@
         test-threads test-arm test-old-x86 test-clang test-slow test-cuda gpu-check fuzz \
         coverage check check-all clean
 
-JOBS := $(shell nproc 2>/dev/null || echo 2)
+JOBS := $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 RELEASE := build/release
 SITE := $(CURDIR)/$(RELEASE)/python/site
 WERROR ?= OFF
@@ -33,8 +33,20 @@ build:
 	$(CONFIGURE) $(RELEASE)
 	cmake --build $(RELEASE)
 
-demo: build
-	python3 examples/demo.py $(RELEASE)/poolkit build/demo $(if $(IMAGE),"$(IMAGE)")
+# A build of its own, with tuned kernels only for pixels and for this processor. Pixels take AVX2's
+# kernels on AVX-512 too.
+HAS_AVX2 = $(shell $(CC) -march=native -dM -E - </dev/null | grep __AVX2__)
+DEMO_ISA = $(if $(filter x86_64,$(shell uname -m)),-DPOOLKIT_ISAS=$(if $(HAS_AVX2),avx2,sse2))
+demo:
+	$(require) $(BUILD_PACKAGES)
+	$(CONFIGURE) build/quick $(DEMO_ISA) -DPOOLKIT_TYPES="uint8;uint16"
+	cmake --build build/quick --target poolkit_cli
+	python3 examples/demo.py build/quick/poolkit build/demo $(if $(IMAGE),"$(IMAGE)")
+
+.PHONY: wheel
+wheel:
+	$(require) cmake ninja-build
+	scripts/wheel build/wheel
 
 .PHONY: build-tests
 build-tests:
@@ -68,10 +80,19 @@ test-torch-versions: build-tests
 	    tests/python/live/test_torch_live.py --ignore tests/python/pytorch/test_torch_models.py || exit; \
 	done
 
+.PHONY: test-keras
+test-keras: build-tests
+	PYTHONPATH=$(SITE) $(call environment,keras)/python -m pytest -q tests/keras
+
 test-install: build-tests
 	$(require) g++ git
 	tests/install/check $(RELEASE)
 	tests/install/check-python
+
+# test-install does the same with a wheel that has few kernels, since its compiler shares no cache.
+.PHONY: test-wheel
+test-wheel: wheel
+	tests/install/check-wheel build/wheel/poolkit-*.whl
 
 test-sanitized:
 	$(require) $(TEST_PACKAGES) $(CLANG_PACKAGES)
@@ -104,6 +125,23 @@ test-arm:
 	  -DPOOLKIT_ISAS=neon -DPOOLKIT_TRIALS=500
 	cmake --build build/arm
 	$(CTEST) build/arm -LE 'slow|heavy'
+
+# conda-forge has the image libraries for both systems.
+.PHONY: test-windows build-macos
+test-windows:
+	$(require) $(TEST_PACKAGES) gcc-mingw-w64-x86-64-win32 wine wine64
+	CONDA_SUBDIR=win-64 scripts/environment windows
+	PKG_CONFIG_LIBDIR=$(CURDIR)/tests/wasm $(CONFIGURE) build/windows $(TESTED) -DPOOLKIT_TRIALS=1000 \
+	  -DCMAKE_TOOLCHAIN_FILE=cmake/windows.cmake -DCMAKE_FIND_ROOT_PATH=$$(scripts/environment windows)/Library
+	cmake --build build/windows
+	scripts/test-windows build/windows -j$(JOBS) -LE slow
+
+build-macos:
+	$(require) cmake ninja-build python3-venv
+	CONDA_SUBDIR=osx-arm64 scripts/environment macos
+	PATH=$(call environment,zig):$$PATH $(CONFIGURE) build/macos -DCMAKE_TOOLCHAIN_FILE=cmake/macos.cmake \
+	  -DCMAKE_FIND_ROOT_PATH=$$(scripts/environment macos)
+	cmake --build build/macos
 
 # A processor without AVX must fall back, and meet no instruction that it lacks.
 OLD_X86 := qemu-x86_64 -cpu core2duo
@@ -184,7 +222,8 @@ record:
 
 check: test lint test-sanitized test-threads fuzz test-arm test-old-x86 test-cuda test-integrations test-install
 
-check-all: check test-torch-versions test-clang test-slow coverage
+check-all: check test-torch-versions test-keras test-clang test-slow test-wheel test-windows \
+           build-macos coverage
 
 clean:
 	rm -rf build

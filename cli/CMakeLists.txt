@@ -29,6 +29,13 @@ set_target_properties(poolkit_cli PROPERTIES
 target_compile_definitions(poolkit_cli PRIVATE _GNU_SOURCE _FILE_OFFSET_BITS=64)
 target_link_libraries(poolkit_cli PRIVATE poolkit::static poolkit_floor m)
 
+set(POOLKIT_CLI_ARCHIVES "" CACHE STRING "Static libraries for the command, in place of shared ones")
+if(POOLKIT_CLI_ARCHIVES)
+  target_link_options(poolkit_cli PRIVATE
+    LINKER:--whole-archive ${POOLKIT_CLI_ARCHIVES} LINKER:--no-whole-archive,--as-needed)
+  target_link_libraries(poolkit_cli PRIVATE ${CMAKE_DL_LIBS})
+endif()
+
 include(CheckLibraryExists)
 foreach(format PNG JPEG)
   string(TOLOWER ${format} name)

@@ -2,6 +2,10 @@ if(NOT TARGET poolkit_cli)
   return()
 endif()
 
+if(WIN32)  # ../windows runs those that suit it
+  return()
+endif()
+
 # The command as it is built where libpng and libjpeg are missing.
 get_target_property(sources poolkit_cli SOURCES)
 list(FILTER sources EXCLUDE REGEX "(png_read|png_write|jpeg)\\.c$")
