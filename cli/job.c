@@ -40,6 +40,15 @@ static bool is_dropped(const job *work, int axis) {
   return false;
 }
 
+// Two axes are pooled, or three of which the last is left as it is, as in (2, 2, 1).
+static bool pools_a_plane(const job *work) {
+  poolkit_axis axes[POOLKIT_MAX_AXES];
+  if (work->pooling.axis_count != 3) return work->pooling.axis_count == 2;
+  return poolkit_pooling_axes(&work->pooling, &work->x_view, axes, NULL) == POOLKIT_OK &&
+         axes[2].window == 1 && axes[2].stride == 1 && axes[2].pad_before == 0 &&
+         axes[2].output == work->x_view.shape[pooled_axis(work, 2)];
+}
+
 // y with the axes that the layer drops put back, so that they are numbered as the input's.
 static poolkit_tensor y_with_every_axis(const job *work) {
   poolkit_tensor full = {.dtype = work->y_view.dtype, .rank = work->x_view.rank};
@@ -94,12 +103,14 @@ static bool clamp_as_stored(job *work) {
 // Finds the axis order in which the layer pools the image's height and width.
 static bool resolve_image(job *work, poolkit_dtype dtype) {
   static const char *const FIRST[] = {"NCHW", NULL}, *const LAST[] = {"NHWC", NULL};
-  static const char *const ANY[] = {"HWC", "NHWC", "NCHW", NULL};
+  static const char *const ANY[] = {"HWC", "NHWC", "NCHW", NULL}, *const STORED[] = {"HWC", NULL};
   const int trailing = poolkit_layer_trailing_axes(work->layer);
   const int count = poolkit_layer_axis_count(work->layer);
   const char *const *orders = trailing == AXES_FROM_FRONT ? ANY : trailing == 1 ? LAST : FIRST;
+  const bool sizes_channels = count == 3 && trailing < 0;
+  if (sizes_channels) orders = STORED;
   poolkit_error error = {""};
-  for (; *orders && (count == 2 || count < 0); orders++) {
+  for (; *orders && (count == 2 || count < 0 || sizes_channels); orders++) {
     work->x_view = view_image(&work->x.tensor, *orders);
     work->x_view.dtype = dtype;
     poolkit_error attempt;
@@ -107,7 +118,7 @@ static bool resolve_image(job *work, poolkit_dtype dtype) {
       if (!error.message[0]) error = attempt;
       continue;
     }
-    if (work->pooling.axis_count != 2 || (*orders)[pooled_axis(work, 0)] != 'H' ||
+    if (!pools_a_plane(work) || (*orders)[pooled_axis(work, 0)] != 'H' ||
         (*orders)[pooled_axis(work, 1)] != 'W') {
       continue;
     }
@@ -200,7 +211,7 @@ void job_close(job *work) {
 bool job_picture(const job *work, poolkit_tensor *picture) {
   const poolkit_tensor y = work->x.is_image ? work->y : y_with_every_axis(work);
   *picture = (poolkit_tensor){.dtype = y.dtype, .rank = 3, .shape = {1, 1, 1}};
-  bool fits = work->pooling.axis_count == 2;
+  bool fits = pools_a_plane(work);
   const int rows = work->x.is_image ? 0 : pooled_axis(work, 0);
   const int columns = work->x.is_image || !fits ? 1 : pooled_axis(work, 1);
   for (int i = 0; fits && i < y.rank; i++) {

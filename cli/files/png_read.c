@@ -2,6 +2,8 @@
 #include <png.h>
 #include <stdio.h>
 #include <string.h>
+#define ZLIB_CONST
+#include <zlib.h>
 
 #include "files/image.h"
 #include "message.h"
@@ -34,6 +36,7 @@ typedef struct {
   size_t left;
   int kind;                           // of the chunk being read, or KINDS
   const unsigned char *first[KINDS];  // chunk of each kind
+  const unsigned char *last_pixels;   // the latest IDAT chunk
   bool drew_warning[KINDS];
   char warning[256];  // the first
 } decoder;
@@ -63,6 +66,7 @@ static void note_chunk(decoder *state) {
   int kind = 0;
   while (kind < KINDS && memcmp(state->at + NAME_AT, CHUNKS[kind].name, NAME_BYTES) != 0) kind++;
   state->kind = kind;
+  if (kind == PIXELS) state->last_pixels = state->at;
   const bool is_too_late = state->first[PIXELS] && (kind < COLOUR_CHUNKS || kind == ANIMATION);
   if (kind < KINDS && !state->first[kind] && !is_too_late) state->first[kind] = state->at;
 }
@@ -89,7 +93,30 @@ static void configure(png_structp png, size_t file_size) {
   }
 }
 
-static bool read_rows(png_structp png, png_infop info, const char *label, array *image) {
+static bool is_pixels(const unsigned char *chunk) {
+  return memcmp(chunk + NAME_AT, CHUNKS[PIXELS].name, NAME_BYTES) == 0;
+}
+
+// Whether the data in the chunks from this one on inflates to its end, with the right checksum.
+static bool is_whole_stream(const unsigned char *chunk) {
+  z_stream stream = {0};
+  int status = inflateInit(&stream);
+  for (; status == Z_OK && is_pixels(chunk); chunk += png_get_uint_32(chunk) + FRAME_BYTES) {
+    stream.next_in = chunk + BODY_AT;
+    stream.avail_in = png_get_uint_32(chunk);
+    while (status == Z_OK && stream.avail_in > 0) {
+      unsigned char unwanted[1 << 14];
+      stream.next_out = unwanted;
+      stream.avail_out = sizeof unwanted;
+      status = inflate(&stream, Z_NO_FLUSH);
+    }
+  }
+  inflateEnd(&stream);
+  return status == Z_STREAM_END;
+}
+
+static bool read_rows(png_structp png, png_infop info, const decoder *state, array *image) {
+  const char *label = state->label;
   const int64_t height = png_get_image_height(png, info), width = png_get_image_width(png, info);
   if (!image_check_size(height, width, label)) return false;
   if (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__) png_set_swap(png);
@@ -104,7 +131,11 @@ static bool read_rows(png_structp png, png_infop info, const char *label, array 
       png_read_row(png, (unsigned char *)image->data + row * row_bytes, NULL);
     }
   }
+  // After the last row, libpng looks for the checksum in one more chunk at most.
+  const unsigned char *last_read = state->last_pixels;
   png_read_end(png, info);
+  if (state->last_pixels != last_read && !is_whole_stream(state->first[PIXELS]))
+    png_error(png, "IDAT: incorrect data check");
   return true;
 }
 
@@ -127,10 +158,10 @@ static bool read_pixels(png_structp png, png_infop info, decoder *state, array *
   png_read_info(png, info);
   if (png_get_color_type(png, info) != PNG_COLOR_TYPE_PALETTE) {
     png_set_expand(png);  // a transparent colour to alpha, and few bits to 8
-    return read_rows(png, info, state->label, image);
+    return read_rows(png, info, state, image);
   }
   png_set_packing(png);
-  if (!read_rows(png, info, state->label, image)) return false;
+  if (!read_rows(png, info, state, image)) return false;
   read_palette(png, info, image, table);
   return true;
 }

@@ -66,6 +66,18 @@ def test_a_bad_checksum_of_the_compressed_data(split):
     assert "damaged PNG" in refused("in.png")
 
 
+@pytest.mark.parametrize("size", [1, 2, 3])
+def test_the_checksum_of_the_compressed_data_in_tiny_chunks(size):
+    def write(stream):
+        pieces = [b"IDAT" + stream[at : at + size] for at in range(4, len(stream), size)]
+        return write_chunks([header, *pieces, b"IDAT", end])
+
+    header, data, end = chunks_of(write_png(PIXELS))
+    assert_same(pool(COPY, write(data)), PIXELS)
+    assert "damaged PNG" in refused(write(data[:-1] + bytes([data[-1] ^ 1])))
+    assert "damaged PNG" in refused(write(data[:-1]))
+
+
 def test_more_rows_than_the_header_claims():
     write_png(PIXELS, claimed_size=(8, 9))
     assert_read_with_a_warning("in.png", "Too much image data", PIXELS[:8])

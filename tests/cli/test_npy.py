@@ -7,7 +7,7 @@ import pytest
 from command import COPY, assert_same, noise, pool, poolkit, refusal, taps
 
 FLOATS = ["float16", "float32", "float64"]
-TYPES = [*FLOATS, "int8", "uint8", "int16", "uint16", "int32", "int64", "bool"]
+TYPES = [*FLOATS, "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "bool"]
 
 
 def saved(x, save=np.save):
