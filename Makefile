@@ -42,6 +42,7 @@ demo:
 	$(CONFIGURE) build/quick $(DEMO_ISA) -DPOOLKIT_TYPES="uint8;uint16"
 	cmake --build build/quick --target poolkit_cli
 	python3 examples/demo.py build/quick/poolkit build/demo $(if $(IMAGE),"$(IMAGE)")
+	@printf '\nThis build is tuned only for pictures. `make` builds the library and $(RELEASE)/poolkit in full.\n'
 
 .PHONY: wheel
 wheel:
