@@ -1,6 +1,7 @@
 // Rounds an array to samples, and writes them as a PNG.
 #include <math.h>
 #include <png.h>
+#include <string.h>
 
 #include "files/image.h"
 #include "message.h"
@@ -76,9 +77,22 @@ static void pack_row(encoder *job, int64_t row) {
   }
 }
 
-// libpng leaves out a profile that does not suit the image, and warns.
+// Older libpng checks this itself. Newer libpng writes the profile regardless, or gives up.
+static bool suits_image(const storage *profile, bool is_colour) {
+  enum { VERSION_AT = 8, SPACE_AT = 16, SIGNATURE_AT = 36, HEADER_BYTES = 132 };
+  const unsigned char *header = profile->data;
+  return profile->size >= HEADER_BYTES && png_get_uint_32(header) == profile->size &&
+         (header[VERSION_AT] < 4 || profile->size % 4 == 0) &&
+         memcmp(header + SIGNATURE_AT, "acsp", 4) == 0 &&
+         memcmp(header + SPACE_AT, is_colour ? "RGB " : "GRAY", 4) == 0;
+}
+
 static void set_profile(png_structp png, png_infop info, const storage *profile) {
   if (profile->size == 0) return;
+  if (!suits_image(profile, png_get_color_type(png, info) & PNG_COLOR_MASK_COLOR)) {
+    say("warning: the colour profile is damaged or does not suit the image, and is left out");
+    return;
+  }
   png_set_benign_errors(png, 1);
   png_set_option(png, PNG_SKIP_sRGB_CHECK_PROFILE, PNG_OPTION_ON);  // it faults a common profile
   png_set_iCCP(png, info, "ICC profile", PNG_COMPRESSION_TYPE_BASE, profile->data,

@@ -67,7 +67,9 @@ def test_a_profile_of_inks_is_left_out_of_rgb():
     assert extra_chunks("out.png") == []
 
 
-@pytest.mark.parametrize(("mode", "profile"), [("L", PROFILE), ("RGB", b"no profile")])
+@pytest.mark.parametrize(
+    ("mode", "profile"), [("L", PROFILE), ("RGB", b"no profile"), ("RGB", PROFILE[:-4])]
+)
 def test_a_jpegs_unsuitable_profile_is_left_out(mode, profile):
     smooth_picture(mode).save("in.jpg", icc_profile=profile)
     assert "profile" in warning("poolkit.avg(2)", "in.jpg", "out.png")
