@@ -81,7 +81,10 @@ set(set_types float32:FLOAT32 float64:FLOAT64 float16:FLOAT16 bfloat16:BFLOAT16 
               int32:UINT32 int64:UINT64)
 set(all_types float32 float64 float16 bfloat16 int8 uint8 int16 uint16 int32 int64 bool
               uint32 uint64)
-set(POOLKIT_TYPES "${all_types}" CACHE STRING "The types that get tuned kernels")
+set(POOLKIT_TYPES all CACHE STRING "The types that get tuned kernels, or all")
+if(POOLKIT_TYPES STREQUAL all)
+  set(POOLKIT_TYPES ${all_types})
+endif()
 foreach(type ${POOLKIT_TYPES})
   if(NOT type IN_LIST all_types)
     message(FATAL_ERROR "POOLKIT_TYPES names ${type}; it must be among ${all_types}")
