@@ -1,19 +1,30 @@
 #include "cpu/exec/overflow.h"
 
 #include <math.h>
+#include <string.h>
 
-static bool all_between(poolkit_dtype dtype, const char *cells, size_t count, double low,
-                        double high) {
-  int inside = -1;
-  if (dtype == POOLKIT_FLOAT32) {
-    const float *values = (const float *)cells;
-    for (size_t i = 0; i < count; i++)
-      inside &= -((values[i] > (float)low) & (values[i] < (float)high));
-  } else {
-    const double *values = (const double *)cells;
-    for (size_t i = 0; i < count; i++) inside &= -((values[i] > low) & (values[i] < high));
+enum { LANES = 4 };
+typedef float floats __attribute__((vector_size(LANES * sizeof(float))));
+typedef int32_t masks __attribute__((vector_size(sizeof(floats))));
+
+// Compilers do not vectorise this loop themselves, and it then takes longer than the pooling.
+static bool floats_between(const float *values, size_t count, float low, float high) {
+  masks inside = ~(masks){0};
+  size_t i = 0;
+  for (floats next; i + LANES <= count; i += LANES) {
+    memcpy(&next, values + i, sizeof next);
+    inside &= (next > low) & (next < high);
   }
-  return inside;
+  while (i < count && values[i] > low && values[i] < high) i++;
+  return i == count && (inside[0] & inside[1] & inside[2] & inside[3]);
+}
+
+static bool all_between(poolkit_dtype dtype, const void *cells, size_t count, double low,
+                        double high) {
+  if (dtype == POOLKIT_FLOAT32) return floats_between(cells, count, (float)low, (float)high);
+  const double *value = cells, *end = value + count;
+  while (value<end && * value> low && *value < high) value++;
+  return value == end;
 }
 
 bool pk_may_hold_overflow(const poolkit_pooling *rules, const pk_sinks *sinks,
