@@ -3,7 +3,7 @@
 
 #include "runner.h"
 
-static const uintptr_t FAR = (uintptr_t)1 << 52;
+static const uintptr_t FAR = (uintptr_t)1 << (sizeof(void *) < 8 ? 31 : 52);
 
 // NOLINTBEGIN(performance-no-int-to-ptr): such an address lies in no object
 static void *far(const void *array) { return array ? (void *)((uintptr_t)array + FAR) : NULL; }
