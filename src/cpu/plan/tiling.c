@@ -99,8 +99,16 @@ static void cut_into_bands(const pk_job *job, int64_t tile[PK_DIMS], const int64
     tile[PK_DEPTH + a] = pk_max(grain[PK_DEPTH + a], (int64_t)(share * (double)axis->target));
 }
 
+// Each run of a transfer may be a system call, so it is as long as leaves a window's rows in cache.
+static double least_run_bytes(const pk_problem *problem, const pk_job *job) {
+  const pk_tile_axis *axes = job->shape.axes;
+  const double rows = fmax(1, (double)axes[0].most_taps * (double)axes[1].most_taps);
+  return fmax(SHORTEST_RUN_BYTES, pk_has_transfer(problem) ? UNBUFFERED_TILE_BYTES / rows : 0);
+}
+
 // The fewest targets along an axis for which a tile's halo and set-up are a small part of its work.
-static int64_t least_along(const pk_job *job, const pk_axis *axis, int d, bool recomputes) {
+static int64_t least_along(const pk_problem *problem, const pk_job *job, int d, bool recomputes) {
+  const pk_axis *axis = &problem->axes[d - PK_DEPTH];
   const int64_t channels = job->tile[PK_CHANNEL];
   const bool buffers_rows = is_unbuffered(job) && pk_has_trait(job, PK_BUFFERS_ROWS);
   const double halos = is_unbuffered(job)
@@ -118,7 +126,7 @@ static int64_t least_along(const pk_job *job, const pk_axis *axis, int d, bool r
   if (d == PK_WIDTH) {
     const double pixel_bytes = (double)channels * (double)poolkit_dtype_size(job->type) *
                                fmax(1, (double)job->reach[d] / (double)job->tile[d]);
-    least = fmax(least, SHORTEST_RUN_BYTES / shrink_of(job) / pixel_bytes);
+    least = fmax(least, least_run_bytes(problem, job) / shrink_of(job) / pixel_bytes);
   }
   return (int64_t)fmin(fmax(least, 1), (double)job->tile[d]);
 }
@@ -166,7 +174,7 @@ void pk_shape_tiles(const pk_cpu_plan *plan, pk_job *job, bool recomputes) {
   limit_planes_and_channels(plan, job, least, grain);
   int folded = -1;
   for (int a = PK_AXES - 1, d = PK_WIDTH; a >= 0; a--, d--) {
-    least[d] = least_along(job, &problem->axes[a], d, recomputes);
+    least[d] = least_along(problem, job, d, recomputes);
     grain[d] = pieces ? 1 : grain_of(job, &problem->axes[a], a);
     if (!pk_ignores_spans(job, a)) tile[d] = pk_min(tile[d], pk_max(least[d], LONGEST_TABLE));
     if (is_general && !job->stages && !job->finishes && job->shape.axes[a].active &&
