@@ -157,6 +157,15 @@ static void flush_subnormals(void) {
 #endif
 }
 
+#ifdef FE_UPWARD
+static void read_modes(fenv_t *modes) {
+  fegetenv(modes);
+#if defined(__x86_64__)
+  modes->__mxcsr = __builtin_ia32_stmxcsr();  // MinGW leaves it unset
+#endif
+}
+#endif
+
 TEST(the_callers_float_modes_change_nothing_and_stay) {
 #ifndef FE_UPWARD
   skip();  // WebAssembly has one rounding mode
@@ -175,9 +184,9 @@ TEST(the_callers_float_modes_change_nothing_and_stay) {
     fesetround(modes[i % 3]);
     flush_subnormals();
     feraiseexcept(FE_INEXACT);
-    fegetenv(&before);
+    read_modes(&before);
     pool(layer, row_of(POOLKIT_FLOAT32, CELLS), x, y);
-    fegetenv(&after);
+    read_modes(&after);
     fesetenv(&usual);
     assert_memory_equal(y, wanted, sizeof y);
 #if defined(__x86_64__)
