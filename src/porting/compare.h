@@ -14,6 +14,7 @@ typedef enum {
   PK_OTHER_EMPTY_VALUE,
   PK_OTHER_CLAMP,
   PK_OTHER_NODATA,
+  PK_OTHER_MIN_COUNT,
   PK_VERDICT_COUNT
 } pk_verdict;
 
@@ -22,7 +23,8 @@ typedef struct {
   poolkit_reduction kind;  // sums and signed norms of order 1 count as averages
   bool magnitudes;
   double order;
-  double low, high;  // the clamp, as far as it can matter
+  double low, high;       // the clamp, as far as it can matter
+  int64_t remainders[2];  // what these lack of 64-bit integers
 } pk_operation;
 
 pk_operation pk_operation_of(const poolkit_pooling *settled_rules);
@@ -42,6 +44,8 @@ bool pk_meets_zeros(const poolkit_pooling *rules, const pk_axis *axis, int64_t o
 
 // What a window without a real cell gives.
 double pk_empty_value(const pk_resolved *settled, const int64_t *output);
+
+pk_verdict pk_compare_output(const pk_resolved *a, const pk_resolved *b, const int64_t *output);
 
 // The first reason found for a difference.
 pk_verdict pk_compare(const pk_resolved *a, const pk_resolved *b);

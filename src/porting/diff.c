@@ -53,13 +53,13 @@ static void write_shifted_windows(pk_writer *out, const pk_resolved *settled, in
   pk_write_item(out, "because",
                 "on axis %d %s: output %" PRId64
                 " reads cells %s in the first and %s in the second",
-                settled[0].first_axis + a, cause.text, output,
+                settled[0].axis_numbers[a], cause.text, output,
                 pk_span_text(pk_window_span(one, output), one->dilation).text,
                 pk_span_text(pk_window_span(other, output), other->dilation).text);
 }
 
 static void write_other_size(pk_writer *out, const pk_resolved *settled, int a) {
-  const int axis = settled[0].first_axis + a;
+  const int axis = settled[0].axis_numbers[a];
   const int longer = settled[1].axes[a].output > settled[0].axes[a].output;
   const pk_axis *more = &settled[longer].axes[a], *fewer = &settled[!longer].axes[a];
   if (more->output != fewer->output) {
@@ -92,9 +92,13 @@ static pk_phrase side_text(const pk_resolved *settled, pk_verdict verdict, const
     case PK_OTHER_CLAMP:
       return pk_format("can give %s to %s", pk_number_text(operation.low).text,
                        pk_number_text(operation.high).text);
+    case PK_OTHER_MIN_COUNT:
+      return pk_format("gives a gap for fewer than %" PRId64 " real cells%s",
+                       pk_max(1, rules->min_count),
+                       rules->zero_padding ? ", with the padding's zeros" : "");
     default:
       return pk_format("leaves out %s",
-                       rules->has_nodata ? pk_number_text(rules->nodata).text : "no value");
+                       rules->has_nodata ? pk_nodata_text(rules).text : "no value");
   }
 }
 
@@ -127,7 +131,7 @@ static void write_places(pk_writer *out, const pk_resolved *settled, const pk_ce
   for (int a = 0; differing > 0 && a < settled[0].rules.axis_count; a++) {
     const axis_pair axes = {
         settled, a, census->counts[PK_OTHER_DIVISOR] + census->counts[PK_OTHER_EMPTY_VALUE] > 0};
-    const int number = settled[0].first_axis + a;
+    const int number = settled[0].axis_numbers[a];
     pk_json(out, NULL, "{\"axis\": %d", number);
     if (pk_write_positions(out, pk_format("axis %d", number).text, "differing_windows",
                            pk_min(settled[0].axes[a].output, settled[1].axes[a].output),

@@ -16,8 +16,7 @@ static bool is_empty(const void *axis, int64_t output) {
   return pk_window_span(axis, output).count == 0;
 }
 
-// The input's row has an `output` of -1.
-static char symbol_at(const pk_axis *axis, int64_t output, int64_t position) {
+char pk_symbol_at(const pk_axis *axis, int64_t output, int64_t position) {
   const bool real = position >= 0 && position < axis->input;
   if (output < 0) {
     if (real) return is_unread(axis, position) ? 'x' : '=';
@@ -40,7 +39,7 @@ static void draw_row(pk_writer *out, const pk_axis *axis, int64_t output) {
       pk_say(out, " ~ ");
       position = end - COLUMNS_AT_EACH_END;
     }
-    pk_say(out, "%c", symbol_at(axis, output, position));
+    pk_say(out, "%c", pk_symbol_at(axis, output, position));
   }
   pk_say(out, "|");
 }
@@ -73,7 +72,7 @@ static void write_windows(pk_writer *out, const poolkit_pooling *rules, const pk
 
 static void write_axis(pk_writer *out, const pk_view *view, int a) {
   const pk_axis *axis = &view->settled.axes[a];
-  const int number = view->settled.first_axis + a;
+  const int number = view->settled.axis_numbers[a];
   const int64_t stride = view->pooling.axes[a].stride ? view->pooling.axes[a].stride : axis->stride;
   const int64_t past_input = axis->output ? pk_max(0, pk_reach(axis) - axis->input) : 0;
   const int64_t overhang = pk_max(0, past_input - pk_max(0, axis->pad_after));
@@ -156,9 +155,13 @@ static void write_rules(pk_writer *out, const pk_resolved *settled) {
   const pk_phrase range = pk_format("%s to %s", pk_number_text(rules->clamp_min).text,
                                     pk_number_text(rules->clamp_max).text);
   pk_write_field(out, "clamp", "clamp", rules->clamp ? range.text : NULL);
-  pk_write_field(out, "nodata", "nodata",
-                 rules->has_nodata ? pk_number_text(rules->nodata).text : NULL);
-  pk_write_field(out, "NaN", "nan", pk_nan_text(rules));
+  pk_write_field(out, "nodata", "nodata", rules->has_nodata ? pk_nodata_text(rules).text : NULL);
+  pk_json(out, "min_count", rules->min_count ? "%" PRId64 : "null", rules->min_count);
+  if (rules->min_count) {
+    pk_label(out, "min_count");
+    pk_say(out, "a window with fewer than %" PRId64 " real cells gives a gap\n", rules->min_count);
+  }
+  pk_write_field(out, "NaN", "nan", rules->reduction == POOLKIT_MODE ? NULL : pk_nan_text(rules));
   const char *ties = pk_ties_text(rules);
   pk_write_field(out, "ties", "ties", ties ? pk_format("the gradient %s", ties).text : NULL);
 }

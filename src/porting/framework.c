@@ -2,9 +2,6 @@
 
 #include <inttypes.h>
 
-#define DECLARE(name) extern const pk_framework pk_##name##_framework;
-PK_EACH_DIALECT(DECLARE)
-
 #define ADDRESS(name) &pk_##name##_framework,
 const pk_framework *const pk_frameworks[] = {PK_EACH_DIALECT(ADDRESS) NULL};
 

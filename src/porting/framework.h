@@ -52,9 +52,15 @@ typedef struct {
   int only_axes;  // 0 if it takes as many as its framework
 } pk_family;
 
-typedef struct {
+typedef struct pk_language pk_language;
+
+typedef struct pk_framework {
   const pk_dialect *dialect;
-  const char *prefix;  // before a layer's name in the framework's own code
+  const char *const *aliases;   // other names that people give it
+  const char *prefix;           // before a layer's name in the framework's own code
+  bool takes_array;             // there, a layer is a function whose first argument is the array
+  const pk_language *language;  // how its functions are written; optional
+  const struct pk_framework *converted_from;  // whose function serves instead; optional
   int fewest_axes, most_axes;
   bool channels_last;
   bool keeps_infinity;  // a window of only -inf gives -inf
@@ -69,6 +75,9 @@ typedef struct {
 
   void (*find_defects)(const pk_view *view, pk_defects *defects);  // optional
 } pk_framework;
+
+#define PK_DECLARE_FRAMEWORK(name) extern const pk_framework pk_##name##_framework;
+PK_EACH_DIALECT(PK_DECLARE_FRAMEWORK)
 
 // One for each dialect, in the same order, then NULL. The neutral one alone has no families.
 extern const pk_framework *const pk_frameworks[];

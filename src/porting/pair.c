@@ -1,26 +1,17 @@
 #include "porting/pair.h"
 
-static bool pool_alike(const pk_resolved *a, const pk_resolved *b) {
-  return a->rules.axis_count == b->rules.axis_count &&
-         (a->rules.trailing_axes > 0) == (b->rules.trailing_axes > 0);
-}
-
 // For layers that pool different axes of one array.
 static poolkit_status align(pk_pair *pair, poolkit_error *error) {
-  int first = POOLKIT_MAX_RANK, end = 0;
-  for (int i = 0; i < 2; i++) {
-    const pk_resolved *own = &pair->views[i].settled;
-    first = (int)pk_min(first, own->first_axis);
-    end = (int)pk_max(end, own->first_axis + own->rules.axis_count);
-  }
-  if (end - first > POOLKIT_MAX_AXES) {
+  const unsigned all =
+      pk_pooled_axes(&pair->views[0].settled) | pk_pooled_axes(&pair->views[1].settled);
+  if (__builtin_popcount(all) > POOLKIT_MAX_AXES) {
     return PK_REFUSE(error, "the layers pool different axes, %d in all; at most 3 can be compared",
-                     end - first);
+                     __builtin_popcount(all));
   }
   for (int i = 0; i < 2; i++) {
     const pk_resolved *own = &pair->views[i].settled;
     poolkit_pooling wide = pair->views[i].pooling;
-    pk_widen(&wide, own->first_axis - first, end - own->first_axis - wide.axis_count);
+    pk_widen(&wide, own->input.rank, pk_pooled_axes(own), all);
     PK_TRY(pk_resolve(&wide, &own->input, &pair->aligned[i], error));
   }
   return POOLKIT_OK;
@@ -35,9 +26,9 @@ poolkit_status pk_open_pair(const poolkit_layer *first, const poolkit_layer *sec
   const bool takes_input = pk_open_view(second, input, &pair->views[1], NULL) == POOLKIT_OK;
   // Explicit axes mean the array as given. A framework's layer gets it in its own order.
   const int trailing = poolkit_layer_trailing_axes(second);
-  const bool names_axes = takes_input && pk_argument(pair->views[1].layer, "axes")->form != PK_NONE;
-  if (names_axes ||
-      (takes_input && pool_alike(one, other) && one->first_axis == other->first_axis)) {
+  const bool names_axes =
+      takes_input && pair->views[1].layer->dialect == &pk_neutral && trailing != -1;
+  if (names_axes || (takes_input && pk_pooled_axes(one) == pk_pooled_axes(other))) {
     return align(pair, error);
   }
   const poolkit_tensor arranged = pk_arrange(one, trailing > 0);

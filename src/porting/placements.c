@@ -112,13 +112,14 @@ static bool is_proportional(const pk_view *goal, int a, const poolkit_pooling *r
   return true;
 }
 
-// The trailing pad under which a floor counts the goal's windows at every size.
-static int64_t pad_for_rounding(const poolkit_axis *given, const pk_axis *own) {
+int64_t pk_pad_for_rounding(const poolkit_axis *given, const pk_axis *own) {
   const int64_t stride = pk_min(given->stride, LARGEST_SIZE);
   switch (given->sizing) {
     case POOLKIT_SIZE_CEIL: return own->pad_after + stride - 1;
     case POOLKIT_SIZE_CEIL_INSIDE: return pk_min(own->pad_after + stride, pk_extent(own)) - 1;
     case POOLKIT_SIZE_ROUND: return own->pad_after + stride / 2;
+    case POOLKIT_SIZE_SAME:
+    case POOLKIT_SIZE_SAME_LOWER: return pk_extent(own) - 1 - own->pad_before;
     default: return own->pad_after;
   }
 }
@@ -132,7 +133,7 @@ static sizes trailing_pads(const pk_view *goal, int a, const poolkit_axis *axis,
     const int64_t reach = (own->output - 1) * axis->stride - axis->pad_before +
                           (axis->window - 1) * axis->dilation + 1;
     if (axis->sizing == POOLKIT_SIZE_FLOOR) {
-      add(&pads, pad_for_rounding(&goal->pooling.axes[a], own), least);
+      add(&pads, pk_pad_for_rounding(&goal->pooling.axes[a], own), least);
     }
     add(&pads, own->pad_after, least);
     add(&pads, reach - own->input, least);

@@ -17,6 +17,9 @@ typedef struct {
   int count;
 } pk_placements;
 
+// The trailing pad under which a floor counts an axis's windows at every size.
+int64_t pk_pad_for_rounding(const poolkit_axis *given, const pk_axis *own);
+
 // Windows, strides, dilations and leading pads. The goal's own come first.
 void pk_find_placements(const pk_view *goal, int a, bool dilated, pk_placements *found);
 

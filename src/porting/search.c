@@ -8,14 +8,13 @@
 #include "layer/layer.h"
 #include "porting/compare.h"
 #include "porting/placements.h"
+#include "porting/unknown.h"
 
 // For each family and sizing. They bound the time that any goal can take.
 enum { MOST_STEPS = 400000, MOST_ATTEMPTS = 48, MOST_MATCHES = 2 };
 
 // Of several equal layers, the one with the lowest cost is proposed.
 enum { COST_OF_DEFECT = 1000, COST_OF_ONE_SIZE = 100, COST_OF_OTHER_KIND = 2 };
-
-enum { FEWEST_SIZES = 12, MOST_SIZES = 160, OTHER_AXES_SIZES = 4 };
 
 typedef struct {
   const pk_view *goal;
@@ -31,68 +30,24 @@ typedef struct {
   pk_placements partial[POOLKIT_MAX_AXES], complete[POOLKIT_MAX_AXES];
 } search;
 
-// Other sizes for which the goal's layer gives nothing cannot tell against a match.
-static bool holds_at(const pk_view *goal, const pk_view *match, const int64_t *sizes) {
-  poolkit_tensor inputs[2];
-  pk_view views[2];
-  for (int i = 0; i < 2; i++) {
-    const pk_view *known = i == 0 ? goal : match;
-    inputs[i] = (poolkit_tensor){.rank = known->settled.input.rank};
-    for (int axis = 0; axis < inputs[i].rank; axis++) {
-      const int a = axis - known->settled.first_axis;
-      inputs[i].shape[axis] = a >= 0 && a < known->settled.rules.axis_count ? sizes[a] : 1;
-    }
-    if (pk_view_of(known->layer, &inputs[i], &views[i], NULL) != POOLKIT_OK) return i == 0;
-    if (i == 0 && !pk_has_output(&views[0].settled)) return true;
-  }
-  const pk_defects defects = pk_defects_of(&views[1]);
-  return !pk_blocking_defect(&defects) && !pk_compare(&views[0].settled, &views[1].settled);
-}
-
-// Sizes repeat their behaviour with the stride, so two periods of each axis decide. A stride too
-// long for that is sampled, and must also have the same padding and sizing rule on both sides.
-static bool holds_for_any_size(const pk_view *goal, const pk_view *match) {
-  const int count = goal->settled.rules.axis_count;
-  if (!goal->layer || pk_is_word(goal->layer, "ceil_mode", "unknown")) return false;
-  int64_t least[POOLKIT_MAX_AXES], sizes[POOLKIT_MAX_AXES];
-  for (int a = 0; a < count; a++) {
-    least[a] = goal->pooling.axes[a].window ? pk_extent(&goal->settled.axes[a]) : 1;
-  }
-  for (int a = 0; a < count; a++) {
-    const poolkit_axis *own = &goal->pooling.axes[a], *other = &match->pooling.axes[a];
-    if (own->stride > MOST_SIZES / 2 &&
-        (own->sizing != other->sizing || own->stride != other->stride ||
-         own->pad_after != other->pad_after)) {
-      return false;
-    }
-    const int64_t span = pk_max(FEWEST_SIZES, 2 * pk_min(own->stride, MOST_SIZES / 2));
-    for (int64_t step = 0; step < span * (OTHER_AXES_SIZES + 1); step++) {
-      const int64_t round = step / span;
-      for (int i = 0; i < count; i++) {
-        const int64_t start = round == OTHER_AXES_SIZES ? goal->settled.axes[i].input : least[i];
-        sizes[i] = start + (i == a ? step % span : round % OTHER_AXES_SIZES);
-      }
-      if (!holds_at(goal, match, sizes)) return false;
-    }
-  }
-  return true;
-}
-
 static void judge(search *state, const char *call, const pk_layer *layer, int cost) {
   pk_view view;
   if (pk_view_of(layer, state->input, &view, NULL) != POOLKIT_OK ||
       pk_compare(&state->goal->settled, &view.settled) != PK_EQUAL) {
     return;
   }
-  const pk_defects defects = pk_defects_of(&view);
+  pk_findings findings = {.defects = pk_defects_of(&view)};
+  const bool holds = pk_holds_at_unknown_sizes(state->goal, &view, &findings);
+  const pk_defects defects = findings.defects;
   if (pk_blocking_defect(&defects)) {
     if (!state->best->obstacle) state->best->obstacle = pk_blocking_defect(&defects);
     return;
   }
+  if (!holds) return;
   state->matches++;
   cost += COST_OF_DEFECT * pk_defect_weight(&defects);
   if (cost >= state->best_cost) return;
-  const bool any_size = holds_for_any_size(state->goal, &view);
+  const bool any_size = pk_holds_for_any_size(state->goal, &view);
   if (state->goal->layer && !any_size) cost += COST_OF_ONE_SIZE;
   if (cost >= state->best_cost) return;
   state->best_cost = cost;
@@ -217,7 +172,7 @@ static void try_family(search *state, const pk_family *family, bool own_reductio
 static void try_families(search *state) {
   const pk_framework *framework = state->framework;
   const pk_resolved *goal = &state->goal->settled;
-  if (goal->rules.has_nodata) return;
+  if (goal->rules.has_nodata || goal->rules.reduction == POOLKIT_MODE) return;
   bool dilated = false;
   for (int i = 0; i < framework->family_count; i++) {
     dilated |= (framework->families[i].traits & PK_DILATES) != 0;

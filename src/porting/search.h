@@ -14,8 +14,8 @@ typedef struct {
   const char *obstacle;  // if none is found: the defect that ruled out an equal layer, or NULL
 } pk_equivalent;
 
-// `input` is the goal's input in the framework's axis order. Only a goal with a layer can hold for
-// other sizes. Fails only for lack of memory.
+// `input` is the goal's input in the framework's axis order. The match holds at every size that the
+// goal leaves unknown. Only a goal with a layer can have `any_size`. Fails only for lack of memory.
 poolkit_status pk_find_layer(const pk_view *goal, const pk_framework *framework,
                              const poolkit_tensor *input, pk_equivalent *match,
                              poolkit_error *error);

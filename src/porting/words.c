@@ -12,7 +12,7 @@ pk_phrase pk_span_text(pk_span span, int64_t step) {
 }
 
 pk_phrase pk_reduction_text(const poolkit_pooling *rules) {
-  static const char *const names[] = {"max", "min", "average", "sum"};
+  static const char *const names[] = {"max", "min", "average", "sum", [POOLKIT_MODE] = "mode"};
   if (rules->reduction != POOLKIT_LP) {
     return pk_format("%s%s", names[rules->reduction], pk_is_norm(rules) ? " of magnitudes" : "");
   }
@@ -27,6 +27,11 @@ pk_phrase pk_divisor_text(const poolkit_pooling *rules) {
   const pk_phrase number = pk_number_text(rules->fixed_divisor);
   return pk_format("%s%s", fixed ? number.text : names[rules->divisor],
                    rules->times_window ? ", then multiplied by the whole window" : "");
+}
+
+pk_phrase pk_nodata_text(const poolkit_pooling *rules) {
+  return rules->nodata_int64 ? pk_real_text(rules->nodata, rules->nodata_int64)
+                             : pk_number_text(rules->nodata);
 }
 
 const char *pk_nan_text(const poolkit_pooling *rules) {
@@ -57,6 +62,12 @@ void pk_write_rule_differences(pk_writer *out, const poolkit_pooling *first,
   if (strcmp(pk_nan_text(first), pk_nan_text(second)) != 0) {
     pk_write_item(out, "note", "NaN %s in %s, but %s in %s", pk_nan_text(first), names[0],
                   pk_nan_text(second), names[1]);
+  }
+  const bool has_nan_gaps = first->nan == POOLKIT_NAN_GAP && second->nan == POOLKIT_NAN_GAP;
+  if (has_nan_gaps && first->min_count != second->min_count) {
+    pk_write_item(out, "note",
+                  "among NaN, a window needs %" PRId64 " real cells in %s, but %" PRId64 " in %s",
+                  pk_max(1, first->min_count), names[0], pk_max(1, second->min_count), names[1]);
   }
   if (pk_is_extreme(first) && pk_is_extreme(second) && first->ties != second->ties) {
     pk_write_item(out, "note", "the gradient of tied cells %s in %s, but %s in %s",

@@ -6,6 +6,7 @@
 pk_phrase pk_span_text(pk_span span, int64_t step);  // "none", "3", "0-2" or "0-4 in steps of 2"
 pk_phrase pk_reduction_text(const poolkit_pooling *settled_rules);
 pk_phrase pk_divisor_text(const poolkit_pooling *settled_rules);  // "the real cells"
+pk_phrase pk_nodata_text(const poolkit_pooling *settled_rules);
 const char *pk_nan_text(const poolkit_pooling *settled_rules);
 const char *pk_ties_text(const poolkit_pooling *settled_rules);  // NULL unless a max or min
 

@@ -61,14 +61,21 @@ void pk_json(pk_writer *out, const char *key, const char *format, ...) {
   va_end(arguments);
 }
 
-// Reports hold only the library's own words and canonical layer text, so only quotes need escapes.
+// Reports hold only the library's own words and canonical layer text, so only quotes and line
+// breaks need escapes.
 void pk_json_string(pk_writer *out, const char *key, const char *text) {
   pk_json(out, key, "%s", text ? "\"" : "null");
   if (!text) return;
-  for (const char *quote; (quote = strchr(text, '"')); text = quote + 1) {
-    put(&out->json, "%.*s\\\"", (int)(quote - text), text);
+  for (const char *special; (special = strpbrk(text, "\"\n")); text = special + 1) {
+    put(&out->json, "%.*s\\%c", (int)(special - text), text, *special == '"' ? '"' : 'n');
   }
   put(&out->json, "%s\"", text);
+}
+
+void pk_json_text_of(pk_writer *out, const char *key, pk_writer *other) {
+  out->json.failed |= other->text.failed;
+  pk_json_string(out, key, other->text.bytes);
+  free(other->text.bytes);
 }
 
 void pk_json_number(pk_writer *out, const char *key, double number) {

@@ -28,6 +28,9 @@ void pk_json_flag(pk_writer *out, const char *key, bool flag);
 void pk_json_list(pk_writer *out, const char *key, const int64_t *items, int count);
 void pk_json_close(pk_writer *out, char bracket);
 
+// The text that was said to another writer, which this frees. null if nothing was.
+void pk_json_text_of(pk_writer *out, const char *key, pk_writer *other);
+
 // A labelled line of text and the same under a key.
 void pk_write_field(pk_writer *out, const char *label, const char *key, const char *value);
 void pk_write_shape(pk_writer *out, const char *label, const char *key, const poolkit_tensor *shape,

@@ -166,8 +166,8 @@ TEST(signatures_list_every_layer) {
     complete += parses;
     poolkit_layer_free(layer);
   }
-  assert_int_equal(count, 58);
-  assert_int_equal(complete, 20);
+  assert_int_equal(count, 59);
+  assert_int_equal(complete, 21);
   assert_string_equal(signature, "");
   poolkit_layer_signature(3, signature, sizeof signature);
   assert_string_equal(signature,

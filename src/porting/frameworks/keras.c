@@ -1,4 +1,4 @@
-#include "porting/framework.h"
+#include "porting/function.h"
 
 enum { WINDOWED = PK_SIZING(FLOOR) | PK_SIZING(SAME) };
 enum { GLOBAL = PK_SIZING(WHOLE) | PK_SIZING(WHOLE_DROPPED) };
@@ -46,9 +46,25 @@ static void find_defects(const pk_view *view, pk_defects *defects) {
                 "the effect of a NaN in 3-D max depends on its position");
 }
 
+static const pk_language language = {
+    .head = "import keras\n\n\ndef pool(x):\n",
+    .steps = {[PK_PAD] = "keras.ops.pad(@x, [@{[@b, @e]}], constant_values=@v)",
+              [PK_GATHER] = "keras.ops.take(x, [@i], axis=@a)",
+              [PK_POOL] = "@c(@x)",
+              [PK_MULTIPLY_ALONG] = "x * keras.ops.reshape(keras.ops.array(@f, x.dtype), @S)",
+              [PK_CLAMP] = "keras.ops.clip(x, @l, @h)",
+              [PK_EXPAND_DIMS] = "keras.ops.expand_dims(x, @A)",
+              [PK_SQUEEZE] = "keras.ops.squeeze(x, [@A])",
+              [PK_REDUCE] = "keras.ops.@m(x, [@A], keepdims=True)"},
+    .ones = "keras.ops.ones_like(x)",
+    .same_total = "@k - (keras.ops.shape(x)[@a] - 1) % @t",
+    .not_negative = "keras.ops.maximum(@T, 0)",
+};
+
 const pk_framework pk_keras_framework = {
     .dialect = &pk_keras,
     .prefix = "keras.layers.",
+    .language = &language,
     .fewest_axes = 1,
     .most_axes = 3,
     .channels_last = true,

@@ -1,4 +1,4 @@
-#include "porting/framework.h"
+#include "porting/function.h"
 
 static const pk_family families[] = {
     {"MaxPool2d", "", POOLKIT_MAX, .sizings = PK_SIZING(FLOOR), .traits = PK_EVEN_PADS},
@@ -27,9 +27,26 @@ static void find_defects(const pk_view *view, pk_defects *defects) {
                 "in MegEngine itself a NaN discards the cells before it");
 }
 
+static const pk_language language = {
+    .head =
+        "import megengine\nimport megengine.functional\nimport megengine.module\n\n\ndef "
+        "pool(x):\n",
+    // Its pools refuse a slice that is not contiguous.
+    .steps = {[PK_CROP] = "megengine.functional.copy(x[@{@s}])",
+              [PK_PAD] = "megengine.functional.nn.pad(@x, (@{(@b, @e)}), constant_value=@v)",
+              [PK_POOL] = "@c(@x)",
+              [PK_MULTIPLY_ALONG] = "x * megengine.tensor(@f, x.dtype).reshape(@S)",
+              [PK_CLAMP] = "megengine.functional.clip(x, @l, @h)",
+              [PK_EXPAND_DIMS] = "megengine.functional.expand_dims(x, @A)",
+              [PK_SQUEEZE] = "megengine.functional.squeeze(x, [@A])",
+              [PK_REDUCE] = "x.@m([@A], keepdims=True)"},
+    .ones = "megengine.functional.ones_like(x)",
+};
+
 const pk_framework pk_megengine_framework = {
     .dialect = &pk_megengine,
     .prefix = "megengine.module.",
+    .language = &language,
     .fewest_axes = 2,
     .most_axes = 2,
     .families = families,

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "porting/framework.h"
+#include "porting/function.h"
 
 // Writes an enum by the dialect's own word for it, unless it is the default.
 static void spell_word(pk_text *call, const pk_layer_type *type, const char *name, unsigned value) {
@@ -80,6 +80,7 @@ static void spell_rules(pk_text *call, const pk_layer_type *type, const poolkit_
   spell_word(call, type, "index_scope", pooling->index_scope);
   spell_word(call, type, "index_order", pooling->index_column_major);
   if (pooling->infinity_never_wins) pk_append(call, ", infinity_wins=False");
+  if (pooling->min_count) pk_append(call, ", min_count=%" PRId64, pooling->min_count);
 }
 
 static void spell(pk_text *call, const pk_family *family, const poolkit_pooling *pooling) {
@@ -93,12 +94,16 @@ static void spell(pk_text *call, const pk_family *family, const poolkit_pooling 
     pk_append(call, "output_size=%s, ", pk_field_text(pooling, PK_OUTPUTS, "()").text);
   }
   for (int a = 0; a < pooling->axis_count; a++) {
-    pk_append(call, "%s%d", a ? ", " : "axes=[", a - pooling->axis_count - pooling->trailing_axes);
+    pk_append(call, "%s%d", a ? ", " : "axes=[",
+              poolkit_pooled_axis(pooling, POOLKIT_MAX_RANK, a) - POOLKIT_MAX_RANK);
   }
   pk_append(call, "]%s", sizing == POOLKIT_SIZE_WHOLE_DROPPED ? ", keepdims=False" : "");
   spell_rules(call, type, pooling);
   pk_append(call, ")");
 }
+
+static const pk_language language = {.head = "import poolkit\n\n\ndef pool(x):\n",
+                                     .steps = {[PK_POOL] = "@c(@x)"}};
 
 const pk_framework pk_neutral_framework = {
     .dialect = &pk_neutral,
@@ -107,4 +112,5 @@ const pk_framework pk_neutral_framework = {
     .most_axes = 3,
     .keeps_infinity = true,
     .spell = spell,
+    .language = &language,
 };

@@ -1,5 +1,5 @@
 // The defects are those of ONNX Runtime, where it departs from the text of the operators.
-#include "porting/framework.h"
+#include "porting/function.h"
 
 enum {
   WINDOWED = PK_SIZING(FLOOR) | PK_SIZING(CEIL_INSIDE) | PK_SIZING(SAME) | PK_SIZING(SAME_LOWER)
@@ -71,7 +71,10 @@ static void find_axis_defects(const pk_view *view, int a, pk_defects *defects) {
                 "ONNX Runtime refuses padding as large as the window");
   pk_add_defect(defects, (lower || given->sizing == POOLKIT_SIZE_SAME) && axis->dilation > 1,
                 PK_WRONG_OUTPUT, "ONNX Runtime ignores dilation when it chooses SAME padding");
-  pk_add_defect(defects, (pk_same_total(given, axis) + lower) / 2 < 0, PK_WRONG_OUTPUT,
+  const bool is_max = pk_is_extreme(&view->pooling);
+  pk_add_defect(defects, is_max && pk_same_total(given, axis) < 0, PK_REFUSAL,
+                "ONNX Runtime refuses a max whose SAME padding would be negative");
+  pk_add_defect(defects, !is_max && (pk_same_total(given, axis) + lower) / 2 < 0, PK_WRONG_OUTPUT,
                 "ONNX Runtime pads negatively here, which shifts the windows inward");
   pk_add_defect(
       defects,
@@ -105,9 +108,49 @@ static void find_defects(const pk_view *view, pk_defects *defects) {
                 "in ONNX Runtime the effect of a NaN depends on its position");
 }
 
+static const pk_language language = {
+    .head = "import numpy as np\nimport onnx\n\n\ndef pool(x, y='y'):\n",
+    .helpers =
+        "    # Returns the nodes, of opset 19 or later, from the float32 tensor named x to y\n"
+        "    nodes = []\n\n"
+        "    def name(value):\n"
+        "        if isinstance(value, str):\n"
+        "            return value\n"
+        "        array = np.int64(value).reshape(-1) if isinstance(value, (int, list)) else value\n"
+        "        return add('Constant', value=onnx.numpy_helper.from_array(np.asarray(array)))\n\n"
+        "    def add(op, *inputs, **attributes):\n"
+        "        names = [name(value) for value in inputs]\n"
+        "        nodes.append(onnx.helper.make_node(op, names, [f'{y}_{len(nodes)}'], "
+        "**attributes))\n"
+        "        return nodes[-1].output[0]\n\n",
+    .tail = "    nodes[-1].output[0] = y\n    return nodes\n",
+    .code = "onnx.helper.make_node('@n', ['x'], ['y']@r)",
+    .steps = {[PK_CROP] = "add('Pad', x, [@{@b}, @{@e}])",
+              [PK_PAD] = "add('Pad', @x, [@{@b}, @{@e}], np.float32(@v))",
+              [PK_GATHER] = "add('Gather', x, [@i], axis=@a)",
+              [PK_NEGATE] = "add('Neg', x)",
+              [PK_ABS] = "add('Abs', x)",
+              [PK_POWER] = "add('Pow', x, np.float32(@v))",
+              [PK_POOL] = "add('@n', @x@r)",
+              [PK_MULTIPLY] = "add('Mul', x, np.float32(@v))",
+              [PK_MULTIPLY_ALONG] = "add('Mul', x, np.float32(@f).reshape(@S))",
+              [PK_CLAMP] = "add('Clip', x, np.float32(@l), np.float32(@h))",
+              [PK_SQUEEZE] = "add('Squeeze', x, [@A])",
+              [PK_PAD_SAME] = "add('Pad', @x, add('Concat', @{@b}, @{@e}, axis=0), np.float32(@v))",
+              [PK_DIVIDE_BY_ONES] = "add('Div', x, ones)",
+              [PK_REDUCE] = "add('Reduce@M', x, [@A])"},
+    .ones = "add('Expand', np.float32(1), add('Shape', x))",
+    .same_total =
+        "add('Sub', @k, add('Mod', add('Sub', add('Gather', add('Shape', x), @a), 1), @t))",
+    .not_negative = "add('Max', @T, 0)",
+    .half = "add('Div', @T, 2)",
+    .other_half = "add('Div', add('Add', @T, 1), 2)",
+};
+
 const pk_framework pk_onnx_framework = {
     .dialect = &pk_onnx,
     .prefix = "onnx.",
+    .language = &language,
     .fewest_axes = 1,
     .most_axes = 3,
     .families = families,

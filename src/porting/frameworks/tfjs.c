@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "porting/framework.h"
+#include "porting/function.h"
 
 // In 2-D, pads can say all that dimRoundingMode can, and they are right on every backend.
 enum { PADDED = PK_SIZING(FLOOR) | PK_SIZING(SAME) };
@@ -139,9 +139,36 @@ static void find_defects(const pk_view *view, pk_defects *defects) {
   find_wasm_defects(view, defects);
 }
 
+static const pk_language language = {
+    .head =
+        "import * as tf from '@tensorflow/tfjs';\n\nfunction pool(x) {\n  return tf.tidy(() => {\n",
+    .tail = "    return x;\n  });\n}\n",
+    .steps = {[PK_CROP] = "tf.slice(x, [@{@u}], [@{@z}])",
+              [PK_PAD] = "tf.pad(@x, [@{[@b, @e]}], @v)",
+              [PK_GATHER] = "tf.gather(x, [@i], @a)",
+              [PK_NEGATE] = "tf.neg(x)",
+              [PK_ABS] = "tf.abs(x)",
+              [PK_POWER] = "tf.pow(x, @v)",
+              [PK_MULTIPLY] = "tf.mul(x, @v)",
+              [PK_MULTIPLY_ALONG] = "tf.mul(x, tf.tensor(@f, @S))",
+              [PK_CLAMP] = "tf.clipByValue(x, @l, @h)",
+              [PK_EXPAND_DIMS] = "tf.expandDims(x, @A)",
+              [PK_SQUEEZE] = "tf.squeeze(x, [@A])",
+              [PK_DIVIDE_BY_ONES] = "tf.div(x, ones)",
+              [PK_REDUCE] = "tf.@m(x, [@A], true)"},
+    .ones = "tf.onesLike(x)",
+    .not_negative = "Math.max(@T, 0)",
+    .half = "Math.floor(@T / 2)",
+    .other_half = "Math.ceil(@T / 2)",
+    .is_javascript = true,
+};
+
 const pk_framework pk_tfjs_framework = {
     .dialect = &pk_tfjs,
     .prefix = "tf.",
+    .takes_array = true,
+    .aliases = PK_WORDS("tf.js", "tensorflow.js"),
+    .language = &language,
     .fewest_axes = 2,
     .most_axes = 3,
     .channels_last = true,

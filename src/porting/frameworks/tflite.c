@@ -33,6 +33,8 @@ static void find_defects(const pk_view *view, pk_defects *defects) {
 const pk_framework pk_tflite_framework = {
     .dialect = &pk_tflite,
     .prefix = "tflite.",
+    .aliases = PK_WORDS("litert"),
+    .converted_from = &pk_keras_framework,
     .fewest_axes = 2,
     .most_axes = 2,
     .channels_last = true,

@@ -1,4 +1,4 @@
-#include "porting/framework.h"
+#include "porting/function.h"
 
 enum { WINDOWED = PK_SIZING(FLOOR) | PK_SIZING(CEIL_INSIDE) };
 enum { NORM = PK_TIMES_WINDOW | PK_SIGNED_POWERS | PK_MEAN_POWERS };
@@ -50,9 +50,23 @@ static void find_defects(const pk_view *view, pk_defects *defects) {
                 "a dilated window with no real cell gets an index, and a gradient, outside it");
 }
 
+static const pk_language language = {
+    .head = "import torch\n\n\ndef pool(x):\n",
+    .steps = {[PK_PAD] = "torch.nn.functional.pad(@x, (@<@b, @e}), value=@v)",
+              [PK_POOL] = "@c(@x)",
+              [PK_MULTIPLY_ALONG] = "x * x.new_tensor(@f).reshape(@S)",
+              [PK_CLAMP] = "x.clamp(@l, @h)",
+              [PK_EXPAND_DIMS] = "x.unsqueeze(@A)",
+              [PK_SQUEEZE] = "x.squeeze([@A])",
+              [PK_REDUCE] = "x.@m([@A], keepdim=True)"},
+    .ones = "torch.ones_like(x)",
+};
+
 const pk_framework pk_torch_framework = {
     .dialect = &pk_torch,
     .prefix = "torch.nn.",
+    .aliases = PK_WORDS("pytorch"),
+    .language = &language,
     .fewest_axes = 1,
     .most_axes = 3,
     .families = families,
