@@ -111,7 +111,8 @@ static bool parse_dtype(const char *text, poolkit_dtype *dtype) {
 
 bool read_input_tensor(const arguments *parsed, poolkit_tensor *tensor) {
   const char *dtype = option_value(parsed, "--dtype");
-  return parse_shape(option_value(parsed, "--input"), tensor) &&
+  return parse_shape(option_value(parsed, "--input"), parsed->command->takes_unknown_sizes,
+                     tensor) &&
          (!dtype || parse_dtype(dtype, &tensor->dtype));
 }
 

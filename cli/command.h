@@ -28,6 +28,7 @@ typedef struct {
   const char *examples[MOST_EXAMPLES + 1];
   int (*run)(const arguments *);  // returns the exit status
   int failure_status;             // if stdout cannot be written; default: STATUS_FAILED
+  bool takes_unknown_sizes;       // in --input
   bool passes_words_on;           // another program reads them, so the lists above are only help
 } command;
 

@@ -19,9 +19,12 @@ static const char *const LABELS[] = {"shape", "torch.Size", "tf.TensorShape", "T
                                      ":",     NULL};
 static const char *const UNKNOWN_SIZES[] = {"None",  "null", "?", "-1", "batch_size",
                                             "batch", "N",    "B", NULL};
+static const char *const SIZE_NAMES[] = {"height", "width", "depth", "length", "channels", "H",
+                                         "W",      "D",     "L",     "T",      "C",        NULL};
 
 typedef struct {
   const char *text, *at;
+  bool keeps_unknown;
 } reader;
 
 typedef enum { BY_NOTHING, BY_TIMES, BY_COMMA, BY_BLANK } separator;
@@ -54,9 +57,10 @@ static bool read_size(reader *from, poolkit_tensor *tensor) {
   }
   int64_t *size = &tensor->shape[tensor->rank++];
   const reader start = *from;
-  if (take(from, UNKNOWN_SIZES) && !isdigit((unsigned char)*from->at)) {
-    *size = 1;
-    return tensor->rank == 1 ||
+  if ((take(from, UNKNOWN_SIZES) || (from->keeps_unknown && take(from, SIZE_NAMES))) &&
+      !isdigit((unsigned char)*from->at)) {
+    *size = from->keeps_unknown ? POOLKIT_UNKNOWN_SIZE : 1;
+    return from->keeps_unknown || tensor->rank == 1 ||
            refuse(&start, "may leave only its first size unknown, and needs a number");
   }
   *from = start;
@@ -92,9 +96,9 @@ static bool read_sizes(reader *from, poolkit_tensor *tensor) {
   return false;
 }
 
-bool parse_shape(const char *text, poolkit_tensor *tensor) {
+bool parse_shape(const char *text, bool keeps_unknown, poolkit_tensor *tensor) {
   *tensor = (poolkit_tensor){.dtype = POOLKIT_FLOAT32};
-  reader from = {text, text};
+  reader from = {text, text, keeps_unknown};
   while (skip_blanks(&from) || take(&from, LABELS)) {
   }
   char closers[2];
@@ -110,7 +114,11 @@ bool parse_shape(const char *text, poolkit_tensor *tensor) {
     skip_blanks(&from);
   }
   if (*from.at) return refuse(&from, "should have ended");
-  return poolkit_tensor_count(tensor) >= 0 ||
+  poolkit_tensor least = *tensor;
+  for (int i = 0; i < least.rank; i++) {
+    if (least.shape[i] == POOLKIT_UNKNOWN_SIZE) least.shape[i] = 1;
+  }
+  return poolkit_tensor_count(&least) >= 0 ||
          FAIL("the shape '%.200s' has too many elements", text);
 }
 

@@ -4,8 +4,9 @@
 #include "poolkit.h"
 
 // Reads 1x3x224x224, 1,3,224,224, (1, 3, 224, 224), [None, 224, 224, 3], torch.Size([1, 3, 8])
-// and the like into a dense float32 tensor. An unknown batch size is 1.
-bool parse_shape(const char *text, poolkit_tensor *tensor);
+// and the like into a dense float32 tensor. An unknown batch size is 1, unless unknown sizes are
+// to be kept: any may then be POOLKIT_UNKNOWN_SIZE.
+bool parse_shape(const char *text, bool keeps_unknown, poolkit_tensor *tensor);
 
 typedef struct {
   char text[POOLKIT_MAX_RANK * 21 + 1];

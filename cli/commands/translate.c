@@ -23,6 +23,9 @@ const command translate_command = {
                  .required = true},
                 INPUT_OPTION,
                 JSON_OPTION},
+    .details =
+        "Sizes may be unknown, as in '(None, None, None, 64)'. The answer then holds at any size.",
     .examples = {"poolkit translate 'torch.MaxPool2d(3, 2, 1)' --to keras --input 1x64x112x112"},
     .run = translate,
+    .takes_unknown_sizes = true,
 };

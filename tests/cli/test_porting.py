@@ -61,3 +61,14 @@ def test_diff_has_the_exit_statuses_of_diff():
 
 def test_an_unknown_dialect_is_refused_with_the_choices():
     assert "tflite" in refusal("translate", SAME, "--to", "caffe", "--input", "1x9x9x1")
+
+
+@pytest.mark.parametrize(
+    "shape", ["[null,null,null,64]", "NxHxWx64", "?x-1x-1x64", "(batch, height, width, 64)"]
+)
+def test_translate_takes_unknown_sizes(shape):
+    def answer(shape):
+        return poolkit("translate", SAME, "--to", "torch", "--input", shape)
+
+    assert answer(shape) == answer("(None, None, None, 64)") != answer("1x8x8x64")
+    assert "shape" in refusal("explain", SAME, "--input", shape, status=2)
