@@ -167,7 +167,7 @@ static void read_modes(fenv_t *modes) {
 #endif
 
 TEST(the_callers_float_modes_change_nothing_and_stay) {
-#ifndef FE_UPWARD
+#ifndef FE_INEXACT
   skip();  // WebAssembly has one rounding mode
 #else
   enum { CELLS = 400000 };
