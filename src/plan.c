@@ -72,10 +72,6 @@ static poolkit_status build(poolkit_plan *plan, const poolkit_pooling *pooling,
   plan->cuda = NULL;
   plan->cpu.tables = NULL;
   PK_TRY(pk_problem_init(&plan->problem, pooling, input, output, error));
-  if (input->device == POOLKIT_CUDA && pooling->reduction == POOLKIT_MODE)
-    return PK_REFUSE(error, "CUDA plans take no mode; pool on the CPU");
-  if (input->device == POOLKIT_CUDA && (input->dtype > POOLKIT_BOOL || problem->rules.min_count))
-    return PK_REFUSE(error, "CUDA plans take no uint32, uint64 or min_count");
   const bool saves = pk_is_float(problem->input.dtype) && pk_has_one_winner(&problem->rules);
   plan->x_count = poolkit_tensor_count(&problem->input);
   plan->y_count = poolkit_tensor_count(&problem->output);

@@ -36,11 +36,15 @@ poolkit_status check_device(int device, poolkit_error *error) {
                     action, error));
   PK_TRY(check_call(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device),
                     action, error));
-  if (10 * major + minor >= PK_OLDEST_ARCHITECTURE) return POOLKIT_OK;
+  const int architecture = 10 * major + minor;
+  constexpr struct { int oldest, newest; } BUILT[] = {PK_ARCHITECTURE_RANGES};
+  for (const auto &range : BUILT) {
+    if (range.oldest <= architecture && architecture <= range.newest) return POOLKIT_OK;
+  }
   return PK_REFUSE(error,
-                   "CUDA device %d is sm_%d%d, and this build starts at sm_%d; add it to "
+                   "CUDA device %d is sm_%d, for which this build has no code; add %d to "
                    "CMAKE_CUDA_ARCHITECTURES",
-                   device, major, minor, PK_OLDEST_ARCHITECTURE);
+                   device, architecture, architecture);
 }
 
 poolkit_status check_memory(const void *pointer, const char *name, int device,

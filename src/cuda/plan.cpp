@@ -8,11 +8,22 @@
 namespace pk {
 namespace {
 
+poolkit_status check_rules(const poolkit_pooling &rules, poolkit_error *error) {
+  if (rules.where != POOLKIT_WHERE_NONE)
+    return PK_REFUSE(error,
+                     "CUDA plans take no mask; mark the gaps with nodata or NaN, or use the CPU");
+  if (rules.reduction == POOLKIT_MODE)
+    return PK_REFUSE(error, "CUDA plans take no mode; use the CPU");
+  if (rules.min_count) return PK_REFUSE(error, "CUDA plans take no min_count; use the CPU");
+  return POOLKIT_OK;
+}
+
 poolkit_status check_ranges(const pk_problem &problem, poolkit_error *error) {
   const poolkit_pooling &rules = problem.rules;
   const poolkit_dtype input = problem.input.dtype, output = problem.output.dtype;
-  if (input == POOLKIT_INT64)
-    return PK_REFUSE(error, "the input is int64, which CUDA plans do not take");
+  if (pk_is_long(input))
+    return PK_REFUSE(error, "the input is %s, which CUDA plans do not take",
+                     poolkit_dtype_name(input));
   if (rules.reduction == POOLKIT_LP && fabs(rules.lp_order) > 1e6) {
     return PK_REFUSE(error, "the Lp order is %s; CUDA plans take finite orders up to a million",
                      pk_number_text(rules.lp_order).text);
@@ -193,9 +204,7 @@ size_t scratch_needed(const pk_cuda_plan &plan, Purpose purpose, bool finds_winn
 
 poolkit_status pk_cuda_plan_create(const pk_problem *problem, pk_cuda_plan **plan,
                                    poolkit_plan_info *info, poolkit_error *error) {
-  if (problem->rules.where != POOLKIT_WHERE_NONE)
-    return PK_REFUSE(error,
-                     "CUDA plans take no mask; mark the gaps with nodata or NaN, or use the CPU");
+  PK_TRY(pk::check_rules(problem->rules, error));
   PK_TRY(pk::check_device(problem->input.device_index, error));
   PK_TRY(pk::check_ranges(*problem, error));
   *plan = static_cast<pk_cuda_plan *>(calloc(1, sizeof **plan));

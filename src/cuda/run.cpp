@@ -1,6 +1,7 @@
 // Queues the steps of one run on the caller's stream.
 #include <algorithm>
 
+#include "cuda/context.h"
 #include "cuda/device.h"
 #include "cuda/plan.h"
 #include "cuda/tiling.h"
@@ -96,7 +97,12 @@ poolkit_status run_on_current_device(const pk_cuda_plan &plan, pk_arrays arrays,
   if (purpose != GRADIENT && !has_y) return POOLKIT_OK;
   const bool finds_winners =
       purpose == GRADIENT && !arrays.saved && has_y && plan.recipes[WINNERS].step_count > 0;
-  PK_TRY(check_arrays(plan, purpose, arrays, finds_winners, error));
+  auto *const stream = static_cast<cudaStream_t>(context.stream);
+  cudaStreamCaptureStatus capture;
+  PK_TRY(check_call(cudaStreamIsCapturing(stream, &capture), "query the stream", error));
+  // What cudaMallocAsync gives during a capture is not mapped until the graph is launched.
+  const bool checks_memory = capture == cudaStreamCaptureStatusNone;
+  if (checks_memory) PK_TRY(check_arrays(plan, purpose, arrays, finds_winners, error));
 
   char *scratch = static_cast<char *>(context.scratch);
   const bool also_saves = purpose == INDICES && arrays.saved;
@@ -106,10 +112,10 @@ poolkit_status run_on_current_device(const pk_cuda_plan &plan, pk_arrays arrays,
       return PK_REFUSE(error, "this run needs %zu bytes of scratch on the CUDA device, and has %zu",
                        needed, scratch ? context.scratch_bytes : 0);
     }
-    PK_TRY(check_memory(scratch, "scratch", plan.problem.input.device_index, error));
+    if (checks_memory)
+      PK_TRY(check_memory(scratch, "scratch", plan.problem.input.device_index, error));
     scratch += -reinterpret_cast<uintptr_t>(scratch) % SCRATCH_ALIGNMENT;
   }
-  auto *const stream = static_cast<cudaStream_t>(context.stream);
   if (finds_winners) {
     arrays.saved = scratch;
     scratch += saved_room(plan);
@@ -124,14 +130,12 @@ poolkit_status run_on_current_device(const pk_cuda_plan &plan, pk_arrays arrays,
 
 poolkit_status pk_cuda_run(const pk_cuda_plan *plan, const pk_arrays *arrays,
                            const poolkit_context *context, poolkit_error *error) {
-  const int device = plan->problem.input.device_index;
-  int current;
-  PK_TRY(pk::check_call(cudaGetDevice(&current), "find the current device", error));
-  if (current == device) return pk::run_on_current_device(*plan, *arrays, *context, error);
-  PK_TRY(pk::check_call(cudaSetDevice(device), "switch to the plan's device", error));
+  pk_cuda_caller caller;
+  PK_TRY(pk::check_call(pk_cuda_switch_to(plan->problem.input.device_index, &caller),
+                        "switch to the plan's device", error));
   const poolkit_status status = pk::run_on_current_device(*plan, *arrays, *context, error);
   const poolkit_status restored =
-      pk::check_call(cudaSetDevice(current), "switch back to the caller's device",
+      pk::check_call(pk_cuda_switch_back(&caller), "switch back to the caller's device",
                      status == POOLKIT_OK ? error : nullptr);
   return status == POOLKIT_OK ? restored : status;
 }

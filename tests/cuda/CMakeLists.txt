@@ -36,7 +36,7 @@ include(${root}/src/cuda/units.cmake)
 if(POOLKIT_CUDA)
   set(back_end poolkit::static)
 else()
-  set(CMAKE_CUDA_ARCHITECTURES 80)
+  set(CMAKE_CUDA_ARCHITECTURES 80-real 90a 100-virtual)  # errors.c tries GPUs around these
   add_cuda_units(emulated CXX)
   foreach(target ${emulated_targets})
     target_include_directories(${target} BEFORE PRIVATE emulated)
@@ -66,6 +66,9 @@ target_include_directories(replay PRIVATE json)
 target_link_libraries(replay PRIVATE runner ${back_end} m)
 
 if(POOLKIT_CUDA)
+  add_executable(capture capture.c)
+  target_include_directories(capture SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  target_link_libraries(capture PRIVATE poolkit::static)
   return()
 endif()
 

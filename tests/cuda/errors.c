@@ -23,7 +23,7 @@ static poolkit_error error;
 
 static int set_up(void **state) {
   (void)state;
-  fake_cuda = (fake_state){.device_count = 2, .device = 1};
+  fake_cuda = (fake_state){.device_count = 2, .device = 1, .has_context = true};
   for (int i = 0; i < ARRAYS; i++) {
     assert_int_equal(cudaMalloc(&arrays[i], BYTES), cudaSuccess);
     memset(arrays[i], 0, BYTES);
@@ -118,9 +118,58 @@ TEST(a_device_that_is_not_there_is_refused) {
   assert_plan_refused(&input, "-1");
 }
 
-TEST(a_device_older_than_the_build_is_refused) {
-  fake_cuda.is_old = 1;
-  assert_plan_refused(&ROW, "sm_70");
+// The build is for 80-real, 90a and 100-virtual.
+TEST(a_device_that_the_build_has_no_code_for_is_refused) {
+  static const int SERVED[] = {80, 86, 90, 100, 120}, REFUSED[] = {70, 75, 91};
+  for (size_t i = 0; i < sizeof SERVED / sizeof *SERVED; i++) {
+    fake_cuda.architecture = SERVED[i];
+    poolkit_plan_free(plan_pooling(&PAIRS, &ROW));
+  }
+  for (size_t i = 0; i < sizeof REFUSED / sizeof *REFUSED; i++) {
+    fake_cuda.architecture = REFUSED[i];
+    assert_plan_refused(&ROW, "CMAKE_CUDA_ARCHITECTURES");
+  }
+}
+
+TEST(what_only_the_cpu_does_is_refused) {
+  static const struct {
+    poolkit_pooling pooling;
+    poolkit_dtype dtype;
+    const char *cause;
+  } CASES[] = {{{.reduction = POOLKIT_MODE}, POOLKIT_UINT8, "no mode"},
+               {{.min_count = 2}, POOLKIT_FLOAT32, "no min_count"},
+               {{.where = POOLKIT_WHERE_REAL}, POOLKIT_FLOAT32, "no mask"},
+               {{0}, POOLKIT_INT64, "is int64"},
+               {{0}, POOLKIT_UINT64, "is uint64"}};
+  for (size_t i = 0; i < sizeof CASES / sizeof *CASES; i++) {
+    poolkit_pooling pooling = CASES[i].pooling;
+    poolkit_tensor input = ROW;
+    poolkit_plan *refused;
+    pooling.axes[0].window = 2;
+    input.dtype = CASES[i].dtype;
+    assert_refused(poolkit_plan_create(&pooling, &input, NULL, &refused, &error), &error,
+                   CASES[i].cause);
+  }
+}
+
+TEST(a_run_makes_no_context_on_another_device) {
+  fake_cuda.has_context = false;
+  assert_int_equal(run(FORWARD), POOLKIT_OK);
+  assert_int_equal(fake_cuda.launch_device, 1);
+  assert_int_equal(fake_cuda.contexts_made, 1U << 1);
+  assert_false(fake_cuda.has_context);
+}
+
+// The fake runtime does not know this memory, as the real one does not know a graph's.
+TEST(a_capture_takes_memory_that_is_not_mapped_yet) {
+  replan_to_need_scratch();
+  fake_cuda.is_capturing = true;
+  void *unmapped[ARRAYS] = {[X] = on_host, [Y] = calloc(BYTES, 1)};
+  context.scratch = calloc(BYTES, 1);
+  assert_int_equal(run_with(FORWARD, unmapped), POOLKIT_OK);
+  assert_true(fake_cuda.launches > 0);
+  free(unmapped[Y]);
+  free(context.scratch);
 }
 
 TEST(a_run_only_launches_on_the_plans_device_and_the_given_stream) {
@@ -154,9 +203,9 @@ TEST(each_failed_launch_is_reported_and_the_device_restored) {
 }
 
 TEST(each_failed_call_of_the_runtime_is_reported) {
-  static const char *const FAILING[] = {"cudaGetDevice", "cudaSetDevice",
-                                        "cudaPointerGetAttributes"};
-  for (int i = 0; i < 3; i++) {
+  static const char *const FAILING[] = {"cudaGetDevice", "cuCtxGetCurrent", "cudaSetDevice",
+                                        "cudaStreamIsCapturing", "cudaPointerGetAttributes"};
+  for (size_t i = 0; i < sizeof FAILING / sizeof *FAILING; i++) {
     fail_call(FAILING[i], 0, cudaErrorLaunchFailure);
     assert_device_error(run(FORWARD));
     assert_int_equal(fake_cuda.launches, 0);
@@ -164,7 +213,7 @@ TEST(each_failed_call_of_the_runtime_is_reported) {
   }
   fail_call(NULL, 0, cudaSuccess);
   assert_int_equal(run(FORWARD), POOLKIT_OK);
-  fail_call("cudaSetDevice", 1, cudaErrorLaunchFailure);  // on the way back
+  fail_call("cuCtxSetCurrent", 0, cudaErrorLaunchFailure);  // on the way back
   assert_device_error(run(FORWARD));
 }
 
@@ -216,7 +265,10 @@ int main(void) {
       WITH_DEVICES(no_device_is_a_refusal),
       WITH_DEVICES(no_driver_is_a_refusal),
       WITH_DEVICES(a_device_that_is_not_there_is_refused),
-      WITH_DEVICES(a_device_older_than_the_build_is_refused),
+      WITH_DEVICES(a_device_that_the_build_has_no_code_for_is_refused),
+      WITH_DEVICES(what_only_the_cpu_does_is_refused),
+      WITH_DEVICES(a_run_makes_no_context_on_another_device),
+      WITH_DEVICES(a_capture_takes_memory_that_is_not_mapped_yet),
       WITH_DEVICES(a_run_only_launches_on_the_plans_device_and_the_given_stream),
       WITH_DEVICES(each_failed_launch_is_reported_and_the_device_restored),
       WITH_DEVICES(each_failed_call_of_the_runtime_is_reported),

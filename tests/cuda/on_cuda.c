@@ -22,13 +22,13 @@ static const char *choose_alignment(size_t index) {
 }
 
 static double most_taps(const poolkit_pooling *p, const poolkit_tensor *input) {
-  const int64_t *sizes = input->shape + input->rank - p->trailing_axes - p->axis_count;
   double taps = 1;
   for (int a = 0; a < p->axis_count; a++) {
     const poolkit_axis *axis = &p->axes[a];
+    const int64_t size = input->shape[poolkit_pooled_axis(p, input->rank, a)];
     const double bins = axis->sizing == POOLKIT_SIZE_ADAPTIVE ? fmax(1, (double)axis->output) : 1;
-    taps *= axis->sizing < POOLKIT_SIZE_ADAPTIVE ? (double)axis->window
-                                                 : ceil((double)sizes[a] / bins) + 1;
+    taps *=
+        axis->sizing < POOLKIT_SIZE_ADAPTIVE ? (double)axis->window : ceil((double)size / bins) + 1;
   }
   return taps;
 }
@@ -36,7 +36,7 @@ static double most_taps(const poolkit_pooling *p, const poolkit_tensor *input) {
 static bool may_refuse(const poolkit_pooling *p, const poolkit_tensor *input,
                        const poolkit_error *error) {
   if (is_float_type(input->dtype) || !strstr(error->message, "CUDA")) return false;
-  if (input->dtype == POOLKIT_INT64) return true;
+  if (input->dtype == POOLKIT_INT64 || input->dtype == POOLKIT_UINT64) return true;
   const real low = lowest_of(input->dtype), high = highest_of(input->dtype);
   const real taps = most_taps(p, input);
   const bool averages = p->reduction == POOLKIT_AVERAGE;

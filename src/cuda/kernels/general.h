@@ -18,6 +18,7 @@ PK_DEVICE auto with_cell_type(poolkit_dtype dtype, Visit visit) {
     case POOLKIT_INT16: return visit(int16_t{});
     case POOLKIT_UINT16: return visit(uint16_t{});
     case POOLKIT_INT32: return visit(int32_t{});
+    case POOLKIT_UINT32: return visit(uint32_t{});
     case POOLKIT_INT64: return visit(int64_t{});
     default: return visit(uint8_t{});
   }

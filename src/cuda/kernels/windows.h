@@ -85,14 +85,12 @@ PK_DEVICE void fold_windows(const Tile &tile, const Item &item, int end) {
         return marked(fold, columns.fold_row(place, wanted), tile.source_mark(1, row));
       });
     };
-    const auto total =
-        fold_few < MOST == 1 || MOST == 2
-            ? 1
-            : 0 > (fold, slices.count, [&](int d) {
-                const int depth = d * tile.tiling.tap_step[0];
-                return marked(fold, fold_slice(depth),
-                              d ? tile.source_mark(0, slices.first + depth) : first_slice_mark);
-              });
+    constexpr int MOST_SLICES = MOST == 1 || MOST == 2 ? 1 : 0;
+    const auto total = fold_few<MOST_SLICES>(fold, slices.count, [&](int d) {
+      const int depth = d * tile.tiling.tap_step[0];
+      return marked(fold, fold_slice(depth),
+                    d ? tile.source_mark(0, slices.first + depth) : first_slice_mark);
+    });
     fold.template finish<Tile::LANES, SOLE>(tile.views, target,
                                             kept_if(any && rows.count > 0, fold, total));
   };

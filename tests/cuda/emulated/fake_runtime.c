@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_ALLOCATIONS = 64, ALIGNMENT = 256, MOST_SHARED_BYTES = 48 * 1024 };
+enum { MOST_DEVICES = 8, MOST_ALLOCATIONS = 64, ALIGNMENT = 256, MOST_SHARED_BYTES = 48 * 1024 };
 
 fake_state fake_cuda = {.device_count = 1};
 
@@ -62,7 +62,8 @@ cudaError_t cudaGetDeviceCount(int *count) {
 cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attr, int device) {
   if (is_failing(__func__)) return last_error;
   if (device < 0 || device >= fake_cuda.device_count) return fail(cudaErrorInvalidDevice);
-  *value = attr == cudaDevAttrComputeCapabilityMajor ? (fake_cuda.is_old ? 7 : 9) : 0;
+  const int architecture = fake_cuda.architecture ? fake_cuda.architecture : 90;
+  *value = attr == cudaDevAttrComputeCapabilityMajor ? architecture / 10 : architecture % 10;
   return cudaSuccess;
 }
 
@@ -76,6 +77,44 @@ cudaError_t cudaSetDevice(int device) {
   if (is_failing(__func__)) return last_error;
   if (device < 0 || device >= fake_cuda.device_count) return fail(cudaErrorInvalidDevice);
   fake_cuda.device = device;
+  fake_cuda.has_context = true;
+  fake_cuda.contexts_made |= 1U << device;
+  return cudaSuccess;
+}
+
+static char contexts[MOST_DEVICES];
+
+static cudaError_t get_context(char **context) {
+  if (is_failing("cuCtxGetCurrent")) return last_error;
+  *context = fake_cuda.has_context ? &contexts[fake_cuda.device] : NULL;
+  return cudaSuccess;
+}
+
+static cudaError_t set_context(const char *context) {
+  if (is_failing("cuCtxSetCurrent")) return last_error;
+  fake_cuda.has_context = context != NULL;
+  fake_cuda.device = context ? (int)(context - contexts) : 0;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDriverEntryPointByVersion(const char *symbol, void **funcPtr,
+                                             unsigned cudaVersion, unsigned long long flags,
+                                             enum cudaDriverEntryPointQueryResult *driverStatus) {
+  (void)cudaVersion, (void)flags;
+  *funcPtr = strcmp(symbol, "cuCtxGetCurrent") == 0   ? (void *)get_context
+             : strcmp(symbol, "cuCtxSetCurrent") == 0 ? (void *)set_context
+                                                      : NULL;
+  if (driverStatus)
+    *driverStatus = *funcPtr ? cudaDriverEntryPointSuccess : cudaDriverEntryPointSymbolNotFound;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream,
+                                  enum cudaStreamCaptureStatus *pCaptureStatus) {
+  (void)stream;
+  if (is_failing(__func__)) return last_error;
+  *pCaptureStatus =
+      fake_cuda.is_capturing ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
   return cudaSuccess;
 }
 
@@ -132,6 +171,8 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   fake_cuda.waits++;
   return cudaSuccess;
 }
+
+cudaError_t cudaDeviceSynchronize(void) { return cudaStreamSynchronize(NULL); }
 
 cudaError_t fake_launch(unsigned blocks, size_t shared_bytes, cudaStream_t stream) {
   if (is_failing("cudaLaunchKernel")) return last_error;

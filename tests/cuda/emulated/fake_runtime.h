@@ -10,11 +10,14 @@ extern "C" {
 // Tests set the first group, and read the second.
 typedef struct {
   int device_count;
-  int is_old;                // sm_70 instead of sm_90
+  int architecture;  // 0 for sm_90
+  int is_capturing;
   const char *failing_call;  // such as "cudaSetDevice" or "cudaLaunchKernel"
   int calls_before_failure;
   cudaError_t failure;
 
+  int has_context;         // whether the thread has one, which is then that of `device`
+  unsigned contexts_made;  // a bit for each device
   int device, launches, launch_device, allocations, waits;
   cudaStream_t launch_stream;
 } fake_state;
