@@ -117,7 +117,9 @@ static uint8_t type_code(poolkit_dtype dtype) {
     case POOLKIT_FLOAT64: return DLPACK_FLOAT;
     case POOLKIT_BFLOAT16: return DLPACK_BFLOAT;
     case POOLKIT_UINT8:
-    case POOLKIT_UINT16: return DLPACK_UINT;
+    case POOLKIT_UINT16:
+    case POOLKIT_UINT32:
+    case POOLKIT_UINT64: return DLPACK_UINT;
     case POOLKIT_BOOL: return DLPACK_BOOL;
     default: return DLPACK_INT;
   }

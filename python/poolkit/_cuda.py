@@ -106,9 +106,10 @@ class Call:
             y = self._new_output(plan, plan.output_dtype) if out is None else self._out(plan, out)
             plan = self._plan(pooling, x, y)
             self._run(plan.forward, plan.forward_scratch_bytes, x.address, y.address)
-        if out is not None:
-            library_of(out, self._gpu).note_change(out)
-        return y.array
+        if out is None:
+            return self._library.adopt(y.array)
+        library_of(out, self._gpu).note_change(out)
+        return out
 
     def forward_indices(self, pooling: Pooling) -> tuple[Any, Any]:
         with self._queueing():
@@ -120,7 +121,7 @@ class Call:
             plan = self._plan(pooling, x, y)
             arrays = x.address, y.address, indices.address
             self._run(plan.forward_indices, plan.forward_scratch_bytes, *arrays)
-        return y.array, indices.array
+        return self._library.adopt(y.array), self._library.adopt(indices.array)
 
     def backward(self, pooling: Pooling, gradient: object) -> Any:
         x = self.x
@@ -138,7 +139,7 @@ class Call:
                 plan = self._plan(pooling, dx, dy)
             arrays = x.address, _NOTHING_SAVED, dy.address, dx.address
             self._run(plan.backward, plan.scratch_bytes, *arrays)
-        return dx.array
+        return self._library.adopt(dx.array)
 
     @contextlib.contextmanager
     def _queueing(self) -> Iterator[None]:

@@ -1,6 +1,5 @@
 """What a CUDA array's own library lends to a call: a stream, and memory for the results."""
 
-import contextlib
 import math
 import sys
 from typing import Any
@@ -70,6 +69,10 @@ class Library:
         """The strides are dense, and only a wish."""
         return CudaArray(self.gpu, shape, dtype)
 
+    def adopt(self, array: Any) -> Any:
+        """The caller's form of an array from `empty`, once it is filled."""
+        return array
+
     def can_change(self, array: Any) -> bool:
         """Says what a capsule's flags may not."""
         return True
@@ -86,17 +89,14 @@ class _Standard(Library):
         return space.empty(shape, dtype=getattr(space, dtype), device=self.x.device)
 
 
-class _Jax(_Standard):
-    """Its arrays never change once they are seen, so results are filled before anyone sees them."""
+class _Jax(Library):
+    """Nobody may write to its buffers, so it takes finished results over through DLPack."""
 
-    def empty(self, shape: Sizes, dtype: str, strides: Sizes) -> Any:
+    def adopt(self, array: Any) -> Any:
         jax = sys.modules["jax"]
         # By default it would quietly narrow a 64-bit type.
-        allow_64_bits = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
-        with allow_64_bits(True) if dtype.endswith("64") else contextlib.nullcontext():
-            # A scalar may be a shared constant, which a reshaped array is not.
-            array = super().empty(shape or (1,), dtype, strides)
-            return array if shape else array.reshape(())
+        with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True):
+            return jax.numpy.from_dlpack(array)
 
     def can_change(self, array: Any) -> bool:
         return False

@@ -43,7 +43,17 @@ class Emulated:
         return Emulated(np.ndarray(shape, dtype, memory), owner)
 
     def __array_namespace__(self):
-        names = ("float16", "bfloat16", "float32", "float64", "uint8", "int8", "int64", "bool")
+        names = (
+            "float16",
+            "bfloat16",
+            "float32",
+            "float64",
+            "uint8",
+            "int8",
+            "uint32",
+            "int64",
+            "bool",
+        )
         return types.SimpleNamespace(empty=self.empty, **{name: name for name in names})
 
     def __dlpack_device__(self):

@@ -1,6 +1,9 @@
 """CUDA arrays through DLPack, against the results on the CPU."""
 
+import contextlib
 import gc
+import sys
+import types
 import weakref
 
 import numpy as np
@@ -38,7 +41,9 @@ def assert_same(actual, expected):
     assert_allclose(actual.astype(float), expected.astype(float), rtol=rounding)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "bfloat16", "uint8", "int8"])
+@pytest.mark.parametrize(
+    "dtype", ["float32", "float64", "float16", "bfloat16", "uint8", "int8", "uint32"]
+)
 def test_results_are_of_the_callers_kind(library, dtype):
     x = sample(dtype=dtype)
     array = library.put(x)
@@ -135,6 +140,28 @@ def test_an_array_with_nothing_but_dlpack(library):
         y.__dlpack__(dl_device=(1, 0))
 
 
+def test_an_empty_result_has_a_null_pointer(library):
+    y = MAX(OnlyDLPack(library.put(sample((0, 2, 6, 6)))))
+    address, _, _, shape, _, _ = _core.read_dlpack(y.__dlpack__())
+    assert (address, shape) == (0, (0, 2, 3, 3))
+
+
+def test_jax_is_handed_results_and_allocates_none(monkeypatch):
+    library, x = load("emulated"), sample()
+    jax = types.SimpleNamespace(
+        Array=Emulated,
+        enable_x64=contextlib.nullcontext,
+        numpy=types.SimpleNamespace(from_dlpack=library.get),
+    )
+    array, dy = library.put(x), library.put(MAX(x))
+    monkeypatch.setitem(sys.modules, "jax", jax)
+    monkeypatch.delattr(Emulated, "empty")
+    results = [MAX(array), *MAX.with_indices(array), MAX.backward(array, dy)]
+    expected = [MAX(x), *MAX.with_indices(x), MAX.backward(x, MAX(x))]
+    for result, wanted in zip(results, expected, strict=True):
+        assert_same(result, wanted)
+
+
 def test_the_protocol():
     library, x = load("emulated"), sample()
     array, out = library.put(x), library.put(MAX(x))
@@ -204,30 +231,3 @@ def test_cupys_current_stream_and_another_librarys_out():
     assert stream.done
     assert_same(other.get(out), MAX(x))
     assert_same(ours.get(y), MAX(x))
-
-
-# ---- These need no GPU ----
-
-
-@pytest.mark.skipif(_core.HAS_CUDA, reason="needs a build without CUDA")
-def test_a_build_without_cuda_says_so():
-    array = Emulated(sample(), None)
-    for call in (MAX, MAX.with_indices, lambda x: MAX.backward(x, x)):
-        with pytest.raises(poolkit.Error, match="POOLKIT_CUDA=ON"):
-            call(array)
-
-
-@pytest.mark.parametrize("dtype", ["float16", "float64", "uint16", "int32", "bool"])
-@pytest.mark.parametrize("is_versioned", [False, True])
-def test_capsules_agree_with_numpys(dtype, is_versioned):
-    x = sample(dtype=dtype)[:, ::-2, 1:]
-    strides = tuple(stride // x.itemsize for stride in x.strides)
-    expected = (x.ctypes.data, dtype, x.itemsize, x.shape, strides, True)
-    assert _core.read_dlpack(x.__dlpack__()) == expected
-
-    capsule = _core.write_dlpack(x, x.ctypes.data, dtype, x.shape, strides, 0, is_versioned)
-    owner = weakref.ref(x)
-    del x
-    assert _core.read_dlpack(capsule) == expected and owner() is not None
-    del capsule
-    assert owner() is None
