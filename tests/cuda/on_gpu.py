@@ -1,4 +1,4 @@
-"""What only a GPU can show, through the C API. scripts/gpu-check runs each class with unittest."""
+"""What only a GPU can show, through the C API. scripts/gpu-check runs each class apart."""
 
 import itertools
 import math
