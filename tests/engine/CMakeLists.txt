@@ -51,7 +51,7 @@ target_link_libraries(engine_transferred_scans PRIVATE engine_checker)
 add_test(NAME engine/transferred_scans COMMAND engine_transferred_scans ${scan_trials} 4000000)
 
 find_package(Threads REQUIRED)
-foreach(name accuracy api large_windows memory numbers threads giant)
+foreach(name accuracy api large_windows memory mode numbers threads giant)
   add_executable(engine_${name} ${name}.c)
   target_link_libraries(engine_${name} PRIVATE poolkit::static PkgConfig::CMOCKA Threads::Threads m)
   add_test(NAME engine/${name} COMMAND engine_${name})

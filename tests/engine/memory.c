@@ -117,16 +117,29 @@ static poolkit_axis extreme_axis(int kind, int64_t size) {
                         .sizing = POOLKIT_SIZE_SAME};
 }
 
+static void count_read(void *bytes_read, void *to, const void *address, size_t bytes) {
+  *(size_t *)bytes_read += bytes;
+  memcpy(to, address, bytes);
+}
+
+static void plain_write(void *data, void *address, const void *from, size_t bytes) {
+  (void)data;
+  memcpy(address, from, bytes);
+}
+
 TEST(scratch_has_a_limit_whatever_the_window) {
   const poolkit_pooling rules[] = {
       {.reduction = POOLKIT_MAX},
       {.reduction = POOLKIT_MIN, .has_nodata = true, .clamp = true, .clamp_max = 9},
       {.reduction = POOLKIT_MAX, .ties = POOLKIT_TIES_SHARED},
       {.reduction = POOLKIT_AVERAGE},
+      {.reduction = POOLKIT_MODE},
+      {.reduction = POOLKIT_MAX, .has_nodata = true, .min_count = 2},
       {.reduction = POOLKIT_SUM, .where = POOLKIT_WHERE_GAP},
       {.reduction = POOLKIT_LP, .lp_order = 3, .nan = POOLKIT_NAN_GAP}};
   const poolkit_dtype types[] = {POOLKIT_FLOAT32, POOLKIT_FLOAT64, POOLKIT_FLOAT16, POOLKIT_UINT8,
                                  POOLKIT_INT64};
+  const poolkit_transfer transfer = {count_read, plain_write, NULL};
   const poolkit_tensor inputs[] = {{.rank = 3, .shape = {1, INT64_C(1) << 40, 1}},
                                    {.rank = 3, .shape = {40, 3000000, 3}},
                                    {.rank = 4, .shape = {1, 40000, 40000, 1}},
@@ -142,26 +155,19 @@ TEST(scratch_has_a_limit_whatever_the_window) {
           pooling.axes[a] = extreme_axis(kind, input.shape[1 + a]);
         for (size_t t = 0; t < sizeof types / sizeof *types; t++) {
           input.dtype = types[t];
-          assert_bounded(&pooling, &input);
+          // In memory, the mode of a huge window of wide integers may take more.
+          const bool is_mode = pooling.reduction == POOLKIT_MODE;
+          input.transfer = is_mode && types[t] == POOLKIT_INT64 ? &transfer : NULL;
+          if (!is_mode || types[t] > POOLKIT_BFLOAT16) assert_bounded(&pooling, &input);
         }
       }
     }
   }
 }
 
-static void count_read(void *bytes_read, void *to, const void *address, size_t bytes) {
-  *(size_t *)bytes_read += bytes;
-  memcpy(to, address, bytes);
-}
-
-static void plain_write(void *data, void *address, const void *from, size_t bytes) {
-  (void)data;
-  memcpy(address, from, bytes);
-}
-
 // Runs forward and then backward from x, with ones for dy, on cells that count from 1. Each reads
-// the row only a few times, however long the window.
-static void expect_few_reads(const char *layer, float first_y, float last_dx) {
+// the row only a few times for each scan, however long the window.
+static void expect_few_reads(const char *layer, int scans, float first_y, float last_dx) {
   enum { CELLS = 3000000, MOST_READS = 12 };
   size_t bytes_read = 0;
   const poolkit_transfer transfer = {count_read, plain_write, &bytes_read};
@@ -172,24 +178,25 @@ static void expect_few_reads(const char *layer, float first_y, float last_dx) {
   for (int i = 0; i < CELLS; i++) cells[i] = (float)(i + 1);
   const poolkit_context one_thread = {.threads = 1};
   assert_int_equal(poolkit_forward(plan, cells, results, &one_thread, NULL), POOLKIT_OK);
-  assert_in_range(bytes_read / sizeof *cells / CELLS, 1, 3);
+  assert_in_range(bytes_read / sizeof *cells / CELLS, 1, 3 * scans);
   assert_true(results[0] == first_y);
   for (int i = 0; i < CELLS; i++) results[i] = 1;
   bytes_read = 0;
   assert_int_equal(poolkit_backward(plan, cells, NULL, results, gradients, &one_thread, NULL),
                    POOLKIT_OK);
-  assert_in_range(bytes_read / sizeof *cells / CELLS, 1, MOST_READS);
+  assert_in_range(bytes_read / sizeof *cells / CELLS, 1, MOST_READS * scans);
   assert_true(gradients[CELLS - 1] == last_dx);
   free(cells);
   poolkit_plan_free(plan);
 }
 
 TEST(little_scratch_does_not_mean_many_reads) {
-  expect_few_reads("poolkit.avg([3000000], nodata=0)", 1500000.5F, (float)(1 / 3e6));
-  expect_few_reads("poolkit.sum([3000001], 1, 'same', nodata=0)", (float)(1500001 * 750001.0),
+  expect_few_reads("poolkit.avg([3000000], nodata=0)", 1, 1500000.5F, (float)(1 / 3e6));
+  expect_few_reads("poolkit.sum([3000001], 1, 'same', nodata=0)", 1, (float)(1500001 * 750001.0),
                    1500001);
-  expect_few_reads("poolkit.max([3000001], 1, 'same')", 1500001, 1500001);
-  expect_few_reads("poolkit.max([3000001], 1, 'same', ties='shared')", 1500001, 1500001);
+  expect_few_reads("poolkit.max([3000001], 1, 'same')", 1, 1500001, 1500001);
+  expect_few_reads("poolkit.max([3000001], 1, 'same', ties='shared')", 1, 1500001, 1500001);
+  expect_few_reads("poolkit.max([3000001], 1, 'same', min_count=9)", 2, 1500001, 1500001);
 }
 
 int main(void) {

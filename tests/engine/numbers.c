@@ -58,6 +58,60 @@ TEST(unsigned_integers_are_exact_at_their_limits) {
   assert_true(y[0] == 2 * (uint64_t)UINT32_MAX);
 }
 
+// Each cell's gradient is at most the greatest dy, although the sum of its windows' dy overflows.
+TEST(a_huge_dy_gives_a_finite_gradient) {
+  enum { SIDE = 40, CELLS = SIDE * SIDE * 16 };
+  static const char *const LAYERS[] = {
+      "poolkit.avg(3, 1, 1, axes=(1, 2), divisor='window')", "poolkit.avg(3, 2, axes=(1, 2))",
+      "poolkit.avg(3, 1, 1, axes=(1, 2))", "poolkit.avg(11, 1, axes=(1, 2))",
+      "poolkit.avg(4, 1, axes=2)"};
+  static const poolkit_tensor INPUTS[] = {{.rank = 3, .shape = {16, SIDE, SIDE}},
+                                          {.rank = 4, .shape = {1, SIDE, SIDE, 16}}};
+  static float dy[CELLS], dx[CELLS], wanted[CELLS];
+  static double wide_dy[CELLS], wide_dx[CELLS];
+  for (size_t i = 0; i < 2 * sizeof LAYERS / sizeof *LAYERS; i++) {
+    poolkit_tensor input = INPUTS[i % 2];
+    poolkit_plan *plan = plan_layer(LAYERS[i / 2], input);
+    for (int at = 0; at < CELLS; at++) dy[at] = (float)(3 + at % 5) / 8;
+    assert_int_equal(poolkit_backward(plan, NULL, NULL, dy, wanted, NULL, NULL), POOLKIT_OK);
+    for (int at = 0; at < CELLS; at++)
+      wide_dy[at] = ldexp(dy[at], 1024), dy[at] = ldexpf(dy[at], 128);
+    assert_int_equal(poolkit_backward(plan, NULL, NULL, dy, dx, NULL, NULL), POOLKIT_OK);
+    poolkit_plan_free(plan);
+    input.dtype = POOLKIT_FLOAT64;
+    plan = plan_layer(LAYERS[i / 2], input);
+    assert_int_equal(poolkit_backward(plan, NULL, NULL, wide_dy, wide_dx, NULL, NULL), POOLKIT_OK);
+    poolkit_plan_free(plan);
+    for (int at = 0; at < CELLS; at++) {
+      if (wanted[at] > 0.99) continue;  // near a border with small divisors, it does overflow
+      assert_near(ldexpf(dx[at], -128), wanted[at], 4e-6);
+      assert_near(ldexp(wide_dx[at], -1024), wanted[at], 2e-6);
+    }
+  }
+}
+
+TEST(too_few_real_cells_give_a_gap) {
+  const float x[] = {1, NAN, 3, 4, 5};
+  float y[5], dx[5];
+  pool("poolkit.avg(3, 1, 1, nan='gap', min_count=2)", row_of(POOLKIT_FLOAT32, 5), x, y);
+  assert_true(isnan(y[0]) && y[1] == 2 && y[2] == 3.5F && y[3] == 4 && y[4] == 4.5F);
+  poolkit_plan *plan =
+      plan_layer("poolkit.max(3, 1, 1, nan='skip', min_count=3)", row_of(POOLKIT_FLOAT32, 5));
+  int64_t indices[5];
+  assert_int_equal(poolkit_forward_indices(plan, x, y, indices, NULL, NULL), POOLKIT_OK);
+  assert_memory_equal(indices, ((int64_t[]){-1, -1, -1, 4, -1}), sizeof indices);
+  assert_int_equal(poolkit_backward(plan, x, NULL, (float[]){1, 2, 3, 4, 5}, dx, NULL, NULL),
+                   POOLKIT_OK);
+  assert_memory_equal(dx, ((float[]){0, 0, 0, 0, 4}), sizeof dx);
+  poolkit_plan_free(plan);
+
+  const poolkit_pooling unmarked = {.axes = {{.window = 2}}, .min_count = 2};
+  const poolkit_tensor shorts = row_of(POOLKIT_INT16, 4);
+  poolkit_error error;
+  assert_refused(poolkit_plan_create(&unmarked, &shorts, NULL, &plan, &error), &error,
+                 "min_count needs nodata");
+}
+
 TEST(real_cells_move_off_nodata) {
   int16_t whole[1];
   const poolkit_tensor shorts = row_of(POOLKIT_INT16, 2), floats = row_of(POOLKIT_FLOAT32, 2);
@@ -241,6 +295,8 @@ int main(void) {
       cmocka_unit_test(wide_rows_of_int32_with_few_channels),
       cmocka_unit_test(int64_nodata_and_clamps_keep_every_bit),
       cmocka_unit_test(unsigned_integers_are_exact_at_their_limits),
+      cmocka_unit_test(a_huge_dy_gives_a_finite_gradient),
+      cmocka_unit_test(too_few_real_cells_give_a_gap),
       cmocka_unit_test(real_cells_move_off_nodata),
       cmocka_unit_test(finite_cells_have_a_finite_average),
       cmocka_unit_test(an_overflow_leaves_other_windows_their_bits),

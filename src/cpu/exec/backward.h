@@ -35,3 +35,6 @@ static inline pk_array pk_working_array(const pk_backward_state *b, size_t place
 pk_array pk_load_weights(pk_backward_state *b);
 
 void pk_gradient_of_ties(pk_backward_state *b, pk_array dx);
+
+// Computes again those gradients of a tile of PK_BACKWARD_JOB that have just overflowed.
+void pk_mend_gradient(pk_worker *worker, const pk_gradients *arrays, const pk_box *box);

@@ -153,21 +153,32 @@ static inline void divide(const finisher *f, const window *w) {
   }
 }
 
-// Each int64 result lands at or before the wide sum that it comes from.
-static void divide_exactly(const finisher *f, const window *w) {
+static pk_int128 quotient_of(const finisher *f, const window *w, int64_t cell, pk_int128 sum) {
+  const poolkit_pooling *rules = f->rules;
+  const double gaps = gaps_in_divisor(f, w, cell), all = w->taps.counted * rules->fixed_divisor;
+  if (all == 1 && gaps == 0) return sum;
+  if (fabs(all) >= 0x1p125) return 0;
+  if (fabs(all) >= 0x1p51) {
+    pk_int128 divisor = (pk_int128)rules->fixed_divisor;
+    for (int a = 0; a < PK_AXES; a++) divisor *= (pk_int128)w->axes[a]->counted;
+    return pk_rounded_quotient(sum, divisor - (pk_int128)gaps, rules->integer_average);
+  }
+  const int64_t small = INT64_C(1) << 51;
+  if (sum <= -small || sum >= small || all == gaps)
+    return pk_rounded_quotient(sum, (int64_t)(all - gaps), rules->integer_average);
+  return (int64_t)pk_rounded_average((double)(int64_t)sum / (all - gaps), rules->integer_average);
+}
+
+// Each 64-bit result lands at or before the wide sum that it comes from.
+static inline void divide_exactly(const finisher *f, const window *w) {
   const poolkit_pooling *rules = f->rules;
   const pk_int128 lowest = f->range.lowest, highest = f->range.highest;
   const double least = pk_least_cells(rules, &w->taps);
   for (int64_t cell = w->first_cell; cell < w->first_cell + f->channels; cell++) {
-    pk_int128 sum, result = 0;
+    pk_int128 sum;
     __builtin_memcpy(&sum, (pk_int128 *)f->tile.results + cell, sizeof sum);
     const bool is_gap = f->tile.counts && f->tile.counts[cell] < least;
-    if (!is_gap && fabs(w->taps.counted * rules->fixed_divisor) < 0x1p125) {
-      pk_int128 divisor = (pk_int128)rules->fixed_divisor;
-      for (int a = 0; a < PK_AXES; a++) divisor *= (pk_int128)w->axes[a]->counted;
-      divisor -= (pk_int128)gaps_in_divisor(f, w, cell);
-      result = pk_rounded_quotient(sum, divisor, rules->integer_average);
-    }
+    const pk_int128 result = is_gap ? 0 : quotient_of(f, w, cell, sum);
     if (!rules->clamp && (result < lowest || result > highest)) f->worker->overflowed = true;
     const int64_t fitted = (int64_t)(result < lowest    ? lowest
                                      : result > highest ? highest

@@ -84,6 +84,20 @@ static const double *sum_marks(pk_worker *worker, pk_placed_tile *placed, int st
   return (const double *)(worker->scratch + job->target);
 }
 
+// The bits that hold every cell. Wide types mostly hold small numbers, which need only one limb.
+static int width_of(const int64_t *cells, int64_t count, bool is_signed) {
+  uint64_t used = 1;
+  // Above its sign, a signed number's bits equal their neighbours.
+  for (int64_t i = 0; i < count; i++)
+    used |= (uint64_t)cells[i] ^ (is_signed ? (uint64_t)cells[i] << 1 : 0);
+  return 64 - __builtin_clzll(used);
+}
+
+// For magnitudes up to 2^51. Unlike a cast, this has a vector form on every processor.
+static inline double exact_double(int64_t whole) {
+  return (pk_word){.whole = (pk_word){0x1.8p52}.whole + whole}.real - 0x1.8p52;
+}
+
 // Sums integers exactly, a few bits at a time. The top limb carries the sign.
 static void sum_limbs(pk_worker *worker, pk_placed_tile *placed, const int64_t *cells, bool first) {
   const pk_job *job = placed->job;
@@ -91,16 +105,18 @@ static void sum_limbs(pk_worker *worker, pk_placed_tile *placed, const int64_t *
                 targets = pk_cell_count(placed->target.size);
   const int bits = limb_bits(&placed->tile);
   const poolkit_dtype type = worker->plan->problem->input.dtype;
-  const int width = 8 * (int)poolkit_dtype_size(type);
+  const bool is_signed = type != POOLKIT_UINT64;
+  const int width = width_of(cells, sources, is_signed);
   double *limbs = (double *)(worker->scratch + job->staged_marks);
   pk_int128 *totals = (pk_int128 *)(worker->scratch + job->results);
   if (first) memset(totals, 0, (size_t)targets * sizeof *totals);
   for (int shift = 0; shift < width; shift += bits) {
-    const bool has_sign = shift + bits >= width && pk_is_signed_integer(type);
+    const bool has_sign = shift + bits >= width && is_signed;
     const int64_t mask = has_sign ? -1 : (INT64_C(1) << pk_min(bits, width - shift)) - 1;
-    for (int64_t i = 0; i < sources; i++) limbs[i] = (double)(cells[i] >> shift & mask);
+    for (int64_t i = 0; i < sources; i++) limbs[i] = exact_double(cells[i] >> shift & mask);
     const double *sums = sum_marks(worker, placed, PK_MAIN_STEP);
-    for (int64_t i = 0; i < targets; i++) totals[i] += (int64_t)sums[i] * ((pk_int128)1 << shift);
+    for (int64_t i = 0; i < targets; i++)
+      totals[i] += (pk_int128)(int64_t)sums[i] * ((uint64_t)1 << shift);
   }
 }
 

@@ -307,7 +307,7 @@ static void count_lines(counter *c, const pk_box *box, pk_array results) {
   }
 }
 
-void pk_mode_tile(pk_worker *worker, const pk_array *x, const pk_box *box, pk_array y) {
+static void mode_of_tile(pk_worker *worker, const pk_array *x, const pk_box *box, pk_array y) {
   const pk_problem *problem = worker->plan->problem;
   const pk_job *job = &worker->plan->jobs[PK_VALUES_JOB];
   counter c = {.worker = worker,
@@ -326,4 +326,13 @@ void pk_mode_tile(pk_worker *worker, const pk_array *x, const pk_box *box, pk_ar
   const pk_array results = pk_scratch_array(worker, job->results, job->type, box->size);
   count_lines(&c, box, results);
   pk_copy(job->isa, y, results, box->size);
+}
+
+void pk_mode_box(pk_worker *worker, const pk_array *x, const pk_box *box, pk_array y) {
+  const pk_tiling tiling = pk_tile_box(&worker->plan->jobs[PK_VALUES_JOB], box);
+  for (int64_t number = 0; number < tiling.count; number++) {
+    const pk_box tile = pk_tiling_at(&tiling, number);
+    mode_of_tile(worker, x, &tile, pk_array_within(y, box, &tile));
+  }
+  pk_forget_last_tile(worker, PK_FUSED_JOB);  // the forward jobs share their scratch
 }

@@ -3,5 +3,5 @@
 
 #include "cpu/exec/worker.h"
 
-// Computes one tile of PK_VALUES_JOB. y is seen from its corner.
-void pk_mode_tile(pk_worker *worker, const pk_array *x, const pk_box *box, pk_array y);
+// Computes a box of any size, by PK_VALUES_JOB. y is seen from its corner.
+void pk_mode_box(pk_worker *worker, const pk_array *x, const pk_box *box, pk_array y);

@@ -22,29 +22,30 @@ static uint32_t play(const pk_tally *tally, int64_t node) {
   return pk_is_commoner(tally, tally->entries[right], tally->entries[left]) ? right : left;
 }
 
-static void replay(pk_tally tally, uint32_t number) {
-  for (int64_t node = (tally.room + number) / 2; node > 0; node /= 2) {
-    const uint32_t winner = play(&tally, node);
-    if (winner == tally.tree[node] && winner != number) return;
-    tally.tree[node] = winner;
+static void replay(const pk_tally *tally, uint32_t number) {
+  for (int64_t node = (tally->room + number) / 2; node > 0; node /= 2) {
+    const uint32_t winner = play(tally, node);
+    if (winner == tally->tree[node] && winner != number) return;
+    tally->tree[node] = winner;
   }
 }
 
-// Whether a value is new is as good as random, so only a collision takes a branch.
 static inline __attribute__((always_inline)) bool add(pk_tally *tally, int64_t value,
                                                       int64_t weight) {
   const uint64_t slots = (uint64_t)tally->room * PK_SLOTS_FOR_EACH_VALUE;
-  pk_frequency *entries = tally->entries;
-  entries[0].value = value;  // so that a free slot ends the search too
   uint64_t slot = (uint64_t)value * 0x9e3779b97f4a7c15U >> (64 - __builtin_ctzll(slots));
-  while (entries[tally->slots[slot]].value != value)
+  while (tally->slots[slot] && tally->entries[tally->slots[slot]].value != value)
     slot = (slot + (pk_scrambled(value) >> 32 | 1)) & (slots - 1);
-  const uint32_t found = tally->slots[slot], is_new = found == 0;
-  tally->used += is_new;
-  const uint32_t number = tally->slots[slot] = found | ((uint32_t)tally->used & -is_new);
-  entries[number] = (pk_frequency){value, entries[found].count + weight};
-  if (tally->has_tree) replay(*tally, number);
-  return tally->used + 1 < tally->room;
+  uint32_t number = tally->slots[slot];
+  if (number) {
+    tally->entries[number].count += weight;
+  } else {
+    if (tally->used + 1 == tally->room) return false;
+    number = tally->slots[slot] = (uint32_t)++tally->used;
+    tally->entries[number] = (pk_frequency){value, weight};
+  }
+  if (tally->has_tree) replay(tally, number);
+  return true;
 }
 
 bool pk_tally_value(pk_tally *tally, int64_t value, int64_t weight) {
@@ -58,17 +59,15 @@ static bool is_run(const int64_t *cell, int64_t pitch) {
   return difference == 0;
 }
 
-static bool add_line(pk_tally *shared, const int64_t *line, int64_t count, int64_t pitch,
+static bool add_line(pk_tally *tally, const int64_t *line, int64_t count, int64_t pitch,
                      int64_t weight) {
-  pk_tally tally = *shared;  // which no store can change
   for (int64_t at = 0; at < count; at += RUN) {
     const bool is_one_value = at + RUN <= count && is_run(line + at * pitch, pitch);
     const int64_t end = is_one_value ? at + 1 : pk_min(at + RUN, count);
     for (int64_t i = at; i < end; i++) {
-      if (!add(&tally, line[i * pitch], is_one_value ? RUN * weight : weight)) return false;
+      if (!add(tally, line[i * pitch], is_one_value ? RUN * weight : weight)) return false;
     }
   }
-  shared->used = tally.used;
   return true;
 }
 

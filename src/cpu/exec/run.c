@@ -71,6 +71,7 @@ static void run_tile(const run_state *run, pk_worker *worker, int64_t outer, con
       pk_fused_backward(worker, &gradients, box);
     } else if (run->plan->jobs[PK_BACKWARD_JOB].steps[PK_MAIN_STEP].kernel) {
       pk_backward_tile(worker, &gradients, box);
+      pk_mend_gradient(worker, &gradients, box);
     } else {
       pk_clear(run->plan->isa, gradients.dx, box->size);  // there is no output
     }
@@ -88,7 +89,7 @@ static void run_tile(const run_state *run, pk_worker *worker, int64_t outer, con
     return;
   }
   if (problem->rules.reduction == POOLKIT_MODE) {
-    pk_mode_tile(worker, &x, box, sinks.y);
+    pk_mode_box(worker, &x, box, sinks.y);
     return;
   }
   if (arrays->saved) sinks.offsets = pk_array_from(saved_at(run, outer), box->begin);

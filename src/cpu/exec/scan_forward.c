@@ -293,7 +293,9 @@ const pk_word *pk_locate_winners(const pk_worker *worker, const pk_placed_tile *
     int64_t offset = pk_load_offset(batch->offsets, format.bytes, i);
     int64_t place = offset < 0 ? -1 : origin + at[PK_CHANNEL] * pitch[PK_CHANNEL];
     for (int a = first; a < PK_AXES && offset >= 0; a++) {
-      const int64_t tap = pk_floor_div(offset, format.weight[a]);
+      // Beyond one byte the weights are powers of two.
+      const int64_t tap = format.bytes > 1 ? offset >> __builtin_ctzll((uint64_t)format.weight[a])
+                                           : pk_floor_div(offset, format.weight[a]);
       offset -= tap * format.weight[a];
       place += pitch[PK_DEPTH + a] * (placed->tile.axes[a].first_cells[at[PK_DEPTH + a]] +
                                       tap * problem->axes[a].dilation);

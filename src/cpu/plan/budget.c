@@ -242,7 +242,30 @@ static bool fit_together(pk_cpu_plan *plan) {
   return true;
 }
 
-void pk_fit_budget(pk_cpu_plan *plan) {
+// It seldom runs, so its tiles are simply halved until they need no more than the backward job.
+static void plan_wide_backward(pk_cpu_plan *plan) {
+  const pk_problem *problem = plan->problem;
+  const pk_job *backward = &plan->jobs[PK_BACKWARD_JOB];
+  if (!backward->divides || pk_tile_taps(&backward->shape) == 1 ||
+      problem->input.dtype == POOLKIT_FLOAT16)
+    return;
+  pk_job *job = &plan->jobs[PK_WIDE_BACKWARD_JOB];
+  make_scan(plan, job, backward);
+  int64_t *tile = memcpy(job->scanned, backward->tile, sizeof job->scanned);
+  tile[PK_PLANE] = 1;
+  tile[PK_CHANNEL] = pk_min(tile[PK_CHANNEL], PK_BATCH_CELLS);
+  // A cell takes a pair, and at most as much again for its span and twice for the running totals.
+  const double most = fmax(PK_BATCH_CELLS, backward->scratch_bytes / (5.0 * sizeof(pk_pair)));
+  while (pk_cells_in(tile) > most) {
+    int longest = PK_DEPTH;
+    for (int d = PK_HEIGHT; d < PK_DIMS; d++) longest = tile[d] > tile[longest] ? d : longest;
+    tile[longest] = pk_ceil_div(tile[longest], 2);
+  }
+  pk_set_tile(problem, job, tile);
+  pk_reserve_scratch(plan);
+}
+
+static void fit_jobs(pk_cpu_plan *plan) {
   pk_job *backward = &plan->jobs[PK_BACKWARD_JOB];
   if (has_slow_ties(plan)) plan_backward_scan(plan);
   pk_reserve_scratch(plan);
@@ -264,4 +287,9 @@ void pk_fit_budget(pk_cpu_plan *plan) {
     plan_scan(plan, job);
   }
   if (pk_main_kernel(backward) && !backward->scans && !fit_together(plan)) plan_backward_scan(plan);
+}
+
+void pk_fit_budget(pk_cpu_plan *plan) {
+  fit_jobs(plan);
+  plan_wide_backward(plan);
 }

@@ -13,6 +13,7 @@ typedef enum {
   PK_BACKWARD_JOB,        // dy to dx
   PK_READERS_JOB,         // works on the windows that reach into one backward tile
   PK_FUSED_BACKWARD_JOB,  // dy to dx for an Lp norm, likewise
+  PK_WIDE_BACKWARD_JOB,   // dy to dx in float64, for tiles whose sums overflowed
   PK_JOB_COUNT
 } pk_job_id;
 

@@ -191,6 +191,7 @@ void pk_reserve_scratch(pk_cpu_plan *plan) {
   plan->scratch = 0;
   for (pk_job_id id = PK_BACKWARD_JOB; backward->scans && id <= PK_READERS_JOB; id++)
     reserve_job(plan, id, NULL);
+  reserve_job(plan, PK_WIDE_BACKWARD_JOB, NULL);
   const size_t least = larger(plan->scratch, plan->forward_scratch);
   plan->scratch = pk_redoes_values(plan) ? plan->forward_scratch : 0;
   double shared_bytes = 0;
