@@ -172,9 +172,9 @@ endif
 
 test-cuda: configure-emulated
 ifdef HAS_NVCC
-	$(CONFIGURE) build/cuda -DPOOLKIT_CUDA=ON -DCMAKE_CUDA_COMPILER=$(TOOLKIT)/bin/nvcc -DPOOLKIT_ISAS=$(BASE_ISA)
-	cmake --build build/cuda -j$(JOBS)
-	tests/cuda/check-build build/cuda $(TOOLKIT)
+	WERROR=$(WERROR) CUDACXX=$(TOOLKIT)/bin/nvcc $(call environment,test)/python scripts/gpu-check build \
+	  --architectures '80-real;90' --minutes 40
+	tests/cuda/check-build build/gpu $(TOOLKIT)
 	cmake --build build/emulated -j$(JOBS)
 	$(CTEST) build/emulated
 else
