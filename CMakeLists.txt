@@ -43,6 +43,10 @@ endif()
 
 include(GNUInstallDirs)
 add_subdirectory(src)
+if(MINGW AND CMAKE_C_COMPILER_ID STREQUAL GNU)  # a DLL knows nothing of visibility
+  target_link_options(poolkit_shared PRIVATE
+    LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+endif()
 if(POOLKIT_CLI)
   add_subdirectory(cli)
 endif()

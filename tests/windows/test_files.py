@@ -2,12 +2,13 @@
 
 import io
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
-from command import COMMAND, assert_same, noise, poolkit, refusal
+from command import COMMAND, assert_same, attempt, noise, poolkit, refusal
 
 LAYER = "poolkit.max((1, 2))"
 SIZES = pytest.mark.parametrize("rows", [4, 5000], ids=["in memory", "mapped"])
@@ -84,5 +85,10 @@ def test_a_star_is_not_expanded():
     assert b"1x8x8" in poolkit("bench", LAYER, "--input", "1*8*8")
 
 
-def test_scan_without_python():
+def test_scan_passes_its_arguments_to_the_python_on_path(monkeypatch):
+    shutil.copy(os.environ["ECHO_EXE"], "python.exe")
     assert "python.exe cannot be run" in refusal("scan", "model.onnx", status=2)
+    monkeypatch.setenv("WINEPATH", f"{os.environ['WINEPATH']};{os.getcwd()}")
+    words = ["a b", "", 'a"b', "c:\\a b\\", 'a\\\\"b', "a\\\\b", "%PATH%", "*"]
+    finished = attempt("scan", *words)
+    assert (finished.returncode, finished.stdout.decode()) == (7, "|".join(["scan", *words, ""]))
