@@ -22,6 +22,11 @@ def kernels_at_every_size(monkeypatch):
 
 
 @pytest.fixture
+def x():
+    return torch.rand(2, 3, 10, 10, requires_grad=True)
+
+
+@pytest.fixture
 def pytorch_pools():
     """A context manager that gives the set of PyTorch's pooling operators which ran inside it."""
 
