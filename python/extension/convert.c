@@ -46,7 +46,7 @@ bool read_tensor(const char *dtype, PyObject *shape, poolkit_tensor *tensor) {
   }
   PyErr_Format(error_type,
                "the input's type is %s; convert it to float16, bfloat16, float32, float64, int8, "
-               "uint8, int16, uint16, int32, int64 or bool",
+               "uint8, int16, uint16, int32, uint32, int64, uint64 or bool",
                dtype);
   return false;
 }

@@ -43,6 +43,7 @@ PyObject *tuple_of_sizes(const int64_t *sizes, int count);
 // ---- pooling.c ----
 
 bool read_pooling(PyObject *object, poolkit_pooling *pooling);
+PyObject *value_of_exact(double rounded, int64_t remainder);  // their sum, as a float or an int
 PyObject *fields_of_pooling(const poolkit_pooling *pooling);
 int add_pooling_constants(PyObject *module);
 PyObject *pooling_axes(PyObject *module, PyObject *args);

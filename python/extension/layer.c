@@ -19,7 +19,8 @@ static void layer_dealloc(PyObject *self) {
 }
 
 // Reads (x) and (x, out=...) by hand, since the general parser costs as much as a small pooling.
-static bool read_call(PyObject *args, PyObject *keywords, PyObject **x, PyObject **out) {
+static bool read_call(PyObject *args, PyObject *keywords, PyObject **x, PyObject **out,
+                      PyObject **where) {
   const Py_ssize_t named = keywords ? PyDict_Size(keywords) : 0;
   if (PyTuple_Size(args) == 1 && named <= 1) {
     *x = PyTuple_GetItem(args, 0);
@@ -31,15 +32,16 @@ static bool read_call(PyObject *args, PyObject *keywords, PyObject **x, PyObject
     }
     *out = Py_None;
   }
-  static char *names[] = {"x", "out", NULL};
-  return PyArg_ParseTupleAndKeywords(args, keywords, "O|O:Layer", names, x, out);
+  static char *names[] = {"x", "out", "where", NULL};
+  return PyArg_ParseTupleAndKeywords(args, keywords, "O|O$O:Layer", names, x, out, where);
 }
 
 static PyObject *layer_call(PyObject *self, PyObject *args, PyObject *keywords) {
-  PyObject *x, *out = Py_None;
-  if (!read_call(args, keywords, &x, &out)) return NULL;
-  PyObject *y = take_shortcut(&((layer_object *)self)->shortcuts, x, out == Py_None ? NULL : out);
-  return y || PyErr_Occurred() ? y : PyObject_CallMethod(self, "_call", "OO", x, out);
+  PyObject *x, *out = Py_None, *where = Py_None;
+  if (!read_call(args, keywords, &x, &out, &where)) return NULL;
+  shortcut_cache *shortcuts = &((layer_object *)self)->shortcuts;
+  PyObject *y = where == Py_None ? take_shortcut(shortcuts, x, out == Py_None ? NULL : out) : NULL;
+  return y || PyErr_Occurred() ? y : PyObject_CallMethod(self, "_call", "OOO", x, out, where);
 }
 
 static PyObject *layer_add_shortcut(PyObject *self, PyObject *args) {

@@ -80,6 +80,11 @@ static PyObject *get_backward_reads_x(PyObject *self, void *Py_UNUSED(closure)) 
   return PyBool_FromLong(describe(self)->backward_reads_x);
 }
 
+static PyObject *get_nodata_replacement(PyObject *self, void *Py_UNUSED(closure)) {
+  const poolkit_plan_info *info = describe(self);
+  return value_of_exact(info->nodata_replacement, info->nodata_replacement_int64);
+}
+
 static PyObject *get_kernel(PyObject *self, void *Py_UNUSED(closure)) {
   return PyUnicode_FromString(describe(self)->kernel);
 }
@@ -203,6 +208,7 @@ static PyGetSetDef attributes[] = {
     {.name = "scratch_bytes", .get = get_scratch_bytes},
     {.name = "forward_scratch_bytes", .get = get_forward_scratch_bytes},
     {.name = "backward_reads_x", .get = get_backward_reads_x},
+    {.name = "nodata_replacement", .get = get_nodata_replacement},
     {.name = "kernel", .get = get_kernel},
     {0},
 };

@@ -5,7 +5,14 @@
 #include <math.h>
 
 // An exact field is a double plus an int64 in C, and one float or int in Python.
-typedef enum { FIELD_INT, FIELD_INT64, FIELD_BOOL, FIELD_DOUBLE, FIELD_EXACT } field_type;
+typedef enum {
+  FIELD_INT,
+  FIELD_INT_PAIR,
+  FIELD_INT64,
+  FIELD_BOOL,
+  FIELD_DOUBLE,
+  FIELD_EXACT
+} field_type;
 
 typedef struct {
   const char *name;
@@ -50,20 +57,23 @@ static const field POOLING_FIELDS[] = {
     FIELD(pooling, clamp, BOOL),
     EXACT_FIELD(clamp_min),
     EXACT_FIELD(clamp_max),
+    FIELD(pooling, where, INT),
+    FIELD(pooling, min_count, INT64),
+    FIELD(pooling, skipped_axes, INT_PAIR),
     {0},
 };
 
 static void read_exact(PyObject *value, double *rounded, int64_t *remainder) {
   *rounded = PyFloat_AsDouble(value);
-  if (PyErr_Occurred() || !PyIndex_Check(value)) return;
-  int overflow;
-  const int64_t whole = PyLong_AsLongLongAndOverflow(value, &overflow);
-  if (overflow) return;
-  // The greatest integers round to 2^63, which no int64 holds.
-  *remainder = *rounded == 0x1p63 ? whole - INT64_MAX - 1 : whole - (int64_t)*rounded;
+  if (PyErr_Occurred() || !PyIndex_Check(value) || fabs(*rounded) > 0x1p64) return;
+  PyObject *whole = PyLong_FromDouble(*rounded);
+  PyObject *rest = whole ? PyNumber_Subtract(value, whole) : NULL;
+  if (rest) *remainder = PyLong_AsLongLong(rest);
+  Py_XDECREF(whole);
+  Py_XDECREF(rest);
 }
 
-static PyObject *value_of_exact(double rounded, int64_t remainder) {
+PyObject *value_of_exact(double rounded, int64_t remainder) {
   if (!remainder) return PyFloat_FromDouble(rounded);
   if (!isfinite(rounded) || rounded != trunc(rounded)) {
     return PyFloat_FromDouble(rounded + (double)remainder);
@@ -82,6 +92,7 @@ static bool read_fields(PyObject *object, const field *fields, void *target) {
     void *place = (char *)target + f->offset;
     switch (f->type) {
       case FIELD_INT: *(int *)place = (int)PyLong_AsLong(value); break;
+      case FIELD_INT_PAIR: PyArg_Parse(value, "(ii)", place, (int *)place + 1); break;
       case FIELD_INT64: *(int64_t *)place = PyLong_AsLongLong(value); break;
       case FIELD_BOOL: *(bool *)place = PyObject_IsTrue(value) > 0; break;
       case FIELD_DOUBLE: *(double *)place = PyFloat_AsDouble(value); break;
@@ -99,6 +110,7 @@ static PyObject *value_of_field(const field *f, const void *source) {
   const void *place = (const char *)source + f->offset;
   switch (f->type) {
     case FIELD_INT: return PyLong_FromLong(*(const int *)place);
+    case FIELD_INT_PAIR: return Py_BuildValue("ii", *(const int *)place, ((const int *)place)[1]);
     case FIELD_INT64: return PyLong_FromLongLong(*(const int64_t *)place);
     case FIELD_BOOL: return PyBool_FromLong(*(const bool *)place);
     case FIELD_EXACT: {
@@ -119,11 +131,10 @@ static PyObject *dict_of_fields(const field *fields, const void *source) {
   return dict;
 }
 
-static bool read_mask_strides(PyObject *object, poolkit_pooling *pooling) {
-  PyObject *strides = PyObject_GetAttrString(object, "mask_strides");
+static bool read_where_strides(PyObject *object, poolkit_pooling *pooling) {
+  PyObject *strides = PyObject_GetAttrString(object, "where_strides");
   if (!strides) return false;
-  if (strides != Py_None) pooling->where = POOLKIT_WHERE_GAP;
-  const bool ok = strides == Py_None || read_sizes(strides, "strides", pooling->where_strides) >= 0;
+  const bool ok = read_sizes(strides, "strides", pooling->where_strides) >= 0;
   Py_DECREF(strides);
   return ok;
 }
@@ -138,7 +149,7 @@ bool read_pooling(PyObject *object, poolkit_pooling *pooling) {
     ok = read_fields(PyTuple_GetItem(axes, a), AXIS_FIELDS, &pooling->axes[a]);
   }
   Py_DECREF(axes);
-  return ok && read_mask_strides(object, pooling);
+  return ok && read_where_strides(object, pooling);
 }
 
 // A count of 0 means as many as are filled.
@@ -201,6 +212,7 @@ int add_pooling_constants(PyObject *module) {
       CONSTANT(AVERAGE),
       CONSTANT(SUM),
       CONSTANT(LP),
+      CONSTANT(MODE),
       CONSTANT(SIZE_FLOOR),
       CONSTANT(SIZE_CEIL),
       CONSTANT(SIZE_CEIL_INSIDE),
@@ -235,6 +247,9 @@ int add_pooling_constants(PyObject *module) {
       CONSTANT(INTEGER_HALF_AWAY),
       CONSTANT(INTEGER_HALF_EVEN),
       CONSTANT(INTEGER_TO_FLOAT),
+      CONSTANT(WHERE_NONE),
+      CONSTANT(WHERE_REAL),
+      CONSTANT(WHERE_GAP),
   };
   for (size_t i = 0; i < sizeof constants / sizeof *constants; i++) {
     if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value) < 0) return -1;

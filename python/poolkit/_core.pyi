@@ -13,6 +13,7 @@ MIN: int
 AVERAGE: int
 SUM: int
 LP: int
+MODE: int
 SIZE_FLOOR: int
 SIZE_CEIL: int
 SIZE_CEIL_INSIDE: int
@@ -47,6 +48,9 @@ INTEGER_TRUNCATE: int
 INTEGER_HALF_AWAY: int
 INTEGER_HALF_EVEN: int
 INTEGER_TO_FLOAT: int
+WHERE_NONE: int
+WHERE_REAL: int
+WHERE_GAP: int
 
 class Error(ValueError): ...
 
@@ -85,16 +89,26 @@ class Plan:
     @property
     def backward_reads_x(self) -> bool: ...
     @property
+    def nodata_replacement(self) -> float | int: ...
+    @property
     def kernel(self) -> str: ...
     def forward(self, x: int, y: int, threads: int, executor: int, mask: int = 0, /) -> None: ...
     def forward_indices(
         self, x: int, y: int, indices: int, threads: int, executor: int, mask: int = 0, /
     ) -> None: ...
     def forward_saving(
-        self, x: int, y: int, saved: int, threads: int, executor: int, /
+        self, x: int, y: int, saved: int, threads: int, executor: int, mask: int = 0, /
     ) -> None: ...
     def forward_saving_indices(
-        self, x: int, y: int, saved: int, indices: int, threads: int, executor: int, /
+        self,
+        x: int,
+        y: int,
+        saved: int,
+        indices: int,
+        threads: int,
+        executor: int,
+        mask: int = 0,
+        /,
     ) -> None: ...
     def backward(
         self, x: int, saved: int, dy: int, dx: int, threads: int, executor: int, mask: int = 0, /
@@ -104,9 +118,11 @@ class Plan:
 class Layer:
     def __new__(cls, text: str) -> Self: ...
     @overload
-    def __call__(self, x: NDArray[Any], out: NDArray[Any] | None = None) -> NDArray[Any]: ...
+    def __call__(
+        self, x: NDArray[Any], out: NDArray[Any] | None = None, *, where: object = None
+    ) -> NDArray[Any]: ...
     @overload
-    def __call__(self, x: object, out: object = None) -> Any: ...
+    def __call__(self, x: object, out: object = None, *, where: object = None) -> Any: ...
     def __hash__(self) -> int: ...
     @property
     def name(self) -> str: ...

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from poolkit import _core
 from poolkit._core import Error
 from poolkit._inputs import Array
 from poolkit._pooling import Pooling
@@ -56,7 +57,7 @@ def _is_fast(x: Array, pooling: Pooling) -> bool:
     strides = long_axes(x.shape, strides_of(x))
     pooled = [abs(strides[axis]) for axis in pooling.pooled_axes(x.ndim) if axis in strides]
     in_order = all(slow > fast > 0 for slow, fast in itertools.pairwise(pooled))
-    return in_order and 1 in strides.values()
+    return (in_order or pooling.reduction == _core.MODE) and 1 in strides.values()
 
 
 def for_reading(x: Array, pooling: Pooling) -> Array:

@@ -22,7 +22,7 @@ def integer_limits(dtype: np.dtype[Any]) -> tuple[int, int]:
 def gap_value(pooling: Pooling, dtype: np.dtype[Any]) -> Any | None:
     """A value that already is a gap to this pooling, if there is one."""
     if pooling.has_nodata and not math.isnan(pooling.nodata):
-        if not is_float(dtype):  # 2^63 stands for the greatest int64
+        if not is_float(dtype):  # a power of two stands for the greatest 64-bit integer
             return dtype.type(min(int(pooling.nodata), integer_limits(dtype)[1]))
         with np.errstate(over="ignore"):
             return dtype.type(float(pooling.nodata))
@@ -31,7 +31,8 @@ def gap_value(pooling: Pooling, dtype: np.dtype[Any]) -> Any | None:
 
 def _nan_is_gap(pooling: Pooling, dtype: np.dtype[Any]) -> bool:
     nodata_is_nan = pooling.has_nodata and math.isnan(pooling.nodata)
-    return is_float(dtype) and (pooling.nan == _core.NAN_GAP or nodata_is_nan)
+    is_uncounted = pooling.nan == _core.NAN_SKIP and pooling.min_count > 0
+    return is_float(dtype) and (pooling.nan == _core.NAN_GAP or nodata_is_nan or is_uncounted)
 
 
 def find_gaps(pooling: Pooling, x: Array) -> Array:
@@ -44,16 +45,27 @@ def find_gaps(pooling: Pooling, x: Array) -> Array:
     return gaps
 
 
-def _split(x: Array) -> tuple[Array, Array | None]:
-    """The data and, if any cell is masked, the mask."""
+def hide_others(x: Array, where: Array) -> Array:
+    """`x` as a masked array, in which the cells that `where` does not select are masked too."""
     mask = np.ma.getmask(x)
-    return np.asarray(np.ma.getdata(x)), np.asarray(mask) if mask.any() else None
+    gaps = ~where if mask is np.ma.nomask else mask | ~where
+    return _masked_like(x, np.ma.getdata(x), np.broadcast_to(gaps, x.shape))
+
+
+def _split(pooling: Pooling, x: Array) -> tuple[Pooling, Array, Array | None]:
+    """The pooling, the data and the mask to run with. A mask that changes nothing is left out."""
+    data, mask = np.asarray(np.ma.getdata(x)), np.ma.getmask(x)
+    if not (pooling.where or mask.any()):
+        return pooling, data, None
+    return pooling._replace(where=_core.WHERE_GAP), data, np.broadcast_to(mask, x.shape)
 
 
 def narrow(values: Array, dtype: np.dtype[Any], saturate: bool) -> Array:
     """Integers that do not fit are an error, unless a clamp holds results within their type."""
     if not is_float(dtype):
-        limited = np.clip(values, *integer_limits(dtype))
+        low, high = integer_limits(dtype)
+        # NumPy 1 would clip int64 to the limits of uint64 in floats.
+        limited = np.clip(values, low, min(high, 2**63 - 1) if values.dtype == np.int64 else high)
         if not saturate and (limited != values).any():
             raise Error(f"a result does not fit {dtype}")
         values = np.asarray(limited)
@@ -67,19 +79,28 @@ def _output_of(pooling: Pooling, x: Array) -> tuple[tuple[int, ...], np.dtype[An
 
 
 def _output_mask(pooling: Pooling, data: Array, mask: Array | None, threads: int) -> Array:
-    """The windows that hold only gaps and ignored padding."""
+    """The windows that hold only gaps and ignored padding, or too few real cells."""
     empty = _core.EMPTY_ZERO if pooling.empty == _core.EMPTY_ZERO else _core.EMPTY_NATURAL
-    all_of = Pooling(_core.MIN, pooling.axes, pooling.trailing_axes, pooling.zero_padding, empty)
     gap = gap_value(pooling, data.dtype)
+    zeros_count = pooling.zero_padding and not (pooling.reduction == _core.MODE and gap == 0)
+    all_of = pooling.with_only(_core.MIN)._replace(
+        zero_padding=zeros_count, empty=empty, min_count=pooling.min_count
+    )
     if gap is None:
         gaps = np.zeros(data.shape, bool) if mask is None else mask
-        return _run.forward(all_of, gaps, threads).y
+        counts = pooling.min_count > 0
+        return _run.forward(all_of._replace(has_nodata=counts, nodata=1), gaps, threads).y
     # The least real cell is no gap, so this finds gaps by value with no array of the input's size.
-    nan = _core.NAN_GAP if _nan_is_gap(pooling, data.dtype) else _core.NAN_PROPAGATE
-    least = all_of._replace(nan=nan, has_nodata=pooling.has_nodata, nodata=pooling.nodata)
+    least = all_of._replace(
+        nan=_core.NAN_GAP if _nan_is_gap(pooling, data.dtype) else _core.NAN_PROPAGATE,
+        has_nodata=pooling.has_nodata,
+        nodata=pooling.nodata,
+        where=pooling.where,
+    )
     y = _run.forward(least, data, threads, mask=mask).y
     is_gap = np.asarray(y == gap if gap == gap else np.isnan(y))
-    if gap == 0 and empty == _core.EMPTY_ZERO:  # the 0 of a window of only padding is no gap
+    # The 0 of a window of only padding is no gap.
+    if gap == 0 and empty == _core.EMPTY_ZERO and not pooling.min_count:
         plane = [n if a in pooling.pooled_axes(data.ndim) else 1 for a, n in enumerate(data.shape)]
         is_gap &= _run.forward(all_of, np.ones(plane, bool), threads).y
     return is_gap
@@ -95,7 +116,7 @@ def forward(pooling: Pooling, x: Array, threads: int, out: Array | None = None) 
         _layout.check_out(out, x, *_output_of(pooling, x))
         if not isinstance(out, np.ma.MaskedArray):
             raise Error("the input is a masked array, so out must be one too")
-    data, mask = _split(x)
+    pooling, data, mask = _split(pooling, x)
     values = _run.forward(pooling, data, threads, mask=mask).y
     y = _masked_like(x, values, _output_mask(pooling, data, mask, threads))
     if out is None:
@@ -107,13 +128,13 @@ def forward(pooling: Pooling, x: Array, threads: int, out: Array | None = None) 
 
 
 def forward_indices(pooling: Pooling, x: Array, threads: int) -> tuple[Array, Array]:
-    data, mask = _split(x)
+    pooling, data, mask = _split(pooling, x)
     y, indices = _run.forward_indices(pooling, data, threads, mask)
     return _masked_like(x, y, _output_mask(pooling, data, mask, threads)), indices
 
 
 def backward(pooling: Pooling, x: Array, dy: Array, threads: int) -> Array:
-    data, mask = _split(x)
+    pooling, data, mask = _split(pooling, x)
     dx = _run.backward(pooling, data, dy, threads, mask)
     return _masked_like(x, dx, np.ma.getmaskarray(x).copy())
 

@@ -22,6 +22,7 @@ class ValueOptions(TypedDict, total=False):
     empty: Literal["natural", "zero", "refuse", "signed"]
     nan: Literal["propagate", "skip", "gap"] | None
     nodata: float | None
+    min_count: SupportsIndex | None
     clamp: Sequence[float] | None
 
 

@@ -42,7 +42,10 @@ class Pooling(NamedTuple):
     clamp: bool = False
     clamp_min: float | int = 0
     clamp_max: float | int = 0
-    mask_strides: tuple[int, ...] | None = None  # if each run gives a mask of gaps
+    where: int = 0
+    where_strides: tuple[int, ...] = ()
+    min_count: int = 0
+    skipped_axes: tuple[int, int] = (0, 0)
 
     @property
     def is_extreme(self) -> bool:
@@ -62,21 +65,28 @@ class Pooling(NamedTuple):
     def divides(self) -> bool:
         return self.reduction == _core.AVERAGE or (self.sums_powers and self.lp_mean)
 
-    def pooled_axes(self, rank: int) -> range:
-        end = rank - self.trailing_axes
-        return range(end - len(self.axes), end)
+    def pooled_axes(self, rank: int) -> list[int]:
+        count = len(self.axes)
+        first = rank - self.trailing_axes - count - sum(self.skipped_axes)
+        return [first + place + sum(self.skipped_axes[:place]) for place in range(count)]
+
+    def with_only(self, reduction: int) -> "Pooling":
+        """The same windows, with none of the rules on values."""
+        return Pooling(reduction, self.axes, self.trailing_axes, skipped_axes=self.skipped_axes)
 
     def settled_axes(self, shape: Sequence[int]) -> tuple[Axis, ...]:
         """Where the windows lie on this input: each axis is SIZE_STATED or SIZE_ADAPTIVE."""
         # Without the rules on values, since whether those are valid depends on the input's type.
-        geometry = Pooling(_core.MAX, self.axes, self.trailing_axes)
+        geometry = self.with_only(_core.MAX)
         return tuple([Axis(**fields) for fields in _core.pooling_axes(geometry, shape)])
 
     def indexed_axes(self, rank: int) -> list[int]:
         """The axes whose cells an index counts, slowest first."""
         pooled = self.pooled_axes(rank)
-        middle = reversed(pooled) if self.index_column_major else pooled
-        if self.index_scope == _core.INDEX_PLANE:
-            return list(middle)
-        first = 1 if self.index_scope == _core.INDEX_SAMPLE else 0
-        return [*range(first, pooled.start), *middle, *range(pooled.stop, rank)]
+        counted = {
+            _core.INDEX_PLANE: pooled,
+            _core.INDEX_SAMPLE: sorted({*range(1, rank), *pooled}),
+            _core.INDEX_TENSOR: list(range(rank)),
+        }[self.index_scope]
+        swapped = dict(zip(pooled, pooled[::-1], strict=True)) if self.index_column_major else {}
+        return [swapped.get(axis, axis) for axis in counted]

@@ -8,8 +8,6 @@ from poolkit import _core, _masked, _run
 from poolkit._inputs import Array
 from poolkit._pooling import Axis, Pooling
 
-_INT64 = np.dtype(np.int64)
-
 
 def reduce_runs(rule: Pooling, x: Array, axis: int, run: int) -> Array:
     """Has the engine reduce each `run` consecutive cells along an axis."""
@@ -17,25 +15,29 @@ def reduce_runs(rule: Pooling, x: Array, axis: int, run: int) -> Array:
     return _run.forward(pooling, x, threads=1).y
 
 
-def _output_dtype(pooling: Pooling, input_dtype: np.dtype[Any]) -> np.dtype[Any]:
-    whole = pooling._replace(axes=(Axis(sizing=_core.SIZE_WHOLE),), trailing_axes=0)
-    return np.dtype(_core.pooling_output(whole, input_dtype.name, (1,))[0])
+def _plan_for_one_cell(pooling: Pooling, dtype: np.dtype[Any]) -> _core.Plan:
+    axes = (Axis(sizing=_core.SIZE_WHOLE),)
+    whole = pooling._replace(axes=axes, trailing_axes=0, skipped_axes=(0, 0))
+    return _run.cached_plan(whole, dtype.name, (1,), None)
 
 
 def _rounded_average(pooling: Pooling, sums: Array, counts: Array) -> Array:
-    """Has the engine round the average of four cells that stand in for each bin.
+    """Has the engine round the average of four small cells that stand in for each bin.
 
-    Their average has the bin's floor, and its fraction is likewise 0, under, at or over a half.
+    Their average has the bin's sign, its floor is likewise odd or even, and its fraction is
+    likewise 0, under, at or over a half.
     """
     is_fixed = pooling.divisor == _core.DIVISOR_FIXED
     divisors = np.array([int(pooling.fixed_divisor)], object) if is_fixed else counts
+    if sums.dtype == np.uint64:  # NumPy would divide it by int64 in floats
+        sums = sums.astype(np.int64 if sums.max(initial=0) < 2**63 else object)
     floors, twice_rest, whole = sums // divisors, 2 * abs(sums % divisors), abs(divisors)
+    small = floors % 2 - 2 * (floors < 0)
     steps = (0, twice_rest > 0, twice_rest >= whole, twice_rest > whole)
-    cells = np.stack([(floors + step).ravel() for step in steps])
+    cells = np.stack([(small + step).astype(np.int8).ravel() for step in steps])
     average = Pooling(_core.AVERAGE, (), integer_average=pooling.integer_average)
-    return reduce_runs(average, _masked.narrow(cells, _INT64, pooling.clamp), 0, 4).reshape(
-        sums.shape
-    )
+    rounded: Array = floors + (reduce_runs(average, cells, 0, 4).reshape(sums.shape) - small)
+    return rounded
 
 
 def _float_result(
@@ -56,16 +58,9 @@ def _clamp(pooling: Pooling, y: Array) -> Array:
     return reduce_runs(limits, y, y.ndim - 1, 1) if pooling.clamp else y
 
 
-def _nearest_other_value(pooling: Pooling, nodata: Array) -> Any:
-    """Upward on a tie, and within the type and the clamp. `nodata` is one cell of the output."""
-    value, dtype = nodata.item(), nodata.dtype
-    if _masked.is_float(dtype):
-        with np.errstate(over="ignore"):
-            others = np.nextafter(nodata, np.array([np.inf, -np.inf], dtype))
-    else:
-        others = _masked.narrow(np.array([value + 1, value - 1], object), dtype, saturate=True)
-    allowed = others[(others != nodata) & (_clamp(pooling, others) == others)]
-    return min(allowed, key=lambda other: abs(other.item() - value), default=value)
+def is_gap(pooling: Pooling, counts: Array) -> Array:
+    """Which bins have too few real cells."""
+    return counts < max(pooling.min_count, 1)
 
 
 def from_totals(
@@ -77,16 +72,19 @@ def from_totals(
     areas: Array,
 ) -> Array:
     """The arrays are those of a `Summary`."""
-    dtype, divisors = _output_dtype(pooling, input_dtype), np.maximum(counts, 1)
+    plan = _plan_for_one_cell(pooling, input_dtype)
+    dtype, divisors = np.dtype(plan.output_dtype), np.maximum(counts, 1)
     y = totals
     if _masked.is_float(dtype) and not pooling.is_extreme:
         y = _float_result(pooling, totals, scales, divisors, areas)
     elif pooling.divides:
         y = _rounded_average(pooling, totals, divisors)
     y = _clamp(pooling, _masked.narrow(y, dtype, saturate=pooling.clamp))
-    if (gap := _masked.gap_value(pooling, input_dtype)) is not None:
-        nodata = np.array([gap]).astype(dtype)
-        if (clashes := y == nodata).any():
-            y[clashes] = _nearest_other_value(pooling, nodata)
-        np.copyto(y, nodata, where=counts == 0)
+    gap = np.array(np.nan if _masked.is_float(dtype) else 0, dtype)
+    if (nodata := _masked.gap_value(pooling, input_dtype)) is not None:
+        gap = np.array(nodata).astype(dtype)
+        if (clashes := y == gap).any():
+            moved = plan.nodata_replacement
+            y[clashes] = moved if _masked.is_float(dtype) else int(moved)
+    np.copyto(y, gap, where=is_gap(pooling, counts))
     return y

@@ -1,4 +1,4 @@
-"""Runs a pooling on plain NumPy arrays. A `mask` has x's shape, and is true at gaps."""
+"""Runs a pooling on plain NumPy arrays. A `mask` has x's shape, and `pooling.where` its meaning."""
 
 import functools
 from typing import Any, NamedTuple
@@ -26,7 +26,7 @@ def _with_mask(pooling: Pooling, mask: Array | None) -> tuple[Pooling, int]:
     """The pooling that reads the mask in place, and the mask's address."""
     if mask is None:
         return pooling, 0
-    return pooling._replace(mask_strides=mask.strides), address(mask)
+    return pooling._replace(where_strides=mask.strides), address(mask)
 
 
 def _allocate_output(plan: Plan, dtype: np.dtype[Any] | None = None) -> Array:
@@ -59,13 +59,14 @@ def forward(
     target = None
     if out is not None:
         _layout.check_out(out, x, plan.output_shape, np.dtype(plan.output_dtype))
-        if _layout.can_write_directly(out, plan.output_strides):
+        is_apart = mask is None or not _layout.overlap(mask, out)
+        if is_apart and _layout.can_write_directly(out, plan.output_strides):
             plan, target = _plan(pooling, source, _layout.strides_of(out)), out
     if target is None:
         target = _allocate_output(plan)
     plan.forward(address(source), address(target), threads, _OWN_EXECUTOR, where)
     if out is None or out is target:
-        return Result(target, plan if source is x else None)
+        return Result(target, plan if source is x and mask is None else None)
     out[...] = target
     return Result(out, None)
 

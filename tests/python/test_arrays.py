@@ -119,7 +119,7 @@ def test_types(dtype):
         assert_array_equal(layer(x), block_max(x), strict=True)
 
 
-@pytest.mark.parametrize("dtype", ["c8", "u4", "u8", "O", "U2", "m8[s]", "i2,i2", "V2"])
+@pytest.mark.parametrize("dtype", ["c8", "O", "U2", "m8[s]", "i2,i2", "V2"])
 def test_other_types_are_refused_by_name(dtype):
     x = np.zeros((2, 2), dtype)
     with pytest.raises(poolkit.Error, match="the input's type is") as refusal:

@@ -4,6 +4,7 @@ import itertools
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import poolkit
@@ -62,9 +63,9 @@ def geometries(draw, count):
 
 
 @st.composite
-def layers(draw, axes):
-    reduction = draw(one_of("max", "min", "avg", "avg", "sum", "lp"))
+def layers(draw, reduction, axes):
     choices = {
+        "min_count": one_of(1, 2, 5),
         "empty": one_of("natural", "zero", "signed"),
         "nodata": one_of(2, 1, 0),
         "clamp": one_of((0.5, 3.5), (-np.inf, 2), (1, np.inf)),
@@ -89,21 +90,37 @@ def layers(draw, axes):
 
 
 @st.composite
+def wheres(draw, random, shape):
+    """None, or booleans that broadcast to the shape, in memory or in chunks of their own."""
+    if draw(st.booleans()):
+        return None
+    sizes = [draw(one_of(size, size, 1)) for size in shape][draw(one_of(0, 1)) :]
+    where = np.asarray(random.random(sizes) < 0.6)
+    return da.from_array(where, 5) if draw(st.booleans()) else where
+
+
+@st.composite
 def problems(draw):
-    before, count, after = draw(one_of(0, 1)), draw(one_of(1, 2, 2, 3)), draw(one_of(0, 1))
-    pooled = [draw(st.integers(1, 20 // count + 4)) for _ in range(count)]
-    shape = [2] * before + pooled + [3] * after
+    reduction = draw(one_of("max", "min", "avg", "avg", "sum", "lp", "mode"))
+    count, shape, axes = draw(one_of(1, 2, 2, 3)), [], []
+    for _ in range(count):
+        shape += [2] * draw(one_of(0, 0, 1))
+        axes.append(len(shape))
+        shape.append(draw(st.integers(1, 20 // count + 4)))
+    shape += [3] * draw(one_of(0, 1))
     # Repeated cuts make chunks of size 0.
     cuts = [draw(st.lists(st.integers(0, size), max_size=min(size, 6 // count))) for size in shape]
     chunks = [np.diff([0, *sorted(at), n]).tolist() for at, n in zip(cuts, shape, strict=True)]
     random = np.random.default_rng(draw(st.integers(0, 2**16)))
-    dtype = draw(one_of("f4", "f4", "f8", "f2", "i1", "u2", "i4", "i8", "?"))
-    x = random.integers(-3, 6, shape).astype(dtype)
+    floats = () if reduction == "mode" else ("f4", "f4", "f4", "f8", "f2")
+    dtype = draw(one_of(*floats, "i1", "u2", "i4", "u4", "i8", "u8", "?"))
+    x = random.integers(0 if dtype == "u8" else -3, 6, shape).astype(dtype)
     if x.dtype.kind == "f":
         x[random.random(shape) < draw(one_of(0, 0.05, 0.7))] = draw(one_of(np.nan, np.nan, -np.inf))
     if draw(one_of(False, False, True)):
         x = np.ma.array(x, mask=random.random(shape) < 0.6, fill_value=draw(one_of(None, 99)))
-    return draw(layers(list(range(before, before + count)))), x, tuple(map(tuple, chunks))
+    where = draw(wheres(random, shape))
+    return draw(layers(reduction, axes)), x, tuple(map(tuple, chunks)), where
 
 
 @st.composite
@@ -115,10 +132,19 @@ def extreme_problems(draw):
     if draw(st.booleans()):
         dtype, base = draw(
             one_of(
-                ("i8", 4 - 2**63), ("i8", 2**63 - 4), ("i8", 2**53), ("i4", 2**31 - 4), ("u1", 3)
+                ("i8", 4 - 2**63),
+                ("i8", 2**63 - 4),
+                ("i8", 2**53),
+                ("i4", 2**31 - 4),
+                ("u1", 3),
+                ("u4", 2**32 - 4),
+                ("u8", 2**64 - 4),
+                ("u8", 2**63),
+                ("u8", 2**58),
             )
         )
-        x = (base + random.integers(-3, 4, shape)).astype(dtype)
+        x = (base + random.integers(-3, 4, shape).astype(object)).astype(dtype)
+        reduction = draw(one_of(reduction, reduction, "mode"))
         choices = {"nodata": one_of(base, base + 1), "clamp": one_of((base - 1, base + 1))}
         if reduction == "avg":
             arguments["integer"] = draw(one_of("float", "truncate", "half_away", "half_even"))
@@ -135,24 +161,35 @@ def extreme_problems(draw):
     arguments |= draw(st.fixed_dictionaries({}, optional=choices))
     if draw(one_of(False, False, True)):
         x = np.ma.array(x, mask=random.random(shape) < 0.6, fill_value=99)
-    return (reduction, arguments), x, (1, draw(st.integers(2, 7)), draw(st.integers(2, 7)))
+    chunks = 1, draw(st.integers(2, 7)), draw(st.integers(2, 7))
+    return (reduction, arguments), x, chunks, draw(wheres(random, shape))
+
+
+def counted_modes():
+    """Makes small arrays take the way of large ones."""
+    return mock.patch.multiple(
+        "poolkit._dask.partials", _MOST_GATHERED_CELLS=0, _SMALLEST_COUNTED_WINDOW=0
+    )
 
 
 def check(problem, scale):
-    (reduction, arguments), x, chunks = problem
+    (reduction, arguments), x, chunks, where = problem
     layer, lazy = neutral_layer(reduction, arguments), da.from_array(x, chunks, asarray=False)
     try:
-        expected = layer(x)
+        expected = layer(x, where=where)
     except poolkit.Error:
         with pytest.raises(poolkit.Error):
-            layer(lazy).compute(scheduler="sync")
+            layer(lazy, where=where).compute(scheduler="sync")
         return
-    actual = assert_same(layer(lazy), expected, exact=reduction in ("max", "min"), scale=scale)
+    actual = assert_same(layer(lazy, where=where), expected, reduction in ("max", "min"), scale)
+    if reduction == "mode":
+        with counted_modes():
+            assert_same(layer(lazy, where=where), expected)
     if "nodata" in arguments and not np.ma.isMaskedArray(x):  # a tolerance would hide this
         nodata = np.array(arguments["nodata"]).astype(x.dtype).astype(actual.dtype)
         assert_array_equal(actual == nodata, expected == nodata)
     if reduction in ("max", "min"):
-        for pair in zip(layer.with_indices(lazy), layer.with_indices(x), strict=True):
+        for pair in zip(*(layer.with_indices(a, where=where) for a in (lazy, x)), strict=True):
             assert_same(*pair, exact=True)
 
 
@@ -212,8 +249,9 @@ def test_a_list_of_lazy_masked_bands():
 
 def test_query_planning():
     """Dask reads the setting once, at import."""
+    pytest.importorskip("zarr")
     script = """
-import dask.array as da, numpy as np, poolkit
+import dask.array as da, numpy as np, poolkit, zarr
 assert da.array_expr_enabled()
 x = np.random.default_rng(0).integers(-3, 4, (2, 12, 12))
 for data in (x, np.ma.masked_equal(x, -3)):
@@ -226,8 +264,12 @@ for data in (x, np.ma.masked_equal(x, -3)):
     span = poolkit.max_pool(lazy, 2) - poolkit.min_pool(lazy, 2)
     expected = poolkit.max_pool(data, 2) - poolkit.min_pool(data, 2)
     assert span.compute().tolist() == expected.tolist()
+    for where in (x[0] > 0, da.from_array(x, 7) > 0):
+        y = poolkit.max_pool(lazy, 2, where=where).compute()
+        assert y.tolist() == poolkit.max_pool(data, 2, where=where).tolist()
     twice = poolkit.sum_pool(poolkit.sum_pool(lazy, 2), 6) + 1
     assert twice.compute().tolist() == (poolkit.sum_pool(data, 12) + 1).tolist()
+assert poolkit.mode_pool(zarr.array(x), 2).compute().tolist() == poolkit.mode_pool(x, 2).tolist()
 """
     environment = os.environ | {"DASK_ARRAY__QUERY_PLANNING": "True"}
     subprocess.run([sys.executable, "-c", script], env=environment, check=True)
@@ -257,6 +299,10 @@ def test_masked_chunks_cross_a_cluster(fill_value):
             layer = Layer(f"poolkit.{text}")
             y = client.compute(layer(lazy)).result(timeout=60)
             assert_allclose(y.filled(), layer(x).filled(), rtol=1e-6)
+        with counted_modes():
+            y = poolkit.mode_pool(da.from_array(cells, 4), 8, where=cells < 0)
+        expected = poolkit.mode_pool(cells, 8, where=cells < 0)
+        assert_array_equal(client.compute(y).result(timeout=60), expected)
 
 
 @pytest.mark.parametrize(
@@ -302,6 +348,12 @@ def test_nothing_is_computed_until_asked():
 def test_no_task_gathers_the_array(text):
     graph = dict(Layer(text)(da.ones((320, 320), chunks=20)).dask)
     inputs, _ = dask.core.get_deps(graph)
+    assert max(map(len, inputs.values())) == 4
+
+
+def test_no_task_gathers_a_large_volume_for_its_mode():
+    labels = da.zeros((512, 512, 512), dtype="u8", chunks=128)
+    inputs, _ = dask.core.get_deps(dict(poolkit.global_mode_pool(labels, (0, 1, 2)).dask))
     assert max(map(len, inputs.values())) == 4
 
 

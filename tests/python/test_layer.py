@@ -25,9 +25,9 @@ class CountingLayer(Layer):
 
     slow_calls = 0
 
-    def _call(self, x, out):
+    def _call(self, *arguments):
         self.slow_calls += 1
-        return super()._call(x, out)
+        return super()._call(*arguments)
 
 
 def test_layers_are_values():

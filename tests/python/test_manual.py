@@ -44,26 +44,12 @@ def build():
 
 
 @pytest.mark.parametrize(
-    ("page", "needs"), [("python.md", []), ("porting.md", []), ("dask.md", ["dask", "xarray"])]
+    ("page", "needs"), [("python.md", []), ("porting.md", []), ("dask.md", ["dask", "zarr"])]
 )
 def test_examples(page, needs):
     for module in needs:
         pytest.importorskip(module)
     exec(code_in(f"docs/{page}", "python"), {})
-
-
-@pytest.mark.parametrize("lazy", [False, True])
-@pytest.mark.parametrize(
-    "windows", [{"x": 2}, {"time": 3}, {"x": 2, "y": 4}, {"time": 2, "band": 3, "x": 5}]
-)
-def test_xarray_recipe_pools_the_named_dimensions(windows, lazy):
-    pytest.importorskip("dask")
-    xr, names = pytest.importorskip("xarray"), {}
-    exec(code_in("docs/dask.md", "python"), names)
-    cells = np.random.default_rng(0).random((6, 8, 10, 3))
-    field = xr.DataArray(np.where(cells < 0.2, np.nan, cells), dims=("time", "y", "x", "band"))
-    coarse = names["coarsen"](field.chunk(3) if lazy else field, windows)
-    xr.testing.assert_allclose(coarse.compute(), field.coarsen(windows).mean())
 
 
 def test_the_readme_has_no_block_that_is_not_run():

@@ -86,7 +86,8 @@ class _Block:
 
     def _gather(self, sources: Sequence[object]) -> Array:
         arrays = [as_array(source, "a chunk") for source in sources]
-        return _join([part[cut] for part, cut in zip(arrays, self.cells, strict=True)], self.grid)
+        x = _join([part[cut] for part, cut in zip(arrays, self.cells, strict=True)], self.grid)
+        return np.ma.asanyarray(x) if self.pooling.where else x  # some chunks may have no mask
 
     def pool(self, *sources: object) -> Array:
         x = self._gather(sources)

@@ -6,6 +6,7 @@ cannot lay over a part of an axis. Here both are called bins.
 
 import functools
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,9 +16,13 @@ from dask.typing import Key
 from poolkit import _core
 from poolkit._dask.geometry import ChunkedAxis, Piece
 from poolkit._dask.summary import Bins, Reduction
+from poolkit._dask.votes import Mode
 from poolkit._pooling import Pooling
 
 _FAN_IN = 4
+# Counting values is far slower than the engine's mode, so it starts where gathering would not fit.
+_MOST_GATHERED_CELLS = 1 << 24
+_SMALLEST_COUNTED_WINDOW = 128
 
 
 def _ignores_padding(pooling: Pooling) -> bool:
@@ -49,9 +54,18 @@ def _overlaps_little(axis: ChunkedAxis) -> bool:
     return axis.bins is not None or axis.output == 1 or axis.window <= 2 * axis.stride
 
 
+def _is_worth_counting(axes: Sequence[ChunkedAxis]) -> bool:
+    windows = [axis.window if axis.bins is None else axis.size for axis in axes]
+    chunks = [max(axis.chunks) for axis in axes]
+    gathered = math.prod(map(max, windows, chunks))
+    return gathered > _MOST_GATHERED_CELLS and math.prod(windows) >= _SMALLEST_COUNTED_WINDOW
+
+
 def are_needed(pooling: Pooling, axes: Sequence[ChunkedAxis]) -> bool:
     pooled = [axes[number] for number in pooling.pooled_axes(len(axes))]
     possible = all(_has_bins(pooling, axis) and _overlaps_little(axis) for axis in pooled)
+    if pooling.reduction == _core.MODE and not _is_worth_counting(axes):
+        return False
     return possible and any(map(_defeats_halos, pooled))
 
 
@@ -71,7 +85,7 @@ def build_tasks(
     name: str, source: str, pooling: Pooling, axes: Sequence[ChunkedAxis]
 ) -> dict[Key, Task]:
     tasks: dict[Key, Task] = {}
-    reduction = Reduction(pooling)
+    reduction = Mode(pooling) if pooling.reduction == _core.MODE else Reduction(pooling)
     pooled = pooling.pooled_axes(len(axes))
     splits: list[Sequence[Sequence[tuple[Piece, Bins | None]]]] = [
         [

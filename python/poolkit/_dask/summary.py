@@ -30,7 +30,7 @@ class Bins:
 
 
 class Totals(NamedTuple):
-    """Extremes, or sums of cells or of their powers. Sums past int64 are Python integers."""
+    """Extremes, or sums of cells or of their powers. Sums past 64 bits are Python integers."""
 
     values: Array
     scales: Array | None = None  # what the cells were divided by, to keep a sum within float64
@@ -54,7 +54,7 @@ def _identity(reduction: int, dtype: np.dtype[Any]) -> float:
     return {_core.MAX: low, _core.MIN: high}.get(reduction, 0)
 
 
-def _line_up(x: Array, axis: int, bins: Bins, filler: float) -> tuple[Array, int]:
+def line_up(x: Array, axis: int, bins: Bins, filler: float) -> tuple[Array, int]:
     """Lays the bins end to end as runs of one length, which it also returns."""
     run = max(int((bins.stops - bins.starts).max()), 1)
     cells = bins.starts[:, None] + np.arange(run)
@@ -65,9 +65,14 @@ def _line_up(x: Array, axis: int, bins: Bins, filler: float) -> tuple[Array, int
     return x, run
 
 
+def _areas(bins: dict[int, Bins], rank: int) -> Array:
+    lengths = functools.reduce(np.multiply.outer, [run.stops - run.starts for run in bins.values()])
+    return np.expand_dims(lengths, [axis for axis in range(rank) if axis not in bins])
+
+
 def _reduce_bins(rule: Pooling, x: Array, bins: dict[int, Bins]) -> Array:
     for axis, axis_bins in bins.items():
-        x, run = _line_up(x, axis, axis_bins, _identity(rule.reduction, x.dtype))
+        x, run = line_up(x, axis, axis_bins, _identity(rule.reduction, x.dtype))
         x = reduce_runs(rule, x, axis, run)
     return x
 
@@ -75,8 +80,8 @@ def _reduce_bins(rule: Pooling, x: Array, bins: dict[int, Bins]) -> Array:
 def _reduce_exactly(reduce: Callable[[Array], Array], x: Array) -> Array:
     try:
         return reduce(x)
-    except Error:  # a sum overflowed int64, but the sums of the cells' halves will not
-        x = x.astype(np.int64, copy=False)
+    except Error:  # a sum overflowed 64 bits, but the sums of the cells' halves will not
+        x = x.astype(np.uint64 if x.dtype.kind == "u" else np.int64, copy=False)
         sums: Array = (reduce(x >> 32).astype(object) << 32) + reduce(x & 0xFFFFFFFF)
         return sums
 
@@ -133,17 +138,14 @@ class Reduction:
         scales = np.where(abs(np.log2(sizes) * self.pooling.power) > _SAFE_EXPONENT, sizes, 1)
         sums = self._terms(bases / scales, gaps)
         for axis, axis_bins in bins.items():
-            sums, run = _line_up(sums, axis, axis_bins, 0)
-            sums, scales = self._add_scaled(
-                sums, _line_up(scales, axis, axis_bins, 1)[0], axis, run
-            )
+            sums, run = line_up(sums, axis, axis_bins, 0)
+            sums, scales = self._add_scaled(sums, line_up(scales, axis, axis_bins, 1)[0], axis, run)
         return Totals(sums, scales)
 
     def summarize(self, chunk: object, cells: tuple[slice, ...], bins: Sequence[Bins]) -> Summary:
         x = as_array(chunk, "a chunk")[cells]
         numbered = dict(zip(self.pooling.pooled_axes(x.ndim), bins, strict=True))
-        lengths = functools.reduce(np.multiply.outer, [axis.stops - axis.starts for axis in bins])
-        counts = areas = lengths.reshape(lengths.shape + (1,) * self.pooling.trailing_axes)
+        counts = areas = _areas(numbered, x.ndim)
         with np.errstate(all="ignore"):
             bases, gaps = self._bases(np.ma.getdata(x)), _masked.find_gaps(self.pooling, x)
             reduce = functools.partial(_reduce_bins, self._rule, bins=numbered)
@@ -182,5 +184,5 @@ class Reduction:
         y = _results.from_totals(self.pooling, x.dtype, *summary.totals, counts, summary.areas)
         if not is_masked(x):
             return y
-        gaps = np.broadcast_to(counts == 0, y.shape).copy()
+        gaps = np.broadcast_to(_results.is_gap(self.pooling, counts), y.shape).copy()
         return _fill_values.masked(y, gaps, _fill_values.fill_value_of(x))

@@ -144,7 +144,7 @@ def _literal(value: Any) -> str:
     return repr(value)
 
 
-def _text(name: str, **arguments: Any) -> str:
+def call_text(name: str, **arguments: Any) -> str:
     return name + "(" + ", ".join([f"{k}={_literal(v)}" for k, v in arguments.items()]) + ")"
 
 
@@ -164,7 +164,11 @@ def _neutral_text(kind: str, axes: int, arguments: Arguments) -> str:
         count_include_pad, divisor = arguments[5:]
         counted = "padded" if count_include_pad else "real"
         fields["divisor"] = counted if divisor is None else divisor
-    return _text(f"poolkit.{kind}", axes=list(range(-axes, 0)), **fields)
+    return call_text(f"poolkit.{kind}", axes=list(range(-axes, 0)), **fields)
+
+
+def global_text(kind: str, axes: Any, keepdims: bool) -> str:
+    return call_text(f"poolkit.{kind}", axes=freeze(axes), keepdims=bool(keepdims))
 
 
 def layer_text(kind: str, axes: int, arguments: Arguments) -> str:
@@ -174,17 +178,17 @@ def layer_text(kind: str, axes: int, arguments: Arguments) -> str:
     if not pytorch_has(kind, axes, arguments):
         return _neutral_text(kind, axes, arguments)
     if kind == "adaptive_max":
-        return _text(f"torch.AdaptiveMaxPool{axes}d", output_size=arguments[0])
+        return call_text(f"torch.AdaptiveMaxPool{axes}d", output_size=arguments[0])
     if kind == "adaptive_avg":
-        return _text(f"torch.AdaptiveAvgPool{axes}d", output_size=arguments[0])
+        return call_text(f"torch.AdaptiveAvgPool{axes}d", output_size=arguments[0])
     kernel_size, stride = arguments[1:3] if kind == "lp" else arguments[:2]
     fields = {"kernel_size": kernel_size, "stride": stride_or_kernel(stride, kernel_size)}
     if kind == "lp":
         fields.update(norm_type=arguments[0], ceil_mode=bool(arguments[3]))
-        return _text(f"torch.LPPool{axes}d", **fields)
+        return call_text(f"torch.LPPool{axes}d", **fields)
     fields.update(padding=arguments[2], ceil_mode=bool(arguments[4]))
     if kind == "max":
-        return _text(f"torch.MaxPool{axes}d", dilation=arguments[3], **fields)
+        return call_text(f"torch.MaxPool{axes}d", dilation=arguments[3], **fields)
     if arguments[6] is not None:
         fields["divisor_override"] = arguments[6]
-    return _text(f"torch.AvgPool{axes}d", count_include_pad=bool(arguments[5]), **fields)
+    return call_text(f"torch.AvgPool{axes}d", count_include_pad=bool(arguments[5]), **fields)

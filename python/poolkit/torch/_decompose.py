@@ -14,16 +14,25 @@ from poolkit.torch._geometry import DTYPE_NAMES, Axis, Geometry
 
 _HEADROOM = 2.0**40  # more than the cells of any window
 _HALF = 2**32
+_SELDOM_SUPPORTED = (torch.bool, torch.int16, torch.uint16, torch.uint32)  # by PyTorch or ONNX
 
 
-def pool(x: Tensor, geometry: Geometry) -> Tensor:
+def pool(x: Tensor, geometry: Geometry, where: Tensor | None = None) -> Tensor:
     if x.is_quantized:
-        y = pool(x.dequantize(), geometry)
+        y = pool(x.dequantize(), geometry, where)
         return torch.quantize_per_tensor(y, x.q_scale(), x.q_zero_point(), x.dtype)
     if x.dtype not in DTYPE_NAMES:
         raise TorchError(f"poolkit cannot pool {x.dtype}")
+    if x.dtype == torch.uint64 or geometry.rules.reduction == _core.MODE:
+        subject = "uint64" if x.dtype == torch.uint64 else "the mode"
+        raise TorchError(f"{subject} needs poolkit's own kernels, and a plain tensor on the CPU")
     rules, planes = geometry.rules, _to_planes(x, geometry)
     gaps = _values.find_gaps(planes, rules)
+    if where is not None:
+        hidden = _to_planes(where[(None,) * (x.dim() - where.dim())], geometry) == 0
+        count = len(geometry.axes)
+        hidden = hidden.expand(*hidden.shape[:-count], *planes.shape[-count:])
+        gaps = hidden if gaps is None else gaps | hidden
     if rules.sums_powers:
         y = _norm(planes, gaps, geometry)
     elif rules.reduction == _core.LP:
@@ -33,7 +42,7 @@ def pool(x: Tensor, geometry: Geometry) -> Tensor:
     elif not rules.is_extreme:
         add = _add_floats if planes.is_floating_point() else _add_integers
         y = add(planes if gaps is None else planes.masked_fill(gaps, 0), gaps, geometry)
-    elif _is_ordinary_extreme(planes, geometry):
+    elif gaps is None and _is_ordinary_extreme(planes, geometry):
         sign = 1 if rules.reduction == _core.MAX else -1
         y = sign * _taps.pad_and_pool("max", sign * planes, -math.inf, geometry.axes)
     else:
@@ -44,7 +53,10 @@ def pool(x: Tensor, geometry: Geometry) -> Tensor:
 def indices(x: Tensor, geometry: Geometry) -> Tensor:
     x = x.dequantize() if x.is_quantized else x.detach()
     planes = _to_planes(x, geometry)
-    _, tap, won = _choose(planes, _values.find_gaps(planes, geometry.rules), geometry)
+    gaps = _values.find_gaps(planes, geometry.rules)
+    _, tap, won = _choose(planes, gaps, geometry)
+    if gaps is not None:
+        won = won & ~_values.gap_windows(gaps, geometry)
     numbers = _to_planes(_numbering(x, geometry), geometry)
     numbers = _taps.windows(*_with_padding_cells(numbers, geometry, -1))
     return _from_planes(torch.where(won, numbers.gather(-1, tap)[..., 0], -1), x, geometry)
@@ -55,18 +67,28 @@ def is_empty(geometry: Geometry, device: torch.device) -> Tensor:
     empty = _taps.count_taps(geometry.axes, device, padded=False) == 0
     if geometry.output_shape != geometry.kept_shape:
         return empty.all()
-    return empty.reshape(*empty.shape, *[1] * geometry.rules.trailing_axes)
+    kept = enumerate(geometry.kept_shape)
+    return empty.reshape([size if axis in geometry.pooled else 1 for axis, size in kept])
+
+
+def _last_axes(x: Tensor, geometry: Geometry) -> tuple[int, ...]:
+    """Counted from the front, as the TorchScript exporter to ONNX needs them."""
+    return tuple(range(x.dim() - len(geometry.axes), x.dim()))
 
 
 def _to_planes(x: Tensor, geometry: Geometry) -> Tensor:
-    return x.movedim(tuple(geometry.pooled), tuple(range(-len(geometry.axes), 0)))
+    x = x.long() if x.dtype in _SELDOM_SUPPORTED else x
+    return x.movedim(tuple(geometry.pooled), _last_axes(x, geometry))
 
 
 def _from_planes(y: Tensor, x: Tensor, geometry: Geometry) -> Tensor:
-    y = y.movedim(tuple(range(-len(geometry.axes), 0)), tuple(geometry.pooled))
+    y = y.movedim(_last_axes(y, geometry), tuple(geometry.pooled))
     order = geometry.memory_order(x)
     back = sorted(range(len(order)), key=order.__getitem__)
-    return y.permute(order).contiguous().permute(back).reshape(geometry.output_shape)
+    y = y.permute(order).contiguous().permute(back)
+    for axis in reversed(geometry.dropped):  # with no sizes, which a trace would make constants
+        y = y.select(axis, 0)
+    return y.contiguous() if geometry.dropped else y
 
 
 def _numbering(x: Tensor, geometry: Geometry) -> Tensor:
@@ -80,7 +102,7 @@ def _numbering(x: Tensor, geometry: Geometry) -> Tensor:
 
 def _is_ordinary_extreme(planes: Tensor, geometry: Geometry) -> bool:
     rules = geometry.rules
-    special = rules.has_nodata or rules.zero_padding or rules.infinity_never_wins
+    special = rules.zero_padding or rules.infinity_never_wins
     ordinary = (rules.nan, rules.ties) == (
         _core.NAN_PROPAGATE,
         _core.TIES_FIRST,
@@ -97,8 +119,12 @@ def _with_padding_cells(
     sides = [max(side, 0) for axis in reversed(geometry.axes) for side in (axis.before, axis.after)]
     planes = F.pad(planes, sides, value=fill)
     return planes, tuple(
-        axis._replace(input=size, before=min(axis.before, 0), after=min(axis.after, 0))
-        for axis, size in zip(geometry.axes, planes.shape[-len(geometry.axes) :], strict=True)
+        axis._replace(
+            input=axis.input + max(axis.before, 0) + max(axis.after, 0),
+            before=min(axis.before, 0),
+            after=min(axis.after, 0),
+        )
+        for axis in geometry.axes
     )
 
 
@@ -112,22 +138,22 @@ def _choose(
     values = cells.detach()
     real = _taps.real_taps(axes, planes.device)
     known = real if gaps is None else real & ~_taps.windows(*_with_padding_cells(gaps, geometry, 0))
-    live = known & ~values.isnan() if rules.nan == _core.NAN_SKIP else known
+    is_nan = values != values
+    live = known & ~is_nan if rules.nan == _core.NAN_SKIP else known
 
-    worst: float = not largest
-    if planes.is_floating_point():
-        worst = -math.inf if largest else math.inf
-    elif planes.dtype != torch.bool:
-        worst = torch.iinfo(planes.dtype).min if largest else torch.iinfo(planes.dtype).max
+    worst = -math.inf if largest else math.inf
+    if not planes.is_floating_point():
+        worst = _values.nearest_integer(worst, geometry.output_dtype)
     contest = values.masked_fill(~live, worst)
     best = contest.amax(-1, keepdim=True) if largest else contest.amin(-1, keepdim=True)
 
-    tied = live & ((values == best) | values.isnan())
+    tied = live & ((values == best) | is_nan)
     if rules.infinity_never_wins:
         tied = tied & (values != worst)
     rank = torch.arange(1, cells.shape[-1] + 1, device=planes.device)
-    last = best.isnan() | (rules.ties == _core.TIES_LAST)
-    tap = (tied * torch.where(last, rank, rank.flip(0))).argmax(-1, keepdim=True)
+    if rules.ties != _core.TIES_LAST:
+        rank = torch.where(best != best, rank, rank.flip(0))
+    tap = (tied * rank).argmax(-1, keepdim=True)
     won = tied.any(-1)
     if rules.ties in (_core.TIES_ALL, _core.TIES_SHARED) and planes.is_floating_point():
         # These are zeros whose only job is to carry the gradient.
@@ -198,7 +224,8 @@ def _add_floats(terms: Tensor, gaps: Tensor | None, geometry: Geometry) -> Tenso
 def _add_integers(terms: Tensor, gaps: Tensor | None, geometry: Geometry) -> Tensor:
     """The halves of each integer are summed apart, since a sum may not fit in 64 bits."""
     rules, terms = geometry.rules, terms.long()
-    high, low = (_taps.sum_windows(t, geometry.axes) for t in (terms // _HALF, terms % _HALF))
+    halves = _taps.floor_divide(terms, _HALF), terms % _HALF
+    high, low = (_taps.sum_windows(t, geometry.axes) for t in halves)
     high, low = high + low // _HALF, low % _HALF
     if not rules.divides:
         return high * _HALF + low
@@ -208,7 +235,7 @@ def _add_integers(terms: Tensor, gaps: Tensor | None, geometry: Geometry) -> Ten
     divisor = _divisor(gaps, geometry, terms.device).long()
     high, low, divisor = high * divisor.sign(), low * divisor.sign(), divisor.abs().clamp(min=1)
     low = high.fmod(divisor) * _HALF + low
-    floor = high.div(divisor, rounding_mode="trunc") * _HALF + low // divisor
+    floor = high.div(divisor, rounding_mode="trunc") * _HALF + _taps.floor_divide(low, divisor)
     twice_rest = 2 * (low % divisor)
     if rules.integer_average == _core.INTEGER_HALF_AWAY:
         return floor + (twice_rest + (floor >= 0) > divisor)
@@ -232,6 +259,7 @@ def _norm(planes: Tensor, gaps: Tensor | None, geometry: Geometry) -> Tensor:
     scale = torch.where(scale.isfinite() & (scale > 0), scale, 1)
     powers = (cells / scale[..., None]).masked_fill(unused, 1) ** order
     y = _divide(powers.masked_fill(unused, 0).sum(-1), gaps, geometry)
-    vanishes = (y == 0) & (order > 0)  # nor has the root there
+    # Nor has the root there.
+    vanishes = y == 0 if order > 0 else torch.zeros_like(y, dtype=torch.bool)
     y = (y.masked_fill(vanishes, 1) ** (1 / order)).masked_fill(vanishes, 0)
     return _zero_if_empty(scale * y, geometry)

@@ -139,6 +139,4 @@ def _run_operator(x: Any, kind: str, axes: int, arguments: Arguments, with_indic
     layer = _calls.layer_text(kind, axes, _calls.freeze(arguments))
     if torch.compiler.is_dynamo_compiling() and _gpus.is_withheld(x):
         x = x.view_as(x)  # or the cache on disk could answer with a graph built under enable_cuda
-    if with_indices:
-        return torch.ops.poolkit.pool_with_indices(x, layer)
-    return torch.ops.poolkit.pool(x, layer)
+    return _ops.run_with_indices(x, layer) if with_indices else _ops.run(x, layer)

@@ -20,7 +20,7 @@ DTYPE_NAMES = {
     getattr(torch, name): name
     for name in (
         *("float16", "bfloat16", "float32", "float64"),
-        *("bool", "uint8", "uint16", "int8", "int16", "int32", "int64"),
+        *("bool", "uint8", "uint16", "int8", "int16", "int32", "int64", "uint32", "uint64"),
     )
 }
 
@@ -47,6 +47,15 @@ class Axis(NamedTuple):
     def extent(self) -> int:
         return (self.window - 1) * self.dilation + 1
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether there is one window, of all the cells and no padding."""
+        sizes = (self.output,) if self.adaptive else (self.output, self.input)
+        if not all(map(has_static_value, sizes)) or self.output != 1:
+            return False
+        is_bare = (self.dilation, self.before, self.after) == (1, 0, 0)
+        return self.adaptive or (is_bare and self.window == self.input)
+
     def overlap_period(self) -> int:
         """Windows that are this many apart share no cell."""
         if self.adaptive:
@@ -65,7 +74,7 @@ def _concrete_axis(settled: Any, size: int) -> Axis:
     return Axis(size, settled.output, *window, settled.pad_before, settled.pad_after)
 
 
-def _symbolic_axis(given: Any, size: int, output: int) -> Axis:
+def symbolic_axis(given: Any, size: int, output: int) -> Axis:
     """The library settles an axis only for a number. These are its rules for a symbol."""
     sizing = given.sizing
     if sizing in _BINS:
@@ -89,7 +98,7 @@ def _symbolic_axis(given: Any, size: int, output: int) -> Axis:
     return axis._replace(output=(size + before + after - axis.extent + extra) // stride + 1)
 
 
-def _example(size: Any) -> int:
+def example_of(size: Any) -> int:
     """A value that the size can have, read without tying the graph to it."""
     if isinstance(size, torch.SymInt):
         return 2 if size.node.hint is None else int(size.node.hint)
@@ -97,10 +106,12 @@ def _example(size: Any) -> int:
 
 
 @functools.lru_cache(maxsize=1024)
-def _describe(layer: str, dtype: str, shape: tuple[int, ...]) -> tuple[Pooling, Any, str]:
+def describe(
+    layer: str, dtype: str, shape: tuple[int, ...], has_where: bool
+) -> tuple[Pooling, Any, str]:
     """The layer's rules, its settled axes and its output's type."""
     try:
-        rules = _pooling(Layer(layer), dtype, shape)
+        rules = _pooling(Layer(layer), dtype, shape, has_where=has_where)
         output_dtype = _core.pooling_output(rules, dtype, shape)[0]
         settled = rules.settled_axes(shape)
     except Error as refusal:
@@ -108,22 +119,33 @@ def _describe(layer: str, dtype: str, shape: tuple[int, ...]) -> tuple[Pooling, 
     rules = rules._replace(lp_order=rules.lp_order or 2)
     if rules.has_nodata and math.isnan(rules.nodata):
         rules = rules._replace(has_nodata=False, nan=_core.NAN_GAP)
+    if rules.min_count and rules.nan == _core.NAN_SKIP:
+        rules = rules._replace(nan=_core.NAN_GAP)
     return rules, settled, output_dtype
 
 
 class Geometry:
     """One layer on one shape, on a GPU or, with -1, anywhere else."""
 
-    def __init__(self, layer: str, dtype: torch.dtype, shape: tuple[int, ...], gpu: int) -> None:
+    def __init__(
+        self,
+        layer: str,
+        dtype: torch.dtype,
+        shape: tuple[int, ...],
+        gpu: int,
+        has_where: bool = False,
+    ) -> None:
         self._layer, self.input_shape, self._gpu = layer, shape, gpu
         self._dtype = DTYPE_NAMES.get(dtype, "float32")
-        self._example = tuple(map(_example, shape))
-        self.rules, settled_axes, output_dtype = _describe(layer, self._dtype, self._example)
+        self._example = tuple(map(example_of, shape))
+        self.rules, settled_axes, output_dtype = describe(
+            layer, self._dtype, self._example, has_where
+        )
         self.output_dtype = getattr(torch, output_dtype)
         self.pooled = self.rules.pooled_axes(len(shape))
 
         axes = []
-        kept, left = list(shape), list(shape[: self.pooled.start])
+        kept, dropped = list(shape), []
         for number, given, settled in zip(self.pooled, self.rules.axes, settled_axes, strict=True):
             size = shape[number] if layer.startswith(_SIZE_BLIND_DIALECTS) else int(shape[number])
             if has_static_value(size):
@@ -131,24 +153,28 @@ class Geometry:
             elif self._keeps_size(number):
                 axes.append(Axis(size, size, 1))
             else:
-                axes.append(_symbolic_axis(given, size, settled.output))
+                axes.append(symbolic_axis(given, size, settled.output))
             kept[number] = axes[-1].output
-            left += [] if given.sizing == _core.SIZE_WHOLE_DROPPED else [axes[-1].output]
+            if given.sizing == _core.SIZE_WHOLE_DROPPED:
+                dropped.append(number)
         self.axes = tuple(axes)
         self.kept_shape = tuple(kept)  # the output's, with a 1 for each dropped axis
-        self.output_shape = (*left, *shape[self.pooled.stop :])
+        self.dropped = tuple(dropped)
+        self.output_shape = tuple(size for n, size in enumerate(kept) if n not in dropped)
 
     @staticmethod
-    def of(layer: str, x: Tensor) -> "Geometry":
-        return Geometry(layer, x.dtype, tuple(x.shape), x.device.index if x.is_cuda else -1)
+    def of(layer: str, x: Tensor, where: Tensor | None = None) -> "Geometry":
+        gpu = x.device.index if x.is_cuda else -1
+        return Geometry(layer, x.dtype, tuple(x.shape), gpu, where is not None)
 
     def _keeps_size(self, number: int) -> bool:
         """Whether the number of bins follows the input, as it does for an output size of None."""
-        place = number - self.pooled.start
+        place = self.pooled.index(number)
         if self.rules.axes[place].sizing != _core.SIZE_ADAPTIVE:
             return False
         larger = tuple(size + (axis == number) for axis, size in enumerate(self._example))
-        return bool(_describe(self._layer, self._dtype, larger)[0].axes != self.rules.axes)
+        rules = describe(self._layer, self._dtype, larger, bool(self.rules.where))[0]
+        return rules.axes != self.rules.axes
 
     def memory_order(self, x: Tensor) -> Order:
         """The dense order that x is pooled in, and that the output has."""
@@ -160,6 +186,8 @@ class Geometry:
             return tuple(range(rank))
         if name == "torch.MaxPool3d" and rank == 4 and not x.is_contiguous():
             return (1, 2, 3, 0) if x.movedim(0, -1).is_contiguous() else (0, 1, 2, 3)
+        if any(self.rules.skipped_axes):
+            return tuple(range(rank))
         if self.rules.trailing_axes == 0:
             return channels_last_order(x, count)
         is_batch_of_images = self.rules.trailing_axes == 1 and rank == count + 2
@@ -174,10 +202,10 @@ class Geometry:
         return is_adaptive and all(axis.output == 1 for axis in self.rules.axes)
 
     def _plan(self, gpu: int = -1) -> _core.Plan:
-        return cached_plan(self._layer, self._dtype, self._example, None, None, gpu)
+        return cached_plan(self.rules, self._dtype, self._example, None, None, gpu)
 
     def has_kernel(self) -> bool:
-        """False for the few integer poolings that CUDA refuses, and for a GPU it cannot use."""
+        """False for the few poolings that CUDA refuses, and for a GPU it cannot use."""
         try:
             return self._gpu < 0 or self._plan(self._gpu) is not None
         except Error:
@@ -187,6 +215,11 @@ class Geometry:
     def backward_reads_x(self) -> bool:
         """The second order needs x wherever the CPU does, even if a GPU's kernel does not."""
         return self._plan().backward_reads_x or self._plan(self._gpu).backward_reads_x
+
+    @property
+    def nodata_replacement(self) -> float:
+        """What a real result that equals nodata becomes."""
+        return self._plan().nodata_replacement
 
     def offset_bytes(self) -> int:
         """The room that training needs for each output, at any size that the shape can take."""
@@ -207,7 +240,7 @@ def channels_last_order(x: Tensor, pooled_axes: int) -> Order:
 
 def _is_channels_last(x: Tensor) -> bool:
     """Whether each axis steps over the faster ones in that order, where the strides can tell."""
-    sizes, strides = [*map(_example, x.shape)], [*map(_example, x.stride())]
+    sizes, strides = [*map(example_of, x.shape)], [*map(example_of, x.stride())]
     covered = 0
     for axis in (1, *range(x.dim() - 1, 1, -1)):
         if strides[axis] < covered:

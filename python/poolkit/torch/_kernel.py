@@ -39,21 +39,28 @@ def laid_out(tensor: Tensor, strides: tuple[int, ...]) -> Tensor:
 
 
 class Kernel:
-    """One layer, planned for one type, shape, memory order and GPU (-1 for the CPU)."""
+    """One layer, planned for one type, shape, memory order, GPU (-1 for the CPU) and mask."""
 
     def __init__(
-        self, layer: str, dtype: torch.dtype, shape: tuple[int, ...], order: Order, gpu: int
+        self,
+        layer: str,
+        dtype: torch.dtype,
+        shape: tuple[int, ...],
+        order: Order,
+        gpu: int,
+        where_strides: tuple[int, ...] = (),
     ):
         self.layer, self.x_shape, self.order, self._gpu = layer, shape, order, gpu
         self._x_strides = dense_strides(shape, order)
+        geometry = Geometry(layer, dtype, shape, gpu, bool(where_strides))
+        rules = geometry.rules._replace(where_strides=where_strides)
         try:
-            self._plan = _core.Plan(layer, DTYPE_NAMES[dtype], shape, self._x_strides, None, gpu)
+            self._plan = _core.Plan(rules, DTYPE_NAMES[dtype], shape, self._x_strides, None, gpu)
         except Error as refusal:
             raise TorchError(*refusal.args) from None
         self.saved_bytes = self._plan.saved_bytes
         self._scratch_bytes = self._plan.scratch_bytes
         self._forward_scratch_bytes = self._plan.forward_scratch_bytes
-        geometry = Geometry(layer, dtype, shape, gpu)
         self.reads_x = self._plan.backward_reads_x or (gpu >= 0 and geometry.backward_reads_x)
         self._y_dtype = getattr(torch, self._plan.output_dtype)
         self.y_shape = self._plan.output_shape
@@ -66,7 +73,7 @@ class Kernel:
         row_major = tuple(range(len(shape)))
         self.backward_kernel: Kernel | None = None  # if another one gives the gradient's layout
         if geometry.is_pytorchs_mean and order != row_major:
-            self.backward_kernel = Kernel(layer, dtype, shape, row_major, gpu)
+            self.backward_kernel = Kernel(layer, dtype, shape, row_major, gpu, where_strides)
 
     def _new_output(self, like: Tensor, dtype: torch.dtype) -> Tensor:
         return like.new_empty_strided(self.y_shape, self._written_strides, dtype=dtype)
@@ -82,19 +89,27 @@ class Kernel:
         return saved
 
     def _run(
-        self, run: Callable[..., None], like: Tensor, scratch_bytes: int, *arrays: int
+        self,
+        run: Callable[..., None],
+        like: Tensor,
+        scratch_bytes: int,
+        *arrays: int,
+        where: Tensor | None = None,
     ) -> None:
         if self._gpu < 0:
-            run(*arrays, torch.get_num_threads(), EXECUTOR)
+            run(
+                *arrays, torch.get_num_threads(), EXECUTOR, 0 if where is None else where.data_ptr()
+            )
             return
         # Once it is freed, the allocator gives this memory only to later work on the same stream.
         scratch = like.new_empty(scratch_bytes, dtype=torch.uint8) if scratch_bytes else None
         stream = torch.cuda.current_stream(self._gpu).cuda_stream
         run(*arrays, stream, 0 if scratch is None else scratch.data_ptr())
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, where: Tensor | None = None) -> Tensor:
         x, y = laid_out(x, self._x_strides), self._new_output(x, self._y_dtype)
-        self._run(self._plan.forward, x, self._forward_scratch_bytes, x.data_ptr(), y.data_ptr())
+        arrays = x.data_ptr(), y.data_ptr()
+        self._run(self._plan.forward, x, self._forward_scratch_bytes, *arrays, where=where)
         return self._delivered(y)
 
     def forward_indices(self, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -104,11 +119,13 @@ class Kernel:
         self._run(self._plan.forward_indices, x, self._forward_scratch_bytes, *arrays)
         return self._delivered(y), self._delivered(indices)
 
-    def forward_saving(self, x: Tensor, saved_bytes: int) -> tuple[Tensor, Tensor]:
+    def forward_saving(
+        self, x: Tensor, saved_bytes: int, where: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         x, y = laid_out(x, self._x_strides), self._new_output(x, self._y_dtype)
         saved = self._new_saved(x, saved_bytes)
         arrays = x.data_ptr(), y.data_ptr(), saved.data_ptr()
-        self._run(self._plan.forward_saving, x, self._forward_scratch_bytes, *arrays)
+        self._run(self._plan.forward_saving, x, self._forward_scratch_bytes, *arrays, where=where)
         return self._delivered(y), saved
 
     def forward_saving_indices(self, x: Tensor, saved_bytes: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -118,7 +135,9 @@ class Kernel:
         self._run(self._plan.forward_saving_indices, x, self._forward_scratch_bytes, *arrays)
         return self._delivered(y), saved, self._delivered(indices)
 
-    def backward(self, dy: Tensor, x: Tensor | None, saved: Tensor | None) -> Tensor:
+    def backward(
+        self, dy: Tensor, x: Tensor | None, saved: Tensor | None, where: Tensor | None = None
+    ) -> Tensor:
         # These are about to become bare addresses, and saved-tensor hooks may have remade them.
         if dy.shape != self.y_shape or dy.dtype != self._y_dtype:
             raise TorchError(f"a gradient of {dy.dtype} {tuple(dy.shape)} does not fit the output")
@@ -136,7 +155,7 @@ class Kernel:
         dy = laid_out(dy, self._written_strides)
         dx = dy.new_empty_strided(self.x_shape, self._x_strides)
         arrays = x_address, saved_address, dy.data_ptr(), dx.data_ptr()
-        self._run(self._plan.backward, dy, self._scratch_bytes, *arrays)
+        self._run(self._plan.backward, dy, self._scratch_bytes, *arrays, where=where)
         return dx
 
     def unpool(self, y: Tensor, indices: Tensor) -> Tensor:
@@ -156,6 +175,15 @@ class Kernel:
 _cached_kernel = functools.lru_cache(maxsize=1024)(Kernel)
 
 
-def kernel_for(layer: str, like: Tensor, shape: Sequence[int], order: Sequence[int]) -> Kernel:
+def kernel_for(
+    layer: str,
+    like: Tensor,
+    shape: Sequence[int],
+    order: Sequence[int],
+    where: Tensor | None = None,
+) -> Kernel:
     """For an input of this shape, with the type and device of `like`."""
-    return _cached_kernel(layer, like.dtype, tuple(shape), tuple(order), like.get_device())
+    if where is not None and (where.dtype != torch.bool or where.device != like.device):
+        raise TorchError(f"where is {where.dtype} on {where.device}, which no kernel can read")
+    strides = () if where is None else where.expand(tuple(shape)).stride()
+    return _cached_kernel(layer, like.dtype, tuple(shape), tuple(order), like.get_device(), strides)

@@ -11,8 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from poolkit import _core
-from poolkit.torch import _decompose, _gpus, _private, _second_order
+from poolkit import Error, _core
+from poolkit._inputs import check_broadcast
+from poolkit.torch import _decompose, _gpus, _onnx, _private, _second_order
 from poolkit.torch._calls import TorchError
 from poolkit.torch._geometry import DTYPE_NAMES, Geometry, output_order
 from poolkit.torch._kernel import kernel_for
@@ -46,17 +47,55 @@ def can_run(x: Tensor) -> bool:
     )
 
 
-def _pool(x: Tensor, layer: str) -> Any:
-    geometry = Geometry.of(layer, x)
-    if not (can_run(x) and geometry.has_kernel()):
-        return _decompose.pool(x, geometry)
+def call(operator: Any, composite: Any, *arguments: Any) -> Any:
+    """The TorchScript exporter to ONNX would record an operator whole, so it gets the parts."""
+    if torch.jit.is_tracing() and _onnx.is_exporting():  # type: ignore[attr-defined, no-untyped-call]
+        with _onnx.reading_sizes():
+            return composite(*arguments)
+    return operator(*arguments)
+
+
+def run(x: Tensor, layer: str, *where: Tensor) -> Any:
+    return call(_ops.pool, _pool, x, layer, *where)
+
+
+def run_with_indices(x: Tensor, layer: str) -> Any:
+    return call(_ops.pool_with_indices, _pool_with_indices, x, layer)
+
+
+def _as_mask(where: Tensor | None, x: Tensor) -> Tensor | None:
+    """`where` as booleans. It may hold integers, as a tokenizer's attention mask does."""
+    if where is None:
+        return None
+    if where.is_floating_point() or where.is_complex():  # an additive mask is 0 at the real cells
+        raise TorchError(
+            f"where has type {where.dtype}; it must be bool, and true at the real cells"
+        )
+    if where.device != x.device:
+        raise TorchError(f"where is on {where.device}, but the input is on {x.device}")
+    try:
+        check_broadcast(tuple(where.shape), tuple(x.shape))
+    except Error as refusal:
+        raise TorchError(*refusal.args) from None
+    return where.bool()
+
+
+def _pool(x: Tensor, layer: str, where: Tensor | None = None) -> Any:
+    where = _as_mask(where, x)
+    if _onnx.is_exporting():
+        return _onnx.pool(x, layer, where)
+    geometry = Geometry.of(layer, x, where)
+    if not (can_run(x) and geometry.has_kernel() and (where is None or can_run(where))):
+        return _decompose.pool(x, geometry, where)
     order = geometry.memory_order(x)
     if x.requires_grad and torch.is_grad_enabled():
-        return _ops._forward_saving(x, layer, order, geometry.offset_bytes())[0]
-    return _ops._forward(x, layer, order)
+        return _ops._forward_saving(x, layer, order, geometry.offset_bytes(), where)[0]
+    return _ops._forward(x, layer, order, where)
 
 
 def _pool_with_indices(x: Tensor, layer: str) -> Any:
+    if _onnx.is_exporting():
+        return _onnx.pool(x, layer, None), _onnx.indices(x, layer)
     geometry = Geometry.of(layer, x)
     if not geometry.rules.is_extreme:
         raise TorchError(f"{layer} has no indices; only max and min do")
@@ -69,12 +108,12 @@ def _pool_with_indices(x: Tensor, layer: str) -> Any:
     return _ops._forward_indices(x, layer, order)
 
 
-def _forward(x: Tensor, layer: str, order: list[int]) -> Tensor:
-    return kernel_for(layer, x, x.shape, order).forward(x)
+def _forward(x: Tensor, layer: str, order: list[int], where: Tensor | None = None) -> Tensor:
+    return kernel_for(layer, x, x.shape, order, where).forward(x, where)
 
 
-def _forward_fake(x: Tensor, layer: str, order: list[int]) -> Tensor:
-    geometry = Geometry.of(layer, x)
+def _forward_fake(x: Tensor, layer: str, order: list[int], where: Tensor | None = None) -> Tensor:
+    geometry = Geometry.of(layer, x, where)
     shape = geometry.output_shape
     return torch.empty_permuted(
         shape,
@@ -94,16 +133,16 @@ def _forward_indices_fake(x: Tensor, layer: str, order: list[int]) -> tuple[Tens
 
 
 def _forward_saving(
-    x: Tensor, layer: str, order: list[int], offset_bytes: int
+    x: Tensor, layer: str, order: list[int], offset_bytes: int, where: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
-    kernel = kernel_for(layer, x, x.shape, order)
-    return kernel.forward_saving(x, math.prod(kernel.y_shape) * offset_bytes)
+    kernel = kernel_for(layer, x, x.shape, order, where)
+    return kernel.forward_saving(x, math.prod(kernel.y_shape) * offset_bytes, where)
 
 
 def _forward_saving_fake(
-    x: Tensor, layer: str, order: list[int], offset_bytes: int
+    x: Tensor, layer: str, order: list[int], offset_bytes: int, where: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
-    y = _forward_fake(x, layer, order)
+    y = _forward_fake(x, layer, order, where)
     return y, y.new_empty(y.numel() * offset_bytes, dtype=torch.uint8)
 
 
@@ -122,23 +161,37 @@ def _forward_saving_indices_fake(
 
 
 def _backward(
-    dy: Tensor, x: Tensor | None, saved: Tensor, layer: str, shape: list[int], order: list[int]
+    dy: Tensor,
+    x: Tensor | None,
+    saved: Tensor,
+    layer: str,
+    shape: list[int],
+    order: list[int],
+    where: Tensor | None = None,
 ) -> Tensor:
-    return kernel_for(layer, dy, shape, order).backward(dy, x, saved)
+    return kernel_for(layer, dy, shape, order, where).backward(dy, x, saved, where)
 
 
 def _backward_fake(
-    dy: Tensor, x: Tensor | None, saved: Tensor, layer: str, shape: list[int], order: list[int]
+    dy: Tensor,
+    x: Tensor | None,
+    saved: Tensor,
+    layer: str,
+    shape: list[int],
+    order: list[int],
+    where: Tensor | None = None,
 ) -> Tensor:
     return torch.empty_permuted(shape, order, dtype=dy.dtype, device=dy.device)
 
 
 def _keep_for_backward(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    x, layer, order, offset_bytes = inputs
+    x, layer, order, offset_bytes = inputs[:4]
+    where = inputs[4] if len(inputs) > 4 else None  # the operator with indices takes none
     ctx.problem = layer, x.shape, order
     # The same tensors as for a plain x, since a checkpoint may be recomputed by either route.
-    reads_x = Geometry.of(layer, x).backward_reads_x
-    ctx.save_for_backward(x if reads_x else None, output[1] if offset_bytes else None)
+    reads_x = where is not None or Geometry.of(layer, x).backward_reads_x
+    kept = x if reads_x else None, output[1] if offset_bytes else None
+    ctx.save_for_backward(*kept, *([] if where is None else [where]))
     ctx.set_materialize_grads(False)
 
 
@@ -148,32 +201,45 @@ def backward(dy: Tensor, x: Tensor | None, saved: Tensor | None, *problem: Any) 
 
 
 def _gradient(ctx: Any, dy: Tensor | None, *_: None) -> tuple[Any, ...]:
-    dx = None if dy is None else backward(dy, *ctx.saved_tensors, *ctx.problem)
-    return dx, None, None, None
+    x, saved, *where = ctx.saved_tensors
+    dx = None if dy is None else backward(dy, x, saved, *ctx.problem, *where)
+    return dx, *[None] * (len(ctx.needs_input_grad) - 1)
 
 
 def _keep_for_second_order(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    dy, x, saved, *ctx.problem = inputs
-    ctx.save_for_backward(None if x is None else dy, x, saved)
+    dy, x, saved, *ctx.problem, where = inputs
+    ctx.save_for_backward(None if x is None else dy, x, saved, where)
 
 
 def _second_gradient(ctx: Any, ddx: Tensor) -> tuple[Any, ...]:
-    dy, x, saved = ctx.saved_tensors
+    dy, x, saved, where = ctx.saved_tensors
     layer, _, order = ctx.problem
+    others = [None] * (len(ctx.needs_input_grad) - 2)
     if x is None:
-        return _second_order.from_offsets(ddx, saved, layer, order), None, None, None, None, None
-    return *_second_order.from_input(ddx, dy, x, layer), None, None, None, None
+        return _second_order.from_offsets(ddx, saved, layer, order), None, *others
+    return *_second_order.from_input(ddx, dy, x, layer, where), *others
+
+
+def mapped_first(tensor: Tensor, dim: int | None, size: int) -> Tensor:
+    """The tensor with vmap's axis in front, whether or not it had one."""
+    return tensor.expand(size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
 
 
 def _vmap_rule(operator: Any) -> Any:
-    def rule(info: Any, dims: tuple[int, None], x: Tensor, layer: str) -> tuple[Any, Any]:
-        x = x.movedim(dims[0], 0)
-        geometry = Geometry.of(layer, x.new_empty(x.shape[1:], device="meta"))
-        joins = geometry.pooled[0] > 0 and geometry.rules.index_scope != _core.INDEX_TENSOR
+    def rule(
+        info: Any, dims: tuple[int | None, ...], x: Tensor, layer: str, where: Tensor | None = None
+    ) -> tuple[Any, Any]:
+        x = mapped_first(x, dims[0], info.batch_size)
+        geometry = Geometry.of(layer, x.new_empty(x.shape[1:], device="meta"), where)
+        has_batch = geometry.pooled[0] > 0 and geometry.rules.index_scope != _core.INDEX_TENSOR
+        joins = has_batch and where is None
         if joins:
             calls = [operator(x.flatten(0, 1), layer)]
-        else:  # there is no batch axis for the mapped one to join
+        elif where is None:  # there is no batch axis for the mapped one to join
             calls = [operator(sample, layer) for sample in x]
+        else:
+            masks = mapped_first(where, dims[2], info.batch_size)
+            calls = [operator(sample, layer, mask) for sample, mask in zip(x, masks, strict=True)]
         outputs = [
             parts[0].unflatten(0, x.shape[:2]) if joins else torch.stack(parts)
             for parts in zip(*(c if isinstance(c, tuple) else (c,) for c in calls), strict=True)
@@ -196,12 +262,16 @@ def define(
 
 
 for _operator in (
-    define("pool(Tensor x, str layer) -> Tensor", _pool),
+    define("pool(Tensor x, str layer, Tensor? where=None) -> Tensor", _pool),
     define("pool_with_indices(Tensor x, str layer) -> (Tensor, Tensor)", _pool_with_indices),
 ):
     torch.library.register_vmap(_operator, _vmap_rule(_operator))
 
-define("_forward(Tensor x, str layer, int[] order) -> Tensor", _forward, _forward_fake)
+define(
+    "_forward(Tensor x, str layer, int[] order, Tensor? where=None) -> Tensor",
+    _forward,
+    _forward_fake,
+)
 define(
     "_forward_indices(Tensor x, str layer, int[] order) -> (Tensor, Tensor)",
     _forward_indices,
@@ -209,7 +279,8 @@ define(
 )
 for _operator in (
     define(
-        "_forward_saving(Tensor x, str layer, int[] order, int offset_bytes) -> (Tensor, Tensor)",
+        "_forward_saving(Tensor x, str layer, int[] order, int offset_bytes, Tensor? where=None)"
+        " -> (Tensor, Tensor)",
         _forward_saving,
         _forward_saving_fake,
     ),
@@ -223,8 +294,8 @@ for _operator in (
     torch.library.register_autograd(_operator, _gradient, setup_context=_keep_for_backward)
 torch.library.register_autograd(
     define(
-        "_backward(Tensor dy, Tensor? x, Tensor saved, str layer, SymInt[] shape, int[] order)"
-        " -> Tensor",
+        "_backward(Tensor dy, Tensor? x, Tensor saved, str layer, SymInt[] shape, int[] order,"
+        " Tensor? where=None) -> Tensor",
         _backward,
         _backward_fake,
     ),

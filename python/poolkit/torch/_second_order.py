@@ -11,13 +11,15 @@ from poolkit.torch import _decompose
 from poolkit.torch._geometry import Geometry
 
 
-def from_input(ddx: Tensor, dy: Tensor, x: Tensor, layer: str) -> tuple[Tensor | None, ...]:
+def from_input(
+    ddx: Tensor, dy: Tensor, x: Tensor, layer: str, where: Tensor | None
+) -> tuple[Tensor | None, ...]:
     """The gradients for dy and x, where the backward pass reads x."""
     higher_order = torch.is_grad_enabled()
     with torch.enable_grad():
         # dy often depends on x. Fresh views keep each derivative a partial one.
         dy, x = (t.view_as(t) if t.requires_grad else t.detach().requires_grad_() for t in (dy, x))
-        y = _decompose.pool(x, Geometry.of(layer, x))
+        y = _decompose.pool(x, Geometry.of(layer, x, where), where)
         (dx,) = torch.autograd.grad(y, x, dy, create_graph=True)
         return torch.autograd.grad(dx, (dy, x), ddx, create_graph=higher_order, allow_unused=True)
 
@@ -50,9 +52,10 @@ def _winners(
     )
     winners = numbers.new_zeros(kept)
     periods = [axis.overlap_period() for axis in geometry.axes]
+    kept_sizes = [axis.output for axis in geometry.axes]
     for phases in itertools.product(*map(range, periods)):
-        apart = [slice(phase, None, period) for phase, period in zip(phases, periods, strict=True)]
-        chosen = (*[slice(None)] * geometry.pooled[0], *apart)
+        apart = dict(zip(geometry.pooled, map(slice, phases, kept_sizes, periods), strict=True))
+        chosen = tuple(apart.get(axis, slice(None)) for axis in range(len(kept)))
         dy = numbers.new_zeros(kept, dtype=dtype)
         dy[chosen] = 1
         marks = torch.ops.poolkit._backward(

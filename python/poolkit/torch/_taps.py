@@ -14,6 +14,11 @@ from torch import Tensor
 from poolkit.torch._geometry import Axis
 
 
+def floor_divide(dividend: Tensor, divisor: Tensor | int) -> Tensor:
+    """The TorchScript exporter to ONNX would make `//` round toward zero."""
+    return dividend.div(divisor, rounding_mode="floor")
+
+
 def starts(axis: Axis, device: torch.device) -> Tensor:
     window = torch.arange(axis.output, device=device)
     if axis.adaptive:
@@ -23,7 +28,7 @@ def starts(axis: Axis, device: torch.device) -> Tensor:
 
 def _taps_before(limit: int, axis: Axis, device: torch.device) -> Tensor:
     """How many taps of each sliding window lie before this cell."""
-    return (-((starts(axis, device) - limit) // axis.dilation)).clamp(0, axis.window)
+    return (-floor_divide(starts(axis, device) - limit, axis.dilation)).clamp(0, axis.window)
 
 
 def _taps(axis: Axis, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -57,12 +62,15 @@ def count_taps(axes: tuple[Axis, ...], device: torch.device, padded: bool) -> Te
 
 def _join_taps(split: Tensor, count: int) -> Tensor:
     """[..., output 1, tap 1, output 2, tap 2] to [..., output 1, output 2, tap]."""
-    taps_last = split.movedim(tuple(range(1 - 2 * count, 0, 2)), tuple(range(-count, 0)))
-    return taps_last.flatten(-count)
+    lead, rank = split.dim() - 2 * count, split.dim()
+    order = *range(lead), *range(lead, rank, 2), *range(lead + 1, rank, 2)
+    return split.permute(order).flatten(rank - count)
 
 
 def windows(planes: Tensor, axes: tuple[Axis, ...]) -> Tensor:
     """Each window's cells along a new last axis. Taps outside the input repeat its edge."""
+    if all(axis.is_whole for axis in axes):
+        return planes.flatten(-len(axes))[(..., *[None] * len(axes), slice(None))]
     for dim, axis in reversed(list(enumerate(axes, planes.dim() - len(axes)))):
         cell = _taps(axis, planes.device)[0].clamp(0, axis.input - 1)
         shape = (*planes.shape[:dim], *cell.shape, *planes.shape[dim + 1 :])
@@ -106,6 +114,8 @@ def pads_cheaply(planes: Tensor, axes: tuple[Axis, ...]) -> bool:
 
 
 def sum_windows(planes: Tensor, axes: tuple[Axis, ...]) -> Tensor:
+    if all(axis.is_whole for axis in axes):
+        return windows(planes, axes).sum(-1)
     if pads_cheaply(planes, axes) and all(axis.dilation == 1 for axis in axes):
         return pad_and_pool("avg", planes, 0, axes) * math.prod(axis.window for axis in axes)
     return windows(planes, axes).masked_fill(~real_taps(axes, planes.device), 0).sum(-1)

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from poolkit.torch import _calls, _dispatch, _ops, _private
+from poolkit.torch import _calls, _dispatch, _onnx, _ops, _private
 from poolkit.torch._calls import TorchError
 from poolkit.torch._geometry import channels_last_order
 from poolkit.torch._kernel import kernel_for
@@ -34,7 +34,7 @@ def run(
         return function(y, indices, kernel_size, stride, padding, output_size)
     size = _output_size(y, axes, kernel_size, stride, padding, output_size)
     y = _dispatch.widen_under_autocast(y, _WIDENS)
-    return torch.ops.poolkit.unpool(y, indices, size)
+    return _ops.call(torch.ops.poolkit.unpool, _unpool, y, indices, size)
 
 
 def _output_size(
@@ -70,7 +70,7 @@ def _unpool(y: Tensor, indices: Tensor, size: list[int]) -> Any:
     if any(length < 0 for length in size):
         raise TorchError(f"the output's size would be {size}; the padding is too large")
     axes = len(size)
-    if y.is_cpu and _ops.can_run(y):
+    if y.is_cpu and _ops.can_run(y) and not _onnx.is_exporting():
         # PyTorch keeps channels last only in 2-D, and takes a row for an image of one column.
         images = y.unsqueeze(-1) if axes == 1 else y
         layout = channels_last_order(images, 2) if axes < 3 else range(y.dim())
@@ -110,10 +110,8 @@ def _gradient(ctx: Any, dx: Tensor) -> tuple[Any, ...]:
 def _vmap_rule(
     info: Any, dims: tuple[int | None, ...], y: Tensor, indices: Tensor, size: list[int]
 ) -> tuple[Tensor, int]:
-    y, indices = (
-        tensor.expand(info.batch_size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
-        for tensor, dim in zip((y, indices), dims, strict=False)
-    )
+    y = _ops.mapped_first(y, dims[0], info.batch_size)
+    indices = _ops.mapped_first(indices, dims[1], info.batch_size)
     x = torch.ops.poolkit.unpool(y.flatten(0, 1), indices.flatten(0, 1), size)
     return x.unflatten(0, y.shape[:2]), 0
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from poolkit import Layer
-from poolkit.torch import _calls, _unpool
+from poolkit.torch import _calls, _ops, _unpool
 from poolkit.torch._dispatch import run
 
 _Size = int | Sequence[int]
@@ -35,6 +35,8 @@ __all__ = [
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
+    "global_avg_pool",
+    "global_max_pool",
     "lp_pool1d",
     "lp_pool2d",
     "lp_pool3d",
@@ -54,10 +56,31 @@ __all__ = [
 ]
 
 
-def pool(input: Tensor, layer: str | Layer) -> Tensor:
-    """Runs any dialect's layer, such as "tfjs.avgPool(3, 2, 'same')", in that dialect's axes."""
-    y: Tensor = run(input, "layer", 0, (layer if isinstance(layer, str) else layer.text,))
+def pool(input: Tensor, layer: str | Layer, *, where: Tensor | None = None) -> Tensor:
+    """Runs any dialect's layer, such as "tfjs.avgPool(3, 2, 'same')", in that dialect's axes.
+
+    `where` is broadcast to the input, and is true or nonzero at the real cells. The others are left
+    out and get no gradient. A window without a real cell gives NaN.
+    """
+    text = layer if isinstance(layer, str) else layer.text
+    if where is not None and not hasattr(where, "__torch_function__"):
+        raise TypeError(f"where must be a Tensor, not a {type(where).__name__}")
+    y: Tensor = run(input, "layer", 0, (text,)) if where is None else _ops.run(input, text, where)
     return y
+
+
+def global_avg_pool(
+    input: Tensor, axes: _Size | None = None, *, keepdims: bool = True, where: Tensor | None = None
+) -> Tensor:
+    """The average over whole `axes`, by default the last two, of the cells that `where` selects."""
+    return pool(input, _calls.global_text("avg", axes, keepdims), where=where)
+
+
+def global_max_pool(
+    input: Tensor, axes: _Size | None = None, *, keepdims: bool = True, where: Tensor | None = None
+) -> Tensor:
+    """The maximum over whole `axes`, by default the last two, of the cells that `where` selects."""
+    return pool(input, _calls.global_text("max", axes, keepdims), where=where)
 
 
 def avg_pool1d(

@@ -83,8 +83,8 @@ class Pool(_Leaf):
         super().__init__()
         self.layer = (layer if isinstance(layer, Layer) else Layer(layer)).text
 
-    def forward(self, input: Tensor) -> Tensor:
-        return functional.pool(input, self.layer)
+    def forward(self, input: Tensor, where: Tensor | None = None) -> Tensor:
+        return functional.pool(input, self.layer, where=where)
 
     def extra_repr(self) -> str:
         return repr(self.layer)

@@ -51,6 +51,8 @@ def recorded_problems():
         "poolkit.sum(3, 1, -1)",
         "poolkit.max(2, 1, 'same', pad_value=0)",
         "poolkit.min(2, 1, [[2, -1], [1, 1]], pad_value=0, ties='shared', nodata=1)",
+        "poolkit.max(3, 2, 1, nodata=1, min_count=4)",
+        "poolkit.avg(2, axes=(1, 3), pad='same', min_count=3)",
         "poolkit.lp(2, p=inf)",
         "poolkit.lp(2, p=3, mean=True)",
         "onnx.MaxPool(kernel_shape=[2, 3], storage_order=1)",
@@ -67,8 +69,6 @@ def test_every_dialect(problems):
     assert problems
     for layer, dtype, shape in problems:
         x = torch.randint(0 if "u" in dtype else -3, 4, shape).to(getattr(torch, dtype))
-        if x.dtype == torch.uint16:  # PyTorch can hardly compute with it
-            continue
         is_float = x.is_floating_point()
         geometry = _geometry.Geometry.of(layer, x)
         if is_float and geometry.rules.nan != _core.NAN_PROPAGATE:

@@ -25,6 +25,8 @@ LAYERS = [
     "torch.AdaptiveAvgPool2d((None, 2))",
     "poolkit.min(2, 1, 'same', dilation=2)",
     "poolkit.sum(2, 3, [[0, 2], [1, 0]], rounding='round')",
+    "poolkit.max((1, 2, 1, 2), 1)",
+    "poolkit.avg(2, axes=(1, 3))",
     "megengine.MaxPool2d(3, 1)",
     "tfjs.maxPool(2, 1, 'same')",
     "keras.GlobalMaxPooling2D()",
@@ -114,9 +116,9 @@ def test_training_with_indices_pools_once(compiled, compile_graph, monkeypatch):
         y, indices = space.max_pool2d(x, 3, 2, 1, return_indices=True)
         return y * indices
 
-    def spy(self, run, *rest):
+    def spy(self, run, *rest, **options):
         runs.append(run.__name__)
-        original(self, run, *rest)
+        original(self, run, *rest, **options)
 
     x, runs, original = sample(), [], _kernel.Kernel._run
     monkeypatch.setattr(_kernel.Kernel, "_run", spy)
