@@ -187,7 +187,7 @@ static poolkit_status say_function(pk_writer *out, const pk_view *source,
         pk_format("%s, axis %d must have size %" PRId64, summary.text, axis, known.shape[axis]);
   }
   if (found.match.found) {
-    found.recipe = (pk_recipe){.steps = {{PK_POOL}}, .count = 1, .match = found.match};
+    found.recipe = (pk_recipe){.steps = {{.kind = PK_POOL}}, .count = 1, .match = found.match};
   }
   pk_say_function(out, &found.recipe, framework, summary.text);
   return POOLKIT_OK;

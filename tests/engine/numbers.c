@@ -222,6 +222,7 @@ static void read_modes(fenv_t *modes) {
 
 TEST(the_callers_float_modes_change_nothing_and_stay) {
 #ifndef FE_INEXACT
+  (void)flush_subnormals, (void)read_modes;
   skip();  // WebAssembly has one rounding mode
 #else
   enum { CELLS = 400000 };
