@@ -233,9 +233,10 @@ TEST(scratch_does_not_grow_with_the_tensor) {
                           "poolkit.avg(4, nodata=0)", "poolkit.sum(output_size=2)"};
   const poolkit_dtype types[] = {POOLKIT_FLOAT32, POOLKIT_UINT8, POOLKIT_INT16};
   for (int i = 0; i < 15; i++) {
+    const int64_t side = sizeof(void *) < 8 ? 7000 : 50000;
     poolkit_plan *plan =
         plan_layer(layers[i / 3],
-                   (poolkit_tensor){.dtype = types[i % 3], .rank = 3, .shape = {9, 50000, 50000}});
+                   (poolkit_tensor){.dtype = types[i % 3], .rank = 3, .shape = {9, side, side}});
     assert_in_range(poolkit_plan_describe(plan)->scratch_bytes, 1, 8 << 20);
     poolkit_plan_free(plan);
   }

@@ -147,6 +147,9 @@ TEST(scratch_has_a_limit_whatever_the_window) {
                                    {.rank = 5, .shape = {9, 900, 900, 900, 1}}};
   for (size_t i = 0; i < sizeof inputs / sizeof *inputs; i++) {
     poolkit_tensor input = inputs[i];
+    // With 32-bit addresses, even the widest output must fit.
+    for (int a = 0; poolkit_tensor_count(&input) > PTRDIFF_MAX / 128; a = (a + 1) % input.rank)
+      input.shape[a] /= input.shape[a] > 80 ? 2 : 1;
     for (size_t r = 0; r < sizeof rules / sizeof *rules; r++) {
       poolkit_pooling pooling = rules[r];
       pooling.trailing_axes = 1;
