@@ -221,7 +221,8 @@ gpu-check:
 record:
 	python3 tests/record/record.py $(ARGS)
 
-check: test lint test-sanitized test-threads fuzz test-arm test-old-x86 test-cuda test-integrations test-install
+check: test lint test-sanitized test-threads fuzz test-arm test-old-x86 test-cuda test-integrations test-install \
+       lint-js test-wasm test-js
 
 check-all: check test-torch-versions test-keras test-clang test-slow test-wheel test-windows \
            build-macos coverage
@@ -229,4 +230,4 @@ check-all: check test-torch-versions test-keras test-clang test-slow test-wheel 
 clean:
 	rm -rf build
 
--include js/js.mk
+include js/js.mk
