@@ -33,6 +33,7 @@ from poolkit._functions import (
 from poolkit._layer import Layer
 from poolkit._layer import _load_layer as _load_layer
 from poolkit._report import Report
+from poolkit._scan import scan
 from poolkit._threads import get_num_threads, set_num_threads
 
 __version__: str = _core.version
@@ -60,6 +61,7 @@ __all__ = [
     "max_unpool",
     "min_pool",
     "mode_pool",
+    "scan",
     "set_num_threads",
     "sum_pool",
 ]
