@@ -1,7 +1,9 @@
 // What the driver and the vector kernels share. A kernel reduces one tile, and knows nothing of
-// threads or frameworks. Only fused_lines knows the rarer rules; for the others, the driver applies
-// them before and after.
+// threads or frameworks. Only those for PK_FUSED know the rarer rules; for the others, the driver
+// applies them before and after.
 #pragma once
+
+#include <float.h>
 
 #include "core/rules.h"
 
@@ -9,7 +11,7 @@ enum {
   PK_WIDEST_VECTOR = 64,
   PK_GROUP = 4,          // vectors that a loop takes at once, to hide latency and loop overhead
   PK_OVERLAP_BLOCK = 6,  // rows that large_overlap takes at once
-  PK_MOST_VECTOR_ORDER = 16,  // of an Lp norm whose powers are taken in float32
+  PK_MOST_VECTOR_ORDER = 16,  // of an Lp norm whose powers are taken in vectors
   PK_FLOAT32_CHAIN = 31       // this many float32 additions in a row still meet the error bound
 };
 
@@ -82,7 +84,9 @@ typedef struct {
   // unless there is at least a vector of channels.
   pk_view source, target;
   pk_view offsets;  // of the source for PK_ARGMAX_GRAD, and else of the target
+  pk_view mask;     // for PK_FUSED; within a row, it is laid out as the source
   bool flat;
+  bool gives_slopes;    // PK_FUSED then stores one over each divisor, and 0 for a gap
   bool target_dense;    // the target is one block of memory, and so are its offsets
   bool is_large;        // the job is; unlike the next two, this may change the order of additions
   bool from_memory;     // the job does not fit this machine's cache, so prefetching pays
@@ -108,7 +112,8 @@ enum {
   PK_TRANSPOSES = 1 << 5,      // needs whole vectors of planes, and a pk_transposition
   PK_SPLITS_WINDOWS = 1 << 6,  // goes by spans alone, so a window may be cut anywhere
   PK_IGNORES_SPANS = 1 << 7,   // reads no span, and one divisor, of any axis
-  PK_IGNORES_WIDTH_SPANS = 1 << 8
+  PK_IGNORES_WIDTH_SPANS = 1 << 8,
+  PK_TAKES_ANY_MASK = 1 << 9  // in any layout; its slopes need no cells
 };
 
 // What a kernel's vectors run along. A row has its channels.
@@ -144,6 +149,7 @@ typedef enum {
   PK_CHANNELS_SQUARE,
   PK_CHANNELS_TAPS,
   PK_CHANNELS_GLOBAL,
+  PK_CHANNELS_MASKED,
   PK_LARGE_OVERLAP,
   PK_LARGE_ARGMAX,
   PK_LARGE_SEPARABLE,
@@ -155,21 +161,38 @@ typedef enum {
   PK_GRAD_GLOBAL,
   PK_GRAD_BROADCAST,
   PK_FUSED_LINES,
+  PK_FUSED_MODE,
   PK_TRANSPOSE_PLANES,
   PK_DIVIDE_CELLS,
   PK_OFFSETS_TO_INDICES,
   PK_KERNEL_COUNT
 } pk_kernel_id;
 
+// `count` contiguous cells of two arrays. `mask` may be NULL, and its pitch is 0 or 1.
+typedef struct {
+  void *to;
+  const void *from;
+  const char *mask;
+  int64_t mask_pitch, count;
+  poolkit_dtype to_type, from_type;
+} pk_cell_run;
+
+// Changes each cell of `to` on its own. False if it raised the alarm.
+typedef bool (*pk_stage)(const poolkit_pooling *rules, pk_cell_run cells);
+
+// What a gap becomes for an argmax: the finite value that every other beats.
+static inline double pk_gap_marker(const poolkit_pooling *rules, poolkit_dtype type) {
+  const double greatest = type == POOLKIT_FLOAT32 ? FLT_MAX : DBL_MAX;
+  return rules->reduction == POOLKIT_MIN ? greatest : -greatest;
+}
+
 // The kernels for one instruction set and element type. Those that it lacks are NULL.
 typedef struct {
   int lanes, lane_bytes, element_bytes;
   const pk_kernel *kernels[PK_KERNEL_COUNT];
+  pk_stage divide_by_slopes, multiply_by_slopes;  // see kernels/stages/slopes.h
+  pk_stage mark_gaps, clear_gaps, weigh;          // see kernels/stages/gaps.h
 } pk_kernel_set;
-
-// Changes `count` contiguous cells in place, given as many others. False if it raised the alarm.
-typedef bool (*pk_stage)(const poolkit_pooling *rules, poolkit_dtype type, void *to,
-                         const void *from, int64_t count);
 
 typedef struct pk_isa {
   const char *name;
@@ -177,7 +200,7 @@ typedef struct pk_isa {
   // Converts `count` contiguous cells. To an integer type it truncates, and the values must fit.
   void (*convert)(void *to, poolkit_dtype to_type, const void *from, poolkit_dtype from_type,
                   int64_t count);
-  pk_stage clamp, divide_by_slopes, multiply_by_slopes;
+  pk_stage clamp;
   const pk_kernel_set *sets[PK_DTYPE_COUNT];  // NULL for types that are converted first
 } pk_isa;
 

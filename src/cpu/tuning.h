@@ -34,6 +34,7 @@ enum {
   ROW_BUFFER_BYTES = (32 << 10) / PK_TILE_SHRINK,
   ROW_BUFFER_ROWS = 96 / PK_TILE_SHRINK,       // enough to amortise the halo
   SHORTEST_RUN_BYTES = 4096 / PK_TILE_SHRINK,  // of contiguous memory, for hardware prefetch
+  STAGED_RUN_BYTES = 1024 / PK_TILE_SHRINK,  // the same for a buffered argmax; half for a gradient
   LONGEST_TABLE = 4096 / PK_TILE_SHRINK,
   LONGEST_WHOLE_STRIDE = 64,  // backward tiles hold whole strides up to this
   // The least tile, in halos, for kernels with vectors along rows, and for buffered tiles.
@@ -82,16 +83,19 @@ enum {
   MODE_LEAST_RUN = 64,                                  // of cells that a tile reads in a row
   MODE_FIRST_VALUES = 1024,  // that a tally has room for, until a window needs more
   MODE_MOST_VALUES = (1 << 18) / PK_TILE_SHRINK / PK_TILE_SHRINK,
-  MODE_MOST_PASSES = 32,      // over a window with more values than that
-  MODE_SMALL_WINDOW = 64,     // cells; these are first tried for a majority
-  MODE_LEAST_SLIDE_GAIN = 4,  // cells of a window for each that enters, for sliding to pay
-  MODE_TREE_COST = 16,        // values that are compared while the tree takes one change
+  MODE_MOST_PASSES = 32,           // over a window with more values than that
+  MODE_SMALL_WINDOW = 64,          // cells; these are first tried for a majority
+  MODE_LEAST_SLIDE_GAIN = 4,       // cells of a window for each that enters, for sliding to pay
+  MODE_PEELS_FOR_EACH_LANE = 10,   // after so many values of a window, a tally is faster
+  MODE_MOST_PEELED_CELLS = 16384,  // of a window
+  MODE_TREE_COST = 16,             // values that are compared while the tree takes one change
 };
 
 // ---- Inside kernels ----
 enum {
   STRIP_BAND_BYTES = 8192,  // rows_square's bands stay in L1
   STRIP_LEAST_ROWS = 8,
+  STRIP_LEAST_DISJOINT_ROWS = 2,
   PIXEL_BAND_BYTES = 16384,            // so do those of channels_taps
   PIXEL_LEAST_PREFETCHED_BYTES = 128,  // narrower pixels are one stream to the hardware
   OVERLAP_GROUP_BYTES = 4096,          // of the lines that large_overlap reduces at once
@@ -102,6 +106,7 @@ enum {
   FUSED_CHUNK_BYTES = 8192,            // of the line that fused_lines reduces at once
   FUSED_BATCH_BYTES = 2048,            // of the results of short lines that it makes at once
   FUSED_CHUNK_HALOS = 8,
+  FUSED_TABLED_CELLS = 128,      // at each end of a line, whose own divisors it lists
   FUSED_MOST_PIXEL_REREADS = 2,  // up to which it reads each window of wide pixels afresh
   FUSED_LEAST_FOLDS = 2,     // groups of vectors in a run that it reduces straight from the source
   FUSED_LEAST_LONG_RUN = 7,  // taps that it reduces across the lanes
@@ -162,6 +167,9 @@ enum {
   FUSED_MOST_BATCHED_BYTES = 16,       // of a row of a window, which is picked from one block
   FUSED_LEAST_LINE_CELLS = 48,         // that it reduces at once, to pay for the set-up
   FUSED_LEAST_PLAIN_LINE_CELLS = 200,  // the same without gaps or powers, where converting is cheap
+  MASKED_LEAST_GROUPS = 4,             // of vectors in a window, to pay for its set-up
+  MASKED_MOST_REREADS = 12,
+  MASK_LEAST_PIXEL_CELLS = 64,  // for a stage to take each pixel alone, and not spread its mask
   BROADCAST_LEAST_REPEATS_PERCENT = 150,   // cells of x to each of y along a row, with channels
   BROADCAST_NARROW_REPEATS_PERCENT = 190,  // with a few, that fill half a vector or have one window
   BROADCAST_ROW_REPEATS_PERCENT = 250,     // otherwise
@@ -171,6 +179,7 @@ enum {
   SCATTER_NARROW_WINDOW_COST = 40,
   GATHER_TAP_COST_PERCENT = 150,
   GATHER_CELL_COST = 2,
+  SCATTER_HALF_CELL_COST = 4,  // the half types are scattered in float32, and converted
   GATHER_NARROW_CELL_COST = 5,
   GATHER_DILATED_CELL_COST = 10,
 };
@@ -186,7 +195,10 @@ enum {
   NARROW_STRIDED_LINE = 16,
   NARROW_ROW = 6,
   NARROW_SHRINKING_ROW_PERCENT = 250,
-  TALL_SHRINKAGE = 4,  // beyond this, most of the work is to shrink the height
+  NARROW_FUSED_CELLS = 64,    // of a row, against the set-up of each line in fused_lines
+  NARROW_BATCHED_CELLS = 32,  // if it makes several lines at once,
+  NARROW_BATCHED_TAPS = 4,    // of windows no wider than this
+  TALL_SHRINKAGE = 4,         // beyond this, most of the work is to shrink the height
   TALL_BLOCKS = 32,
   TALL_ROW_BLOCKS = 4,
   MILD_SHRINKAGE_PERCENT = 350,

@@ -30,6 +30,30 @@ static bool takes_part(const trial *t, const char *isa) {
   return found;
 }
 
+// A mask without holes, which vectors may read past the end of a row. It may skip the last axis.
+static void draw_dense_mask(dice *d, trial *t) {
+  draw_mask(d, t);
+  int64_t stride = 1;
+  for (int i = t->input.rank - 1; i >= 0; i--) {
+    const bool repeats = roll(d, 1, i == t->input.rank - 1 ? 2 : 6) == 1;
+    t->pooling.where_strides[i] = repeats ? 0 : stride;
+    if (!repeats && t->input.shape[i] > 0) stride *= t->input.shape[i];
+  }
+}
+
+static trial draw_any_trial(dice *d, long seed) {
+  trial t = seed % 8 == 1   ? draw_long_trial(d, WORK)
+            : seed % 8 == 2 ? draw_planes_trial(d, WORK)
+            : seed % 4 == 0 ? draw_raster_trial(d, WORK)
+            : seed % 2      ? draw_network_trial(d, WORK)
+                            : draw_trial(d, WORK);
+  if (seed % 32 == 8) draw_mode(d, &t);
+  if (seed % 3 == 0 && (seed % 4 == 0 || seed % 5 == 0))
+    seed % 9 ? draw_dense_mask(d, &t) : draw_mask(d, &t);
+  if (roll(d, 1, 10) == 1) draw_min_count(d, &t);
+  return t;
+}
+
 // Beside SSE2 or NEON, the portable set has only the general kernels.
 static bool may_lack_it(const char *isa) {
   return strcmp(isa, "portable") == 0 && poolkit_available_isa(1) &&
@@ -48,11 +72,7 @@ static bool check_kernel(long trials, long seed) {
        seed++) {
     if (may_lack_it(poolkit_available_isa(judge % isas))) judge++;
     dice d = {.state = (uint64_t)seed * 0x9e3779b97f4a7c15U};
-    const trial t = seed % 8 == 1   ? draw_long_trial(&d, WORK)
-                    : seed % 8 == 2 ? draw_planes_trial(&d, WORK)
-                    : seed % 8 == 4 ? draw_raster_trial(&d, WORK)
-                    : seed % 2      ? draw_network_trial(&d, WORK)
-                                    : draw_trial(&d, WORK);
+    const trial t = draw_any_trial(&d, seed);
     if (trials > 1 && !takes_part(&t, poolkit_available_isa(judge % isas))) continue;
     done++, judge++;
     if (check_trial(&d, &t, note_kernel)) continue;

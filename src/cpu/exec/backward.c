@@ -61,7 +61,7 @@ static void gradient(pk_backward_state *b, pk_array dx) {
   pk_array weights = pk_load_weights(b);
   if (b->readers->divides) weights = divide_weights(b, weights);
   if (b->placed.tile.op == PK_ARGMAX_GRAD) b->placed.tile.offsets = load_offsets(b);
-  const bool unstages = pk_is_norm(b->rules) || pk_has_gaps(b->rules);
+  const bool unstages = b->job->finishes && (pk_is_norm(b->rules) || pk_has_gaps(b->rules));
   const bool in_place = !unstages && pk_kernel_accepts(b->job, &dx, box->size);
   const pk_array target = in_place ? dx : pk_working_array(b, b->job->target, box);
   const int64_t count = pk_cell_count(box->size);

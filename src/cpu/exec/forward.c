@@ -5,6 +5,7 @@
 
 #include "core/float_mode.h"
 #include "cpu/exec/bands.h"
+#include "cpu/exec/fused.h"
 #include "cpu/exec/mask.h"
 #include "cpu/exec/overflow.h"
 #include "cpu/exec/scan_forward.h"
@@ -271,8 +272,9 @@ static void forward_tile(pk_worker *worker, pk_job_id id, const pk_array *x, con
   if (pk_counts_gaps(placed->job) || placed->job->piece_taps[0] || worker->plan->in_limbs)
     placed->tile.repeats = placed->tile.continues = false;
   placed->tile.continues &= !placed->job->scales;
-  const bool done = placed->job->finishes ? reduce_and_finish(worker, placed, x, sinks)
-                                          : reduce(worker, placed, x, sinks->y);
+  const bool done = placed->job->marks_gaps ? pk_argmax_of_gaps(worker, placed, x, sinks)
+                    : placed->job->finishes ? reduce_and_finish(worker, placed, x, sinks)
+                                            : reduce(worker, placed, x, sinks->y);
   if (!done) pk_forward_box(worker, PK_GENERAL_ARGMAX_JOB, x, box, sinks);
   if (id == PK_VALUES_JOB && worker->plan->jobs[PK_WIDE_VALUES_JOB].steps[PK_MAIN_STEP].kernel &&
       pk_take_overflow_flag())

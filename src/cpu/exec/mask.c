@@ -7,6 +7,7 @@ typedef uint64_t __attribute__((may_alias)) cell_bits;
 void pk_attach_mask(pk_worker *worker, const char *mask, pk_origin origin) {
   if (!mask) return;
   worker->where = (pk_array){.view.data = (char *)mask + origin.where, .dtype = POOLKIT_BOOL};
+  if (worker->plan->mask_bytes) worker->where.view.end = mask + worker->plan->mask_bytes;
   for (int d = 0; d < PK_DIMS; d++)
     worker->where.view.pitch[d] = worker->plan->problem->dims[d].where_pitch;
 }

@@ -16,8 +16,17 @@
 #define IS_HALF
 #endif
 
+// The 64-bit integers get only the kernels for small windows.
+#if defined(PK_ELEMENT_int64) && !defined(PK_UNSPECIALISED)
+#define IS_TUNED_LONG
+#include "cpu/kernels/channels/taps.h"
+#include "cpu/kernels/fused/mode.h"
+#include "cpu/kernels/rows/square.h"
+#endif
+
 #ifdef PK_TUNED
 #include "cpu/kernels/channels/global.h"
+#include "cpu/kernels/channels/masked.h"
 #include "cpu/kernels/channels/square.h"
 #include "cpu/kernels/channels/taps.h"
 #include "cpu/kernels/large/overlap.h"
@@ -29,11 +38,15 @@
 #endif
 #ifdef IS_FULL_FLOAT
 #include "cpu/kernels/large/argmax.h"
+#include "cpu/kernels/stages/gaps.h"
+#include "cpu/kernels/stages/slopes.h"
 #endif
 #if !defined(IS_HALF) && !defined(PK_ELEMENT_bytes)
 #include "cpu/kernels/rows/line.h"
 #endif
-#ifndef IS_INTEGER
+#ifdef IS_INTEGER
+#include "cpu/kernels/fused/mode.h"
+#else
 #include "cpu/kernels/grad/broadcast.h"
 #include "cpu/kernels/grad/disjoint.h"
 #include "cpu/kernels/grad/gather.h"
@@ -49,27 +62,39 @@
 // The half types lack the kernels that add into memory, or leave partial results there, which
 // would round more than once.
 const pk_kernel_set PK_SET_NAME = {
-    LANES,
-    LANE_BYTES,
-    ELEMENT_BYTES,
-    {
+    .lanes = LANES,
+    .lane_bytes = LANE_BYTES,
+    .element_bytes = ELEMENT_BYTES,
+#if defined(PK_TUNED) && defined(IS_FULL_FLOAT)
+    .divide_by_slopes = divide_by_slopes,
+    .multiply_by_slopes = multiply_by_slopes,
+    .mark_gaps = mark_gaps,
+    .clear_gaps = clear_gaps,
+    .weigh = weigh,
+#endif
+    .kernels = {
         KERNEL(LARGE_SEPARABLE),
 #ifdef IS_FULL_FLOAT
         KERNEL(GRAD_GATHER),        KERNEL(GRAD_SCATTER),    KERNEL(DIVIDE_CELLS),
         KERNEL(OFFSETS_TO_INDICES),
 #endif
+#ifdef IS_TUNED_LONG
+        KERNEL(ROWS_SQUARE),        KERNEL(CHANNELS_TAPS),   KERNEL(FUSED_MODE),
+#endif
 #ifdef PK_TUNED
         KERNEL(ROWS_SQUARE),        KERNEL(ROWS_GLOBAL),     KERNEL(CHANNELS_SQUARE),
         KERNEL(CHANNELS_TAPS),      KERNEL(CHANNELS_GLOBAL), KERNEL(LARGE_OVERLAP),
-#ifndef IS_INTEGER
+        KERNEL(CHANNELS_MASKED),
+#ifdef IS_INTEGER
+        KERNEL(FUSED_MODE),
+#else
         KERNEL(GRAD_ROWS),          KERNEL(GRAD_DISJOINT),   KERNEL(GRAD_STRIDE2),
         KERNEL(GRAD_GLOBAL),        KERNEL(GRAD_BROADCAST),
 #endif
 #ifdef IS_HALF
         KERNEL(GRAD_GATHER),
 #else
-                                       KERNEL(TRANSPOSE_PLANES),
-                                       KERNEL(FUSED_LINES),
+        KERNEL(TRANSPOSE_PLANES),   KERNEL(FUSED_LINES),
 #endif
 #if !defined(IS_HALF) && !defined(PK_ELEMENT_bytes)
         KERNEL(ROWS_LINE),

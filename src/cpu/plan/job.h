@@ -12,7 +12,7 @@ typedef enum {
   PK_GENERAL_ARGMAX_JOB,  // the same, for tiles that the faster kernel gives up on
   PK_BACKWARD_JOB,        // dy to dx
   PK_READERS_JOB,         // works on the windows that reach into one backward tile
-  PK_FUSED_BACKWARD_JOB,  // dy to dx for an Lp norm, likewise
+  PK_FUSED_BACKWARD_JOB,  // dy to dx for an Lp norm or a sum with gaps, likewise
   PK_WIDE_BACKWARD_JOB,   // dy to dx in float64, for tiles whose sums overflowed
   PK_JOB_COUNT
 } pk_job_id;
@@ -63,7 +63,8 @@ typedef struct {
 
 typedef struct {
   pk_step steps[PK_STEP_COUNT];
-  const char *inner_name;  // of the kernel that takes transposed planes
+  const char *inner_name;          // of the kernel that takes transposed planes
+  const pk_kernel_set *inner_set;  // its set, if that is not the job's own
   const pk_isa *isa;
   poolkit_dtype type;  // of the kernel's source and target
   pk_tile shape;       // the fields of a tile that never change, and its greatest sizes
@@ -74,6 +75,8 @@ typedef struct {
   bool finishes;       // the target goes through `results`, and pk_finish
   bool scales;         // terms may need a wider exponent; see core/scaled.h
   bool copies_target;  // of a fused job
+  bool marks_gaps;     // an argmax stages them as pk_gap_marker, and needs no finishing
+  bool stages_mask;    // it is copied to `staged_mask`
   bool has_tap_counts;
   bool scans;  // it has no kernels or tables; see exec/scan.h and exec/mode.c
 
@@ -97,7 +100,7 @@ typedef struct {
   // Places in a thread's scratch. The first two are for tiles whose tables the plan does not hold.
   size_t own_tables[PK_AXES], own_prepared, kernel_scratch;
   size_t staged, staged_marks, target, results, counts, slopes, offsets, keys, partials, indices;
-  size_t source_bands, target_bands, unused_y;
+  size_t source_bands, target_bands, unused_y, staged_mask;
   size_t slices[PK_AXES], blocks, known_blocks, batch;
   double scratch_bytes;  // of all these but the batch
 } pk_job;
@@ -109,6 +112,7 @@ typedef struct {
   pk_job jobs[PK_JOB_COUNT];
   bool in_limbs;  // integer sums too long for a double
   bool backward_reads_x;
+  int64_t mask_bytes;               // that vectors may read; 0 if the mask has holes
   size_t forward_scratch, scratch;  // for each thread
   void *tables;                     // the memory of the held tables
 } pk_cpu_plan;

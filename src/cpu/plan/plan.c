@@ -5,6 +5,7 @@
 
 #include "cpu/isa.h"
 #include "cpu/plan/budget.h"
+#include "cpu/plan/fused.h"
 #include "cpu/plan/select.h"
 #include "cpu/plan/tables.h"
 #include "cpu/plan/tiling.h"
@@ -18,12 +19,7 @@ static bool needs_int64(const pk_problem *problem) {
   return problem->offsets.bytes == 8 || distance > 0x1p30;
 }
 
-static poolkit_dtype widened(poolkit_dtype type) {
-  return type == POOLKIT_FLOAT16 || type == POOLKIT_BFLOAT16 ? POOLKIT_FLOAT32 : type;
-}
-
-// Describes the whole job as one tile, for the selector to judge.
-static void describe(const pk_cpu_plan *plan, pk_job *job, pk_op op, poolkit_dtype type) {
+void pk_describe_whole(const pk_cpu_plan *plan, pk_job *job, pk_op op, poolkit_dtype type) {
   const pk_problem *problem = plan->problem;
   const bool backward =
       job == &plan->jobs[PK_BACKWARD_JOB] || job == &plan->jobs[PK_FUSED_BACKWARD_JOB];
@@ -32,11 +28,12 @@ static void describe(const pk_cpu_plan *plan, pk_job *job, pk_op op, poolkit_dty
                          .backward = backward,
                          .ordering = pk_ordering_of(&problem->rules, type),
                          .problem = problem,
-                         .source_type = widened(problem->input.dtype),
-                         .target_type = widened(problem->output.dtype),
+                         .source_type = pk_widened(problem->input.dtype),
+                         .target_type = pk_widened(problem->output.dtype),
                          .flat = true,  // or else made so, unless there are many channels
                          .needs_int64 = needs_int64(problem),
                          .offset_format = problem->offsets};
+  job->shape.ordering.has_nodata &= !job->marks_gaps;
   int64_t whole[PK_DIMS];
   pk_side_sizes(problem, backward, whole);
   for (int d = 0; d < PK_DIMS; d++) job->shape.index_pitch[d] = problem->dims[d].index_pitch;
@@ -86,18 +83,25 @@ static void plan_forward(pk_cpu_plan *plan, pk_job_id id, pk_op op) {
   const bool is_wide = id == PK_WIDE_VALUES_JOB;
   pk_job *job = &plan->jobs[id];
   job->is_fallback = is_wide || id == PK_GENERAL_ARGMAX_JOB;
-  describe(plan, job, op, is_wide ? POOLKIT_FLOAT64 : forward_type(plan, op));
+  job->marks_gaps = id == PK_ARGMAX_JOB && pk_may_mark_gaps(plan);
+  job->stages_mask = job->marks_gaps && !pk_mask_has_runs(problem, true);
+  pk_describe_whole(plan, job, op,
+                    is_wide           ? POOLKIT_FLOAT64
+                    : job->marks_gaps ? pk_widened(problem->input.dtype)
+                                      : forward_type(plan, op));
   if (!job->is_fallback && pk_prefers_float32(plan, job)) job->type = POOLKIT_FLOAT32;
   job->stages = is_wide || gaps || norm || pk_needs_copy(problem, job, true);
   const bool pieces = job->stages && pk_cut_into_pieces(problem, job);
   if (pieces) job->type = POOLKIT_FLOAT64;
-  job->finishes = job->has_tap_counts = is_wide || pieces || needs_finishing(problem);
+  job->finishes = job->has_tap_counts =
+      is_wide || pieces || (needs_finishing(problem) && !job->marks_gaps);
   job->scales = op == PK_SUM && job->stages && job->finishes &&
                 (norm || problem->input.dtype == POOLKIT_FLOAT64);
-  job->shape.ordering = pk_ordering_of(&problem->rules, job->type);
+  if (!job->marks_gaps) job->shape.ordering = pk_ordering_of(&problem->rules, job->type);
   job->divides = op == PK_SUM && !gaps && !pieces && !plan->in_limbs;
   job->steps[PK_MAIN_STEP] = pk_select_step(plan, job, op, job->type);
-  if (gaps) job->steps[PK_COUNT_STEP] = pk_select_step(plan, job, PK_SUM, POOLKIT_FLOAT64);
+  if (gaps && !job->marks_gaps)
+    job->steps[PK_COUNT_STEP] = pk_select_step(plan, job, PK_SUM, POOLKIT_FLOAT64);
   if (id == PK_ARGMAX_JOB) {
     job->steps[PK_INDICES_STEP] = pk_select_step(
         plan, job, PK_INDICES, job->shape.needs_int64 ? POOLKIT_FLOAT64 : POOLKIT_FLOAT32);
@@ -113,7 +117,7 @@ static bool may_overflow(const pk_problem *problem, const pk_job *job) {
          !job->scales && (job->type != POOLKIT_FLOAT64 || input == POOLKIT_FLOAT64);
 }
 
-static bool has_uniform_divisors(const pk_problem *problem) {
+bool pk_has_uniform_divisors(const pk_problem *problem) {
   if (problem->has_empty_windows) return false;
   for (int a = 0; a < PK_AXES; a++) {
     const pk_axis *axis = &problem->axes[a];
@@ -139,11 +143,11 @@ static void plan_backward(pk_cpu_plan *plan) {
                    : pk_is_extreme(rules)   ? PK_TIES_GRAD
                                             : PK_SUM;
   pk_job *job = &plan->jobs[PK_BACKWARD_JOB], *readers = &plan->jobs[PK_READERS_JOB];
-  // The slopes from pk_finish include the divisors.
-  job->finishes = rules->clamp || pk_has_gaps(rules) || pk_is_norm(rules) ||
-                  (op == PK_TIES_GRAD && rules->zero_padding);
+  // The slopes from pk_finish include the divisors. No offset names a gap.
+  job->finishes = rules->clamp || (pk_has_gaps(rules) && op != PK_ARGMAX_GRAD) ||
+                  pk_is_norm(rules) || (op == PK_TIES_GRAD && rules->zero_padding);
   job->scales = rules->reduction == POOLKIT_LP;
-  const bool divides_first = op == PK_SUM && !job->finishes && !has_uniform_divisors(problem);
+  const bool divides_first = op == PK_SUM && !job->finishes && !pk_has_uniform_divisors(problem);
   job->divides = op == PK_SUM && !job->finishes && !divides_first;
 
   const bool counts_ties = op == PK_TIES_GRAD && rules->ties == POOLKIT_TIES_SHARED;
@@ -154,75 +158,19 @@ static void plan_backward(pk_cpu_plan *plan) {
   const bool converts = wide || divides_first || op == PK_TIES_GRAD || !plan->isa->sets[input];
   const poolkit_dtype types[] = {converts ? full_type : input, full_type, POOLKIT_FLOAT64};
   for (int i = 0; i < PK_COUNT(types) && !pk_main_kernel(job); i++) {
-    describe(plan, job, op, types[i]);
+    pk_describe_whole(plan, job, op, types[i]);
     job->steps[PK_MAIN_STEP] = pk_select_step(plan, job, op, job->type);
   }
   job->stages = job->finishes || op == PK_TIES_GRAD || pk_needs_copy(problem, job, false);
   pk_shape_tiles(plan, job, op != PK_SUM || job->finishes);
   if (!divides_first && !counts_ties) return;
 
-  describe(plan, readers, divides_first ? PK_DIVIDE : PK_TIES_GRAD, job->type);
+  pk_describe_whole(plan, readers, divides_first ? PK_DIVIDE : PK_TIES_GRAD, job->type);
   readers->isa = job->isa;
   pk_set_tile(problem, readers, job->reach);
   readers->divides = divides_first;
   readers->has_tap_counts = counts_ties;
   readers->steps[PK_MAIN_STEP] = pk_select_step(plan, readers, readers->shape.op, job->type);
-}
-
-// Whether a fused job can work on x or y in place, if it has the right type.
-static bool has_layout(const pk_problem *problem, const pk_job *job, bool of_x) {
-  int64_t size[PK_DIMS];
-  pk_side_sizes(problem, of_x, size);
-  const pk_array array = pk_side_array(problem, of_x, NULL, job->type);
-  return pk_kernel_accepts(job, &array, size);
-}
-
-// Either fused_lines does the whole job, or an ordinary kernel does and only a clamp is left.
-static void plan_fused(pk_cpu_plan *plan) {
-  const pk_problem *problem = plan->problem;
-  const poolkit_pooling *rules = &problem->rules;
-  const poolkit_dtype input = problem->input.dtype;
-  if (rules->min_count > 0 || rules->reduction == POOLKIT_MODE) return;
-  const bool is_half = widened(input) != input;
-  const bool has_plain_cells =
-      !pk_has_gaps(rules) && !pk_is_norm(rules) && (pk_is_float(input) || pk_is_extreme(rules));
-  if (has_plain_cells ? !rules->clamp || is_half || pk_is_long(input) || rules->zero_padding ||
-                            problem->has_empty_windows || pk_greatest_divisor(problem) > 0x1p100
-                      : is_half && problem->nodata_move.applies)
-    return;
-  pk_job *job = &plan->jobs[PK_FUSED_JOB];
-  const poolkit_dtype narrowest_first[] = {POOLKIT_UINT8, POOLKIT_UINT16, POOLKIT_INT32,
-                                           POOLKIT_FLOAT32, POOLKIT_FLOAT64};
-  const pk_op op = !has_plain_cells ? PK_FUSED : pk_is_extreme(rules) ? PK_EXTREME : PK_SUM;
-  for (int i = 0; i < PK_COUNT(narrowest_first) && !pk_main_kernel(job); i++) {
-    const poolkit_dtype type = has_plain_cells ? input : narrowest_first[i];
-    if (!plan->isa->sets[type]) continue;
-    describe(plan, job, op, type);
-    job->steps[PK_MAIN_STEP] = pk_select_step(plan, job, op, type);
-  }
-  if (!pk_main_kernel(job)) return;
-  job->stages = is_half || !has_layout(problem, job, true);
-  job->copies_target = is_half || !has_layout(problem, job, false);
-  job->divides = !pk_is_extreme(rules);
-  // Staging would make scratch follow a long window.
-  if (job->stages && pk_window_cells(problem) > FUSED_MOST_STAGED_CELLS)
-    job->steps[PK_MAIN_STEP].kernel = NULL;
-  if (pk_main_kernel(job)) pk_shape_tiles(plan, job, false);
-}
-
-static void plan_fused_backward(pk_cpu_plan *plan) {
-  const pk_problem *problem = plan->problem;
-  pk_job *job = &plan->jobs[PK_FUSED_BACKWARD_JOB];
-  // The gradient has y's error times the order.
-  if (!pk_main_kernel(&plan->jobs[PK_FUSED_JOB]) || problem->input.dtype != POOLKIT_FLOAT32 ||
-      !pk_is_norm(&problem->rules) || problem->rules.clamp ||
-      problem->rules.lp_order > PK_MOST_VECTOR_ORDER / 2.0 || !has_uniform_divisors(problem))
-    return;
-  describe(plan, job, PK_SUM, POOLKIT_FLOAT32);
-  if (!has_layout(problem, job, true)) return;
-  job->steps[PK_MAIN_STEP] = pk_select_step(plan, job, PK_SUM, POOLKIT_FLOAT32);
-  job->divides = job->stages = true;
-  pk_shape_tiles(plan, job, true);
 }
 
 poolkit_status pk_cpu_plan_init(pk_cpu_plan *plan, const pk_problem *problem,
@@ -244,15 +192,16 @@ poolkit_status pk_cpu_plan_init(pk_cpu_plan *plan, const pk_problem *problem,
   } else {
     plan_forward(plan, PK_VALUES_JOB, extreme ? PK_EXTREME : PK_SUM);
   }
-  plan_fused(plan);
+  pk_plan_fused(plan);
   const bool fuses_floats = pk_main_kernel(&plan->jobs[PK_FUSED_JOB]) && is_float && !extreme;
   if (fuses_floats || may_overflow(problem, &plan->jobs[PK_VALUES_JOB]))
     plan_forward(plan, PK_WIDE_VALUES_JOB, PK_SUM);
   if (extreme) plan_forward(plan, PK_ARGMAX_JOB, PK_ARGMAX);
-  if (extreme && !pk_has_trait(&plan->jobs[PK_ARGMAX_JOB], PK_IS_GENERAL))
+  const pk_job *argmax = &plan->jobs[PK_ARGMAX_JOB];
+  if (extreme && (argmax->marks_gaps || !pk_has_trait(argmax, PK_IS_GENERAL)))
     plan_forward(plan, PK_GENERAL_ARGMAX_JOB, PK_ARGMAX);
   if (is_float && poolkit_tensor_count(&problem->input) > 0) plan_backward(plan);
-  plan_fused_backward(plan);
+  pk_plan_fused_backward(plan);
   for (pk_job *job = plan->jobs; job < plan->jobs + PK_JOB_COUNT; job++) {
     if (pk_has_trait(job, PK_TRANSPOSES)) pk_select_transposition(plan, job);
   }
@@ -276,24 +225,16 @@ void pk_describe_job(const pk_cpu_plan *plan, pk_job_id id, bool with_indices, p
               job->steps[PK_MAIN_STEP].name);
     return;
   }
-  const bool backward = job->shape.backward, norm = pk_is_norm(&problem->rules);
   if (id == PK_FUSED_JOB || id == PK_FUSED_BACKWARD_JOB) {
-    pk_append(text, "%s %s %s%s", job->isa->name, poolkit_dtype_name(job->type),
-              backward      ? "fused_lines + slopes + "
-              : job->stages ? "convert + "
-                            : "",
-              job->steps[PK_MAIN_STEP].name);
-    if (job->inner_name) pk_append(text, " + %s", job->inner_name);
-    pk_append(text, "%s%s",
-              backward                    ? " + slopes"
-              : job->shape.op != PK_FUSED ? " + clamp"
-                                          : "",
-              job->copies_target ? " + convert" : "");
+    pk_describe_fused(plan, job, text);
     return;
   }
+  const bool backward = job->shape.backward, norm = pk_is_norm(&problem->rules);
   const char *const stages[] = {
       backward && (job->finishes || job->shape.op == PK_TIES_GRAD) ? "forward" : NULL,
-      job->stages ? "convert" : NULL,
+      job->marks_gaps ? "mark_gaps"
+      : job->stages   ? "convert"
+                      : NULL,
       pk_counts_gaps(job) ? "count_gaps" : NULL,
       norm && !backward ? "power" : NULL,
       backward ? plan->jobs[PK_READERS_JOB].steps[PK_MAIN_STEP].name : NULL,

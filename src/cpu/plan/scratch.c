@@ -52,6 +52,7 @@ static void reserve_forward(pk_cpu_plan *plan, pk_job_id id, double *shared_byte
   if (job->stages) job->staged = reserve(plan, sources, size);
   if (pk_counts_gaps(job) || plan->in_limbs || job->scales)
     job->staged_marks = reserve(plan, sources, sizeof(double));
+  if (job->stages_mask) job->staged_mask = reserve(plan, sources, 1);
   if (job->scales) reserve_bands(plan, job);
   if (job->finishes || plan->backward_reads_x || pk_needs_copy(problem, job, false))
     job->target = reserve(plan, targets, size);
@@ -135,13 +136,16 @@ static void reserve_scan(pk_cpu_plan *plan, pk_job *job) {
 }
 
 static void reserve_fused(pk_cpu_plan *plan, pk_job *job) {
+  const double sources = pk_cells_in(job->reach), targets = pk_cells_in(job->tile);
+  const size_t size = poolkit_dtype_size(job->shape.source_type);
+  const bool backward = job->shape.backward;
   reserve_for_kernels(plan, job, NULL);
-  if (job->stages)
-    job->staged =
-        reserve(plan, pk_cells_in(job->reach), poolkit_dtype_size(job->shape.source_type));
+  if (job->stages) job->staged = reserve(plan, sources, size);
+  if (job->stages_mask) job->staged_mask = reserve(plan, backward ? targets : sources, 1);
   if (job->copies_target)
-    job->target = reserve(plan, pk_cells_in(job->tile), poolkit_dtype_size(job->shape.target_type));
-  if (job->shape.backward) job->results = reserve(plan, pk_cells_in(job->reach), sizeof(float));
+    job->target = reserve(plan, targets, poolkit_dtype_size(job->shape.target_type));
+  if (backward) job->results = reserve(plan, sources, size);
+  if (backward && job->copies_target) job->keys = reserve(plan, targets, size);
 }
 
 static void reserve_mode(pk_cpu_plan *plan, pk_job *job) {

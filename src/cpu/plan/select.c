@@ -111,6 +111,11 @@ static bool channels_global_is_faster(const candidate *c) {
          (channels >= c->lanes || c->width->step == 1);
 }
 
+static bool channels_masked_is_faster(const candidate *c) {
+  return c->tile->channels * pk_tile_taps(c->tile) >= MASKED_LEAST_GROUPS * PK_GROUP * c->lanes &&
+         rereads(c) <= MASKED_MOST_REREADS;
+}
+
 // Compares the loads and stores for each pixel of the target.
 static bool taps_beat_overlap(const candidate *c) {
   const double vectors = (double)c->tile->channels / (double)c->lanes,
@@ -145,6 +150,18 @@ static bool channels_taps_is_faster(const candidate *c) {
 
 // ---- Integers, gaps and norms ----
 
+// Lines of small windows without padding are made several at once.
+static bool fused_batches(const candidate *c) {
+  const poolkit_pooling *rules = &c->tile->problem->rules;
+  const pk_tile_axis *width = c->width;
+  const int64_t window_bytes =
+      width->window * c->tile->channels * (int64_t)poolkit_dtype_size(c->tile->source_type);
+  return width->regular && c->height->regular && width->most_skipped == 0 && width->target > 1 &&
+         width->stride > 1 && window_bytes <= FUSED_MOST_BATCHED_BYTES &&
+         (width->target - 1) * width->stride + width->window <= width->source &&
+         !(rules->lp_signed && fmod(rules->lp_order, 2) == 1 && pk_is_norm(rules));
+}
+
 // Against converting, and the kernels that share work between windows.
 static bool fused_lines_is_faster(const candidate *c) {
   const poolkit_pooling *rules = &c->tile->problem->rules;
@@ -152,22 +169,14 @@ static bool fused_lines_is_faster(const candidate *c) {
   const double down = rows * (double)(c->depth->target * c->height->target) /
                       (double)(c->depth->source * c->height->source);
   const bool slides = !pk_is_float(c->tile->source_type) && !pk_is_extreme(rules) &&
-                      !c->depth->active && is_dense(c->height) && is_dense(c->width);
+                      !rules->where && !c->depth->active && is_dense(c->height) &&
+                      is_dense(c->width);
   const double most =
       rules->lp_order == trunc(rules->lp_order) ? FUSED_MOST_REREADS : FUSED_MOST_POWER_REREADS;
   const bool is_plain = !pk_has_gaps(rules) && !pk_is_norm(rules);
-  // Lines of small windows without padding are made several at once.
-  const pk_tile_axis *width = c->width;
-  const int64_t window_bytes =
-      width->window * c->tile->channels * (int64_t)poolkit_dtype_size(c->tile->source_type);
-  const bool batches = width->regular && c->height->regular && width->most_skipped == 0 &&
-                       width->target > 1 && width->stride > 1 &&
-                       window_bytes <= FUSED_MOST_BATCHED_BYTES &&
-                       (width->target - 1) * width->stride + width->window <= width->source &&
-                       !(rules->lp_signed && fmod(rules->lp_order, 2) == 1 && pk_is_norm(rules));
-  const double cells =
-      (batches ? (double)(c->depth->most_taps * c->height->source) : rows / fmax(down, 1)) *
-      (double)c->width->source * (double)c->tile->channels;
+  const double cells = (fused_batches(c) ? (double)(c->depth->most_taps * c->height->source)
+                                         : rows / fmax(down, 1)) *
+                       (double)c->width->source * (double)c->tile->channels;
   return (slides || down <= most) &&
          (c->width->stride == 1 || rereads(c) / down <= FUSED_MOST_REREADS) &&
          cells >= (is_plain ? FUSED_LEAST_PLAIN_LINE_CELLS : FUSED_LEAST_LINE_CELLS);
@@ -210,8 +219,9 @@ static bool grad_gather_is_faster(const candidate *c) {
                                  ? SCATTER_NARROW_WINDOW_COST * vectors / ceil(vectors)
                              : has_runs ? SCATTER_DENSE_WINDOW_COST
                                         : SCATTER_WINDOW_COST;
+  const bool is_half = c->set->element_bytes < c->set->lane_bytes;
   return cells * (cell_cost + GATHER_TAP_COST_PERCENT / 100.0 * (double)pk_tile_taps(c->tile)) <
-         windows * window_cost;
+         windows * window_cost + (is_half ? SCATTER_HALF_CELL_COST * cells : 0);
 }
 
 // ---- Transposing planes into channels ----
@@ -286,6 +296,12 @@ static bool sum_grad_gains_transposed(const candidate *c) {
           shrinkage(c, c->height) <= AGAINST_BROADCAST_HEIGHT_SHRINKAGE);
 }
 
+static bool fused_gains_transposed(const candidate *c) {
+  const bool batches = fused_batches(c) && c->width->window <= NARROW_BATCHED_TAPS;
+  return c->width->source <= (batches ? NARROW_BATCHED_CELLS : NARROW_FUSED_CELLS) &&
+         !planes_leave_lanes_idle(c);
+}
+
 static bool transpose_planes_is_faster(const candidate *c) {
   double band = 1;
   bool is_cut = false;
@@ -295,6 +311,7 @@ static bool transpose_planes_is_faster(const candidate *c) {
   }
   if (c->tile->planes < c->lanes || band > TRANSPOSED_MOST_CELLS || would_take(c, PK_ROWS_GLOBAL))
     return false;
+  if (c->tile->op == PK_FUSED) return fused_gains_transposed(c);
   const bool is_square = would_take(c, PK_ROWS_SQUARE), is_argmax = c->tile->op == PK_ARGMAX;
   if (c->set->lane_bytes == 1)
     return !is_square && !would_take(c, PK_CHANNELS_TAPS) && has_narrow_rows(c);
@@ -333,6 +350,8 @@ static const struct {
     {PK_LARGE_OVERLAP, "large_overlap", large_overlap_is_faster},
     {PK_LARGE_ARGMAX, "large_argmax", large_argmax_is_faster},
     {PK_LARGE_SEPARABLE, "large_separable", NULL},
+    {PK_CHANNELS_MASKED, "channels_masked", channels_masked_is_faster},
+    {PK_FUSED_MODE, "fused_mode", NULL},
     {PK_FUSED_LINES, "fused_lines", fused_lines_is_faster},
     {PK_DIVIDE_CELLS, "divide_cells", NULL},
     {PK_OFFSETS_TO_INDICES, "offsets_to_indices", NULL},
@@ -369,10 +388,23 @@ pk_step pk_select_step(const pk_cpu_plan *plan, const pk_job *job, pk_op op, poo
   pk_tile shape = job->shape;
   shape.op = op;
   // A job has one transposition, which is its main kernel's.
-  const uint32_t barred = job->is_fallback      ? ALL_BUT_GENERAL
-                          : pk_main_kernel(job) ? 1U << PK_TRANSPOSE_PLANES
-                                                : 0;
+  const uint32_t barred = job->is_fallback                        ? ALL_BUT_GENERAL
+                          : pk_main_kernel(job) || op == PK_FUSED ? 1U << PK_TRANSPOSE_PLANES
+                                                                  : 0;
   return choose(job->isa->sets[type], &shape, plan->forced, barred);
+}
+
+pk_step pk_select_fused_transposition(const pk_cpu_plan *plan, const pk_job *job,
+                                      const pk_kernel_set *inner_set) {
+  const pk_kernel_set *set = job->isa->sets[job->type];
+  const pk_tile transposed = pk_transposed_tile(&job->shape, PK_GROUP * set->lanes);
+  const candidate as_given = candidate_for(inner_set, &job->shape),
+                  inner = candidate_for(inner_set, &transposed);
+  const bool is_forced = plan->forced >> PK_TRANSPOSE_PLANES & 1;
+  if ((plan->forced && !is_forced) || !supports(&as_given, PK_FUSED_LINES) ||
+      !(is_forced ? supports(&inner, PK_FUSED_LINES) : would_take(&inner, PK_FUSED_LINES)))
+    return (pk_step){0};
+  return choose(set, &job->shape, plan->forced, ~(1U << PK_TRANSPOSE_PLANES));
 }
 
 // The greatest group whose buffers stay in the cache. Four vectors of planes are the most
@@ -380,7 +412,10 @@ pk_step pk_select_step(const pk_cpu_plan *plan, const pk_job *job, pk_op op, poo
 void pk_select_transposition(const pk_cpu_plan *plan, pk_job *job) {
   const pk_kernel_set *set = job->isa->sets[job->type];
   pk_transposition *chosen = &job->shape.transposition;
-  chosen->fallback = choose(set, &job->shape, 0, ALL_BUT_GENERAL).kernel;
+  const pk_kernel_set *inner_set = job->inner_set ? job->inner_set : set;
+  const uint32_t forced = job->inner_set ? 1U << PK_FUSED_LINES : plan->forced;
+  chosen->fallback = job->inner_set ? inner_set->kernels[PK_FUSED_LINES]
+                                    : choose(set, &job->shape, 0, ALL_BUT_GENERAL).kernel;
   // A plane's rows may end in cells that no window reads.
   const pk_dim *dims = plan->problem->dims;
   double cells = 1, span = 1;
@@ -395,7 +430,7 @@ void pk_select_transposition(const pk_cpu_plan *plan, pk_job *job) {
     chosen->planes = vectors * set->lanes;
     const pk_tile transposed = pk_transposed_tile(&job->shape, chosen->planes);
     const pk_step inner =
-        choose(set, &transposed, plan->forced, 1U << PK_TRANSPOSE_PLANES | 1U << PK_GRAD_GLOBAL);
+        choose(inner_set, &transposed, forced, 1U << PK_TRANSPOSE_PLANES | 1U << PK_GRAD_GLOBAL);
     chosen->inner = inner.kernel;
     job->inner_name = inner.name;
     if (pk_scratch_bytes(pk_main_kernel(job), &job->shape) <= TRANSPOSED_SCRATCH_BYTES) break;

@@ -17,3 +17,7 @@ pk_step pk_select_step(const pk_cpu_plan *plan, const pk_job *job, pk_op op, poo
 
 // For a job that has its tiles.
 void pk_select_transposition(const pk_cpu_plan *plan, pk_job *job);
+
+// transpose_planes, if that is the fastest way to give the job to the fused_lines of `inner_set`.
+pk_step pk_select_fused_transposition(const pk_cpu_plan *plan, const pk_job *job,
+                                      const pk_kernel_set *inner_set);

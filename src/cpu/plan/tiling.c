@@ -149,6 +149,10 @@ static void limit_planes_and_channels(const pk_cpu_plan *plan, pk_job *job, int6
     least[PK_CHANNEL] =
         pk_max(least[PK_CHANNEL],
                SHORTEST_RUN_BYTES / (int64_t)poolkit_dtype_size(plan->problem->input.dtype));
+  // A stage reads or writes the caller's array one run of channels at a time.
+  if (job->marks_gaps || job == &plan->jobs[PK_FUSED_BACKWARD_JOB])
+    least[PK_CHANNEL] = pk_max(least[PK_CHANNEL], STAGED_RUN_BYTES / (job->marks_gaps ? 1 : 2) /
+                                                      (int64_t)poolkit_dtype_size(job->type));
   if (!is_unbuffered(job)) return;
   if (pk_has_trait(job, PK_WANTS_CHANNELS)) least[PK_CHANNEL] = 2 * run;
   if (job->shape.backward && pk_tile_taps(&job->shape) == 1)

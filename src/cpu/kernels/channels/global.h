@@ -241,14 +241,19 @@ static void accumulate_store(const accumulator *given, element *to, lane divisor
   }
 }
 
+static accumulator accumulator_for(fold_op op, const pk_tile *tile) {
+  return (accumulator){.op = op,
+                       .state = fold_start(tile),
+                       .run = tile->channels,
+                       .from_memory = tile->from_memory,
+                       .is_large = tile->is_large,
+                       .totals = (vec *)tile->scratch,
+                       .wide = (f64v *)(tile->scratch + accumulate_bytes(tile))};
+}
+
 static bool accumulate_attempt(fold_op op, const pk_tile *tile) {
   const pk_tile_axis *width = &tile->axes[2];
-  accumulator p = {.op = op,
-                   .state = fold_start(tile),
-                   .from_memory = tile->from_memory,
-                   .is_large = tile->is_large,
-                   .totals = (vec *)tile->scratch,
-                   .wide = (f64v *)(tile->scratch + accumulate_bytes(tile))};
+  accumulator p = accumulator_for(op, tile);
   for (line_place line = {0}; line.plane < tile->planes; line_advance(tile, &line)) {
     const element *source = line_in(&tile->source, ELEMENT_BYTES, line_source(tile, line));
     element *target = line_in(&tile->target, ELEMENT_BYTES, line);

@@ -4,10 +4,11 @@
 #include "cpu/kernels/common/tail.h"
 
 INLINE ivec load_byte_offsets(const uint8_t *from) {
-  if (IS_SINGLE) return (ivec)load_u8(from);
-  ivec offsets = {0};
-  for (int i = 0; i < LANES; i++) offsets[i] = (ilane)from[i];
-  return offsets;
+  if (LANE_BYTES == 1) return (ivec)load_lanes((const lane *)from);
+  if (LANE_BYTES < 8) return LANE_BYTES == 2 ? (ivec)load_u8_as_u16(from) : (ivec)load_u8(from);
+  int64_t bytes = 0;
+  memcpy(&bytes, from, LANES < 8 ? LANES : 8);
+  return (ivec)((uvec)isplat(bytes) >> (uvec)lane_numbers() * 8) & (ilane)0xff;
 }
 
 static __attribute__((noinline, unused)) ivec load_few_offsets(const void *from, int bytes,
@@ -27,11 +28,22 @@ INLINE ivec load_offsets(const pk_view *view, const void *from, int bytes, int64
   return offsets | (ivec)(offsets == (ilane)(bytes == 1 ? 0xff : 0xffff));
 }
 
+INLINE void store_low_bytes(uint8_t *to, i64v values) {
+  i32v halves = {0};
+  UNROLLED
+  for (int i = 0; i < F32_LANES; i++) halves[i] = ((i32v)values)[2 * i % F32_LANES];
+  uint8_t bytes[F32_LANES];
+  store_u8(bytes, halves);
+  memcpy(to, bytes, F32_LANES / 2);
+}
+
 INLINE void store_offsets(void *to, int bytes, ivec offsets, int64_t count) {
   if (IS_SINGLE && count == LANES && bytes == 1) {
     store_u8(to, (i32v)offsets);
   } else if (IS_SINGLE && count == LANES && bytes == 2) {
     store_u16(to, (i32v)offsets);
+  } else if (LANE_BYTES == 8 && count == LANES && bytes == 1) {
+    store_low_bytes(to, (i64v)offsets);
   } else if (count == LANES && bytes == LANE_BYTES) {
     memcpy(to, &offsets, sizeof offsets);
   } else {

@@ -1,5 +1,6 @@
 // The commonest averages of integers go from the source to the target in registers: those of wide
-// pixels, and of pairs of columns whose blocks have no bytes to spare.
+// pixels, and of pairs of columns whose blocks have no bytes to spare. Sliding ones go from the
+// line.
 #pragma once
 
 #include "cpu/kernels/fused/store.h"
@@ -15,11 +16,12 @@ INLINE void average_pairs(bool is_simple, fused_form form, const load_rule *give
   for (int64_t next = 0; next < run; next += LANES) {
     const int64_t at = pk_min(next, run - LANES), place = at * LANE_BYTES;
     tally total = fused_add_rows(form, 2, &rule, picks, 2, BLOCK_BYTES,
-                                 (const char *[2]){top + place, second + place}, t->ahead,
+                                 (const char *[2]){top + place, second + place}, NULL, t->ahead,
                                  tally_identity(FUSED_SUM));
     for (int64_t r = 2; __builtin_expect(r < t->row_count, 0); r++)
-      total = fused_add_rows(form, 1, &rule, picks, 2, BLOCK_BYTES,
-                             (const char *[2]){t->rows[r] + t->first + place}, t->ahead, total);
+      total =
+          fused_add_rows(form, 1, &rule, picks, 2, BLOCK_BYTES,
+                         (const char *[2]){t->rows[r] + t->first + place}, NULL, t->ahead, total);
     store_average(is_simple, average, to + at * fused_cell_bytes(form), total.value);
   }
 }
@@ -56,7 +58,7 @@ static __attribute__((noinline, unused)) void fused_average_directly(const load_
                                                                      const fused_picks *picks,
                                                                      const fused_results *results) {
   if (IS_FLOAT || LANE_BYTES == 1) return;
-  const fused_form form = {FUSED_SUM, LANE_BYTES == 2 ? POOLKIT_UINT8 : POOLKIT_UINT16};
+  const fused_form form = {FUSED_SUM, LANE_BYTES == 2 ? POOLKIT_UINT8 : POOLKIT_UINT16, false};
   const load_rule rule = *given_rule;
   const average_rule average = average_rule_of(storing, results);
   const bool is_simple = is_simple_average(storing);
@@ -71,4 +73,56 @@ static __attribute__((noinline, unused)) void fused_average_directly(const load_
       average_pairs(false, form, &rule, &average, &t, picks, to);
     }
   }
+}
+
+INLINE void average_across(bool is_simple, int vectors, const average_rule *average,
+                           const lane *line, int64_t taps, int64_t pitch, char *to) {
+  vec sums[GROUP];
+  UNROLLED
+  for (int v = 0; v < vectors; v++) sums[v] = load_lanes(line + v * LANES);
+  if (LANE_BYTES == 2 && CAN_SHUFFLE_BYTES && pitch == 1 && vectors > 1) {
+    // Shuffles are cheaper than loads that cross cache lines.
+    vec lower[GROUP], upper[GROUP];
+    UNROLLED
+    for (int v = 0; v < vectors; v++)
+      lower[v] = sums[v], upper[v] = load_once(line + v * LANES + BLOCK_LANES);
+    UNROLLED
+    for (int t = 1; t < BLOCK_LANES; t++) {
+      if (t >= taps) break;
+      UNROLLED
+      for (int v = 0; v < vectors; v++) sums[v] += between_blocks(lower[v], upper[v], t);
+    }
+    taps = 1;
+  }
+  for (int64_t t = 1; t < taps; t++) {
+    UNROLLED
+    for (int v = 0; v < vectors; v++) sums[v] += load_lanes(line + t * pitch + v * LANES);
+  }
+  UNROLLED
+  for (int v = 0; v < vectors; v++)
+    store_average(is_simple, average, to + v * VECTOR_BYTES / 2, sums[v]);
+}
+
+INLINE void average_line(bool is_simple, const store_rule *storing, fused_results r,
+                         const lane *line, int64_t taps, int64_t pitch) {
+  const average_rule average = average_rule_of(storing, &r);
+  int64_t at = 0;
+  for (; at + GROUP * LANES <= r.run; at += GROUP * LANES)
+    average_across(is_simple, GROUP, &average, line + at, taps, pitch,
+                   r.to + at * (LANE_BYTES / 2));
+  for (; at < r.run; at += LANES) {
+    const int64_t place = overlapped(at, r.run);
+    average_across(is_simple, 1, &average, line + place, taps, pitch,
+                   r.to + place * (LANE_BYTES / 2));
+  }
+}
+
+// For windows of up to 8 at stride 1, from a line that is already reduced down.
+static __attribute__((noinline, unused)) void fused_average_across(const store_rule *storing,
+                                                                   const fused_results *results,
+                                                                   const lane *line, int64_t taps,
+                                                                   int64_t pitch) {
+  if (IS_FLOAT || LANE_BYTES == 1) return;
+  is_simple_average(storing) ? average_line(true, storing, *results, line, taps, pitch)
+                             : average_line(false, storing, *results, line, taps, pitch);
 }

@@ -17,6 +17,7 @@ typedef struct {
   int64_t cell_bytes, result_bytes, apart, chunk_columns;
   lane *line, *spare, *results;
   const char *rows[FUSED_MOST_ROWS], *last_row;  // of the target's line; the second is the highest
+  const char *mask_rows[FUSED_MOST_ROWS];
   int64_t row_count, ahead;
   int64_t lines,
       line_bytes;  // of the target that are made at once, and from the rows of one to the next's
@@ -24,14 +25,27 @@ typedef struct {
   bool is_clean;
 } fused_state;
 
+// Whether `bytes` may be loaded from `at` bytes along the line's rows, and from there in their
+// mask.
+static bool fused_has_room(const fused_state *s, int64_t at, int64_t bytes) {
+  const pk_tile *tile = s->tile;
+  const int64_t row = tile->flat ? tile->axes[2].source * tile->channels : 0;
+  if (at + bytes > row * s->cell_bytes && !has_room(&tile->source, s->last_row, at + bytes))
+    return false;
+  if (!tile->mask.data) return true;
+  const int64_t end = at / s->cell_bytes + bytes;
+  return end <= row || has_room(&tile->mask, s->mask_rows[s->row_count - 1], end);
+}
+
 // Whether whole vectors may pass the end of the line's rows.
 static bool fused_rows_have_room(const fused_state *s, int64_t end_column) {
   const int64_t end = (end_column - 1) * s->tile->source.pitch[PK_WIDTH] + s->tile->channels;
-  return has_room(&s->tile->source, s->last_row, (end + LANES) * s->cell_bytes);
+  return fused_has_room(s, end * s->cell_bytes, LANES * s->cell_bytes);
 }
 
 static fused_taps fused_taps_at(const fused_state *s, int64_t column, lane *to) {
   return (fused_taps){.rows = s->rows,
+                      .mask_rows = s->tile->mask.data ? s->mask_rows : NULL,
                       .row_count = s->row_count,
                       .columns = 1,
                       .column_bytes = 0,
@@ -123,13 +137,11 @@ static void fused_reduce_pixels(const fused_state *s, pk_span columns, lane *to)
 // Does as many whole vectors of such columns as the rows have room for, and returns their columns.
 static int64_t fused_reduce_picked(const fused_state *s, pk_span columns, lane *to) {
   const fused_picks *picks = &s->plan->picks;
-  const int64_t each = BLOCKS * picks->pixels,
-                row_bytes = s->tile->axes[2].source * s->tile->channels * s->cell_bytes;
+  const int64_t each = BLOCKS * picks->pixels;
   fused_taps taps = fused_taps_at(s, s->tile->axes[2].spans[columns.first].first, to);
   for (taps.repeats = pk_ceil_div(columns.count, each); taps.repeats > 0; taps.repeats--) {
-    const int64_t end =
-        taps.first + (taps.repeats * BLOCKS - 1) * picks->source_bytes + BLOCK_BYTES;
-    if (end <= row_bytes || has_room(&s->tile->source, s->last_row, end)) break;
+    const int64_t last = taps.first + (taps.repeats * BLOCKS - 1) * picks->source_bytes;
+    if (fused_has_room(s, last, BLOCK_BYTES)) break;
   }
   fused_load(s->plan->form, &s->plan->load, &taps, picks);
   return pk_min(columns.count, taps.repeats * each);
@@ -178,23 +190,53 @@ static fused_results fused_results_of(const fused_state *s, line_place line, pk_
                          s->lines * columns.count * tile->channels,
                          s->row_count * width->spans[columns.first].count,
                          tile->axes[0].divisors[line.depth] * tile->axes[1].divisors[line.row] *
-                             width->divisors[columns.first]};
+                             width->divisors[columns.first],
+                         {NULL, NULL}};
+}
+
+// The columns from `first` on, and before `end`, that are best stored by the table; maybe none. A
+// short line goes whole, and a long one only with its borders.
+static pk_span fused_tabled(const fused_state *s, int64_t first, int64_t end) {
+  const pk_tile_axis *width = &s->tile->axes[2];
+  const int64_t channels = s->tile->channels, tabled = s->plan->tabled;
+  if (!tabled || tabled == width->target * channels)
+    return (pk_span){first, tabled ? end - first : 0};
+  const int64_t side = pk_floor_div(FUSED_TABLED_CELLS, channels);
+  if (first >= pk_max(width->interior.first + width->interior.count, width->target - side))
+    return (pk_span){first, end - first};
+  return (pk_span){first, pk_max(0, pk_min(end, pk_min(side, width->interior.first)) - first)};
+}
+
+static void fused_use_table(const fused_state *s, line_place line, int64_t column,
+                            fused_results *results) {
+  const pk_tile_axis *axes = s->tile->axes;
+  const int64_t cell = column * s->tile->channels,
+                skipped = axes[2].target * s->tile->channels - s->plan->tabled;
+  results->table = fused_table_from(s->plan, cell < FUSED_TABLED_CELLS ? cell : cell - skipped);
+  results->cells = s->row_count;
+  results->divisor = axes[0].divisors[line.depth] * axes[1].divisors[line.row];
 }
 
 static void fused_store_chunk(fused_state *s, line_place line, pk_span chunk) {
   for (int64_t w = chunk.first, end = w + chunk.count; w < end;) {
-    // A max has no divisor to tell its columns apart.
-    const pk_span columns = !s->tile->flat ? (pk_span){w, 1}
-                            : s->plan->form.op == FUSED_GAP_MAX
+    const pk_span tabled = fused_tabled(s, w, end);
+    // A max of integers has no count or divisor to tell its columns apart.
+    const pk_span columns = tabled.count > 1 ? tabled
+                            : !s->tile->flat ? (pk_span){w, 1}
+                            : !IS_FLOAT && s->plan->form.op == FUSED_GAP_MAX
                                 ? chunk
                                 : fused_alike(&s->tile->axes[2], w, end);
     lane *values = s->results + (w - chunk.first) * s->tile->channels;
     fused_results results = fused_results_of(s, line, columns, values);
+    if (tabled.count > 1) fused_use_table(s, line, w, &results);
     if (IS_FLOAT && s->plan->form.op == FUSED_NORM) {
       s->is_clean &= fused_take_roots(&s->plan->store, values, results.run, results.divisor);
       results.divisor = 1;
     }
-    fused_store(s->plan->form.op, &s->plan->store, &results);
+    const bool gives_slopes = IS_FLOAT && s->tile->gives_slopes;
+    for (int64_t at = 0; gives_slopes && at < results.run; at += LANES)
+      store_lanes(values + at, splat(1));
+    fused_store(s->plan->form.op, gives_slopes ? &s->plan->slopes : &s->plan->store, &results);
     w += columns.count;
   }
 }
@@ -207,43 +249,57 @@ static void fused_make_columns(fused_state *s, line_place line, int64_t first, i
   }
 }
 
-// Averages the interior columns without scratch, if they allow it.
+// Averages the interior columns straight from the source or the line, if they allow it.
 static bool fused_average_interior(const fused_state *s, line_place line) {
   if (IS_FLOAT) return false;
   const pk_tile *tile = s->tile;
   const fused_plan *plan = s->plan;
   const pk_span interior = tile->axes[2].interior;
   const bool by_pixel = fused_goes_by_pixel(tile);
+  const pk_tile_axis *width = &tile->axes[2];
+  const bool from_line = s->slides && width->window <= FUSED_RADIX;
   if (plan->form.op != FUSED_SUM || !tile->flat || interior.count * tile->channels < LANES ||
-      !(by_pixel || (plan->picks.is_whole && s->row_count > 1)))
+      !(by_pixel || from_line || (plan->picks.is_whole && s->row_count > 1)))
     return false;
   const fused_results results = fused_results_of(s, line, interior, s->results);
   if (!fused_is_plain_average(&plan->store, results.divisor)) return false;
+  if (from_line) {
+    fused_average_across(&plan->store, &results, s->line + interior.first * tile->channels,
+                         width->window, width->step * tile->channels);
+    return true;
+  }
   const fused_taps taps = fused_pixel_taps(s, interior, NULL);
   fused_average_directly(&plan->load, &plan->store, &taps, by_pixel ? NULL : &plan->picks,
                          &results);
   return true;
 }
 
-static void fused_list_rows(fused_state *s, line_place line) {
-  const pk_tile *tile = s->tile;
+// Lists the rows that a line reads in the source or its mask, and returns their number.
+INLINE int64_t fused_list(const pk_tile *tile, const pk_view *view, int64_t bytes, line_place line,
+                          const char **rows) {
   const line_place first = line_source(tile, line);
-  const int64_t rows = tile->axes[1].spans[line.row].count,
-                pitch = tile->axes[1].step * tile->source.pitch[PK_HEIGHT] * s->cell_bytes;
-  s->row_count = 0;
+  const int64_t taps = tile->axes[1].spans[line.row].count,
+                pitch = tile->axes[1].step * view->pitch[PK_HEIGHT] * bytes;
+  int64_t count = 0;
   for (int64_t d = 0; d < tile->axes[0].spans[line.depth].count; d++) {
-    const char *row = pk_view_at(&tile->source, s->cell_bytes, line.plane,
-                                 first.depth + d * tile->axes[0].step, first.row);
-    for (int64_t h = 0; h < rows; h++) s->rows[s->row_count++] = row + h * pitch;
+    const char *row =
+        pk_view_at(view, bytes, line.plane, first.depth + d * tile->axes[0].step, first.row);
+    for (int64_t h = 0; h < taps; h++) rows[count++] = row + h * pitch;
   }
+  return count;
+}
+
+static void fused_list_rows(fused_state *s, line_place line) {
+  s->row_count = fused_list(s->tile, &s->tile->source, s->cell_bytes, line, s->rows);
   s->last_row = s->rows[s->row_count - 1];
+  if (s->tile->mask.data) fused_list(s->tile, &s->tile->mask, 1, line, s->mask_rows);
 }
 
 static bool fused_slides(const pk_tile *tile) {
   if (IS_FLOAT) return false;
   const pk_tile_axis *height = &tile->axes[1];
-  return fused_op_of(tile) != FUSED_GAP_MAX && !tile->axes[0].active && height->regular &&
-         height->stride == 1 && height->step == 1 && height->most_taps > 2 &&
+  return fused_op_of(tile) != FUSED_GAP_MAX && !tile->mask.data && !tile->axes[0].active &&
+         height->regular && height->stride == 1 && height->step == 1 && height->most_taps > 2 &&
          fused_is_dense(tile) && tile->flat && !fused_goes_by_pixel(tile);
 }
 
@@ -251,6 +307,7 @@ static bool fused_slides(const pk_tile *tile) {
 static bool fused_has_alike_lines(const pk_tile *tile, const fused_plan *plan) {
   const pk_tile_axis *width = &tile->axes[2];
   return width->interior.count == width->target && tile->flat &&
+         (!tile->mask.data || tile->mask.pitch[PK_HEIGHT] == tile->source.pitch[PK_HEIGHT]) &&
          tile->target.pitch[PK_HEIGHT] == width->target * tile->channels &&
          (fused_goes_by_pixel(tile) || (plan->picks.pixels && width->target > 1));
 }
@@ -261,8 +318,13 @@ static int64_t fused_lines_from(const fused_state *s, int64_t row) {
   const int64_t row_bytes = s->tile->axes[2].source * s->tile->channels * s->cell_bytes +
                             pk_max(VECTOR_BYTES, BLOCKS * s->plan->picks.source_bytes) +
                             BLOCK_BYTES;
-  if (s->line_bytes <= 0 || !has_room(&s->tile->source, s->last_row, row_bytes)) return 1;
-  return pk_min(lines, 1 + (s->tile->source.end - s->last_row - row_bytes) / s->line_bytes);
+  if (s->line_bytes <= 0 || !fused_has_room(s, 0, row_bytes)) return 1;
+  int64_t room = s->tile->source.end - s->last_row - row_bytes;
+  if (s->tile->mask.data) {
+    const char *last = s->mask_rows[s->row_count - 1];
+    room = pk_min(room, (s->tile->mask.end - last - row_bytes) * s->cell_bytes);
+  }
+  return pk_min(lines, 1 + room / s->line_bytes);
 }
 
 static bool fused_run(const pk_tile *tile) {

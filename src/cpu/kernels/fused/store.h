@@ -3,18 +3,6 @@
 
 #include "cpu/kernels/fused/load.h"
 
-// What quotients are computed in.
-#ifdef PK_ELEMENT_float64
-typedef double rlane;
-typedef f64v rvec;
-typedef i64v rmask;
-#else
-typedef float rlane;
-typedef f32v rvec;
-typedef i32v rmask;
-#endif
-enum { REALS = VECTOR_BYTES / sizeof(rlane) };
-
 // Below this, a float32 quotient of a sum rounds to the same integer as the exact one.
 #define FUSED_SHORT_SUM 0x1p21
 
@@ -28,25 +16,29 @@ typedef struct {
   int bytes;  // of the output's type
   poolkit_integer_average rounding;
   bool counts_cells;  // gaps leave the divisor
-  bool clamps, has_long_sums;
+  bool clamps, moves, has_long_sums;
   int64_t flip, bias, gap_cell;  // loading applied the first two to integers, and summed the third
+  int32_t least_cells;           // with fewer real ones, a window is a gap
   result_values values;
   double order;
   split_order root;
 } store_rule;
 
-// Results of windows that have the same number of cells, and the same divisor but for their gaps.
+// One cell's factors of its window's cells and divisor, for the columns that differ in those.
+typedef struct {
+  const rwhole *taps;
+  const rlane *divisors;
+} column_table;
+
+// Results of windows that have the same number of cells, and the same divisor but for their gaps,
+// unless a table gives a further factor of both.
 typedef struct {
   const lane *values, *gaps;
   char *to;
   int64_t run, cells;  // the run is at least a vector
   double divisor;
+  column_table table;
 } fused_results;
-
-INLINE rvec rselect(rmask mask, rvec yes, rvec no) {
-  return (rvec)blend((i32v)mask, (i32v)yes, (i32v)no);
-}
-INLINE rvec rsplat(double value) { return (rlane)value - (rvec){0}; }
 
 INLINE rmask load_whole_numbers(const lane *from) {
   return LANE_BYTES == 2 ? (rmask)load_u16((const uint16_t *)from) : (rmask)load_lanes(from);
@@ -57,86 +49,129 @@ INLINE rvec small_to_real(rmask numbers) {
   return (rvec)((f64v)((i64v)numbers | (i64v)((f64v){0} + 0x1p52)) - 0x1p52);
 }
 
-// Rounds a quotient to an integer. Of a long sum, an even part of the quotient is split off
-// exactly.
-INLINE rvec rounded_quotient(bool is_long, rvec half, rvec even, rmask sum, rvec divisor) {
-  i32v whole = {0};
-  if (is_long) {
-    whole =
-        2 * __builtin_convertvector((f32v)(small_to_real(sum) / divisor) * (0.5F - 0x1p-21F), i32v);
-    sum -= (rmask)(whole * __builtin_convertvector((f32v)divisor, i32v));
-  }
-  const rvec quotient = small_to_real(sum) / divisor;
-  const rvec away = (rvec)((rmask)half | ((rmask)quotient & (rmask)rsplat(-0.0)));
-  return small_to_real(
-      (rmask)(whole + __builtin_convertvector((f32v)(quotient + away + even - even), i32v)));
+// What the results in one vector are divided by, and how many cells their windows have.
+typedef struct {
+  rvec divisor;
+  rmask cells;
+} window_sizes;
+
+INLINE window_sizes common_sizes(const fused_results *r) {
+  return (window_sizes){rsplat(r->divisor), (int32_t)r->cells + (rmask){0}};
 }
 
-// Any result but a max or an int64 sum of integers. `bytes` is that of the output's type.
-INLINE void store_reals(fused_op op, bool rounds, int bytes, const store_rule *rule,
-                        fused_results r) {
+INLINE window_sizes tabled_sizes(const fused_results *r, int64_t at) {
+  const window_sizes sizes = common_sizes(r);
+  return (window_sizes){(rvec)load_whole((const char *)(r->table.divisors + at)) * sizes.divisor,
+                        (rmask)load_whole((const char *)(r->table.taps + at)) * sizes.cells};
+}
+
+// Rounds a quotient to an integer. Of a long sum, an even part of the quotient is split off
+// exactly.
+INLINE i32v rounded_quotient(bool is_long, poolkit_integer_average rounding, i32v sum,
+                             i32v divisor) {
+  const f32v by = __builtin_convertvector(divisor, f32v);
+  i32v whole = {0};
+  if (__builtin_expect(is_long, 0)) {
+    whole = 2 * __builtin_convertvector(__builtin_convertvector(sum, f32v) / by * (0.5F - 0x1p-21F),
+                                        i32v);
+    sum -= whole * divisor;
+  }
+  f32v quotient = __builtin_convertvector(sum, f32v) / by;
+  if (__builtin_expect(rounding == POOLKIT_INTEGER_HALF_AWAY, 1)) {
+    quotient += (f32v)((i32v)(0.5F + (f32v){0}) | (sum & INT32_MIN));
+  } else if (rounding == POOLKIT_INTEGER_HALF_EVEN) {
+    quotient = quotient + 0x1.8p23F - 0x1.8p23F;
+  }
+  return whole + __builtin_convertvector(quotient, i32v);
+}
+
+// Averages of integers in their own type, which has `bytes`. Their divisors are whole.
+INLINE void store_rounded(fused_op op, int bytes, const store_rule *given, fused_results r) {
+  const store_rule rule = *given;
+  const i32v none = {0}, low = (int32_t)rule.values.low + none,
+             high = (int32_t)rule.values.high + none, gap = (int32_t)rule.values.gap + none,
+             nodata = (int32_t)rule.values.nodata + none,
+             move = (int32_t)rule.values.replacement - nodata;
+  window_sizes sizes = common_sizes(&r);
+  i32v whole = none, biases = none, most_gaps = none;
+  for (int64_t next = 0; next < r.run; next += F32_LANES) {
+    const int64_t at = pk_min(next, r.run - F32_LANES);
+    if (__builtin_expect(next == 0 || r.table.taps, 0)) {
+      if (r.table.taps) sizes = tabled_sizes(&r, at);
+      whole = __builtin_convertvector((f32v)sizes.divisor, i32v);
+      biases = (i32v)sizes.cells * (int32_t)rule.bias,
+      most_gaps = (i32v)sizes.cells - rule.least_cells;
+    }
+    const i32v gaps = fused_counts(op) ? (i32v)load_whole_numbers(r.gaps + at) : none,
+               sum =
+                   (i32v)load_whole_numbers(r.values + at) - biases - gaps * (int32_t)rule.gap_cell;
+    i32v y = rounded_quotient(rule.has_long_sums, rule.rounding, sum,
+                              fused_counts(op) ? max_i32(whole - gaps, none + 1) : whole);
+    if (__builtin_expect(rule.clamps, 0)) y = ~max_i32(~max_i32(y, low), ~high);
+    if (fused_counts(op)) y = blend(gaps > most_gaps, gap, y + ((y == nodata) & move));
+    char *to = r.to + at * bytes;
+    __builtin_prefetch(to + NEAR_PREFETCH_BYTES, 1);
+    bytes == 1 ? store_u8((uint8_t *)to, y) : store_u16((uint16_t *)to, y);
+  }
+}
+
+// Results that are floats of `bytes`.
+INLINE void store_reals(fused_op op, int bytes, const store_rule *rule, fused_results r) {
   const rvec low = rsplat(rule->values.low), high = rsplat(rule->values.high),
              gap = rsplat(rule->values.gap);
   const rvec nodata = rsplat(rule->values.nodata), replacement = rsplat(rule->values.replacement);
-  const rvec whole = rsplat(r.divisor), weight = rsplat(rule->counts_cells),
-             sign = rsplat(rule->flip ? -1 : 1);
-  const rvec half = rsplat(rule->rounding == POOLKIT_INTEGER_HALF_AWAY ? 0.5 : 0);
-  const rvec even = rsplat(rule->rounding == POOLKIT_INTEGER_HALF_EVEN ? 0x1.8p23 : 0);
-  const int32_t cells = (int32_t)r.cells, bias = (int32_t)(rule->bias * cells),
-                gap_cell = (int32_t)rule->gap_cell;
-  const bool is_long = rule->has_long_sums, clamps = rule->clamps;
+  const rvec weight = rsplat(rule->counts_cells), sign = rsplat(rule->flip ? -1 : 1);
+  const int32_t gap_cell = (int32_t)rule->gap_cell, bias = (int32_t)rule->bias,
+                least = rule->least_cells;
+  const bool clamps = rule->clamps, moves = rule->moves;
+  window_sizes sizes = common_sizes(&r);
   for (int64_t next = 0; next < r.run; next += REALS) {
     const int64_t at = pk_min(next, r.run - REALS);
+    if (__builtin_expect(r.table.taps != NULL, 0)) sizes = tabled_sizes(&r, at);
     const rmask gaps = fused_counts(op) ? load_whole_numbers(r.gaps + at) : (rmask){0};
-    const rmask is_gap = (rmask)(gaps == (op == FUSED_GAP_MAX ? -1 : cells));
-    const rvec counted = whole - weight * small_to_real(gaps);
-    const rvec divisor = op == FUSED_GAP_SUM
-                             ? (rvec)((rmask)counted | ((rmask)(counted == 0) & (rmask)rsplat(1)))
-                             : whole;
-    const rmask sum = load_whole_numbers(r.values + at) - (bias + gaps * gap_cell) * (int)!IS_FLOAT;
-    rvec y = rounds                ? rounded_quotient(is_long, half, even, sum, divisor)
-             : op == FUSED_GAP_MAX ? (rvec)(sum | (rmask)(gaps == 0)) * sign
-                                   : (IS_FLOAT ? (rvec)sum : small_to_real(sum)) / divisor;
+    const rvec divisor =
+        op == FUSED_GAP_SUM ? sizes.divisor - weight * small_to_real(gaps) : sizes.divisor;
+    const rmask sum =
+        load_whole_numbers(r.values + at) - (sizes.cells * bias + gaps * gap_cell) * (int)!IS_FLOAT;
+    rvec y = op == FUSED_GAP_MAX ? (rvec)sum * sign
+                                 : (IS_FLOAT ? (rvec)sum : small_to_real(sum)) / divisor;
     if (bytes == 4 && sizeof(rlane) == 8) y = (rvec)widen_half(narrow_halves((f64v)y, (f64v)y), 0);
     if (clamps) y = rselect((rmask)(y < low), low, rselect((rmask)(y > high), high, y));
-    if (fused_counts(op)) y = rselect(is_gap, gap, rselect((rmask)(y == nodata), replacement, y));
+    if (fused_counts(op) && moves) y = rselect((rmask)(y == nodata), replacement, y);
+    if (fused_counts(op)) y = rselect((rmask)(gaps + least > sizes.cells), gap, y);
     char *to = r.to + at * bytes;
     __builtin_prefetch(to + NEAR_PREFETCH_BYTES, 1);
-    if (rounds) {
-      const i32v integers = __builtin_convertvector((f32v)y, i32v);
-      bytes == 1 ? store_u8((uint8_t *)to, integers) : store_u16((uint16_t *)to, integers);
-    } else {
-      if (bytes < (int)sizeof(rlane)) y = (rvec)narrow_halves((f64v)y, (f64v)y);
-      memcpy(to, &y, (size_t)REALS * bytes);
-    }
+    if (bytes < (int)sizeof(rlane)) y = (rvec)narrow_halves((f64v)y, (f64v)y);
+    memcpy(to, &y, (size_t)REALS * bytes);
   }
 }
 
-// Turns sums of powers into norms, in place. One that left float32's safe range becomes NaN, and
-// the result is then false.
+// Turns sums of powers into norms, in place. One that left the safe range becomes NaN, and the
+// result is then false.
 static inline bool fused_take_roots(const store_rule *rule, lane *values, int64_t run,
                                     double divisor) {
   if (!IS_FLOAT) return true;
-  const lane factor = (lane)(1 / divisor);
+  const rlane factor = (rlane)(1 / divisor);
   const double order = rule->order;
   const split_order root_order = rule->root;
-  ivec alarm = isplat(0);
+  const bool is_precise = !IS_SINGLE && rule->bytes == 8;
+  rmask alarm = {0};
   for (int64_t at = 0; at < run; at += LANES) {
-    const vec sum = load_lanes(values + at), magnitude = keep(~sign_bit(), sum),
-              mean = sum * factor;
-    const ivec is_ours = (ivec)(lane_numbers() < isplat(pk_min(run - at, LANES)));
-    const ivec is_unsafe = (ivec)(sum != 0) & ((ivec)((rvec)magnitude < (rlane)0x1p-70) |
-                                               (ivec)((rvec)magnitude > (rlane)0x1p90));
-    f32v root = IS_SINGLE ? (f32v)mean : narrow_halves((f64v)mean, (f64v)mean);
+    const rvec sum = (rvec)load_lanes(values + at), magnitude = (rvec)keep(~sign_bit(), (vec)sum);
+    const rmask is_ours = (rmask)(lane_numbers() < isplat(pk_min(run - at, LANES)));
+    const rmask is_unsafe = (rmask)(sum != 0) & ((rmask)(magnitude < range_limit(-70)) |
+                                                 (rmask)(magnitude > range_limit(90)));
+    rvec root = sum * factor;
     if (order != 1) {
-      const f32v power = order == 2 ? sqrt_f32(root) : vector_power(root, root_order);
-      root = (f32v)(((i32v)power & (root != 0)) | ~(root >= 0));
+      const rvec power = order == 2   ? square_root(root)
+                         : is_precise ? vector_power(true, root, root_order)
+                                      : vector_power(false, root, root_order);
+      root = (rvec)(((rmask)power & (rmask)(root != 0)) | ~(rmask)(root >= 0));
     }
     alarm |= is_unsafe & is_ours;
-    const ivec norm = IS_SINGLE ? (ivec)root : (ivec)widen_half(root, 0);
-    store_lanes(values + at, vselect(is_ours, (vec)(norm | is_unsafe), sum));
+    store_lanes(values + at, (vec)rselect(is_ours, (rvec)((rmask)root | is_unsafe), sum));
   }
-  return !any(alarm);
+  return !any((ivec)alarm);
 }
 
 // ---- Integers that stay in their lanes ----
@@ -233,36 +268,35 @@ INLINE bool fused_is_plain_average(const store_rule *rule, double divisor) {
 
 INLINE void store_int64_sums(fused_op op, const store_rule *rule, fused_results r) {
   const int32_t cells = (int32_t)r.cells, bias = (int32_t)(rule->bias * cells),
-                gap_cell = (int32_t)rule->gap_cell;
+                gap_cell = (int32_t)rule->gap_cell, most_gaps = cells - rule->least_cells;
   const int32_t gap = (int32_t)rule->values.gap, nodata = (int32_t)rule->values.nodata,
                 replacement = (int32_t)rule->values.replacement;
   VECTORISED
   for (int64_t i = 0; i < r.run; i++) {
     const int32_t gaps = fused_counts(op) ? (int32_t)r.gaps[i] : 0,
                   sum = (int32_t)r.values[i] - bias - gaps * gap_cell;
-    ((int64_t *)r.to)[i] = !fused_counts(op) ? sum
-                           : gaps == cells   ? gap
-                           : sum == nodata   ? replacement
-                                             : sum;
+    ((int64_t *)r.to)[i] = !fused_counts(op)  ? sum
+                           : gaps > most_gaps ? gap
+                           : sum == nodata    ? replacement
+                                              : sum;
   }
 }
 
 INLINE void fused_store_with(fused_op op, const store_rule *rule, fused_results r) {
   if (IS_FLOAT) {
-    LANE_BYTES == 8 && rule->bytes == 8 ? store_reals(op, false, 8, rule, r)
-                                        : store_reals(op, false, 4, rule, r);
+    LANE_BYTES == 8 && rule->bytes == 8 ? store_reals(op, 8, rule, r) : store_reals(op, 4, rule, r);
   } else if (op == FUSED_GAP_MAX) {
     store_integer_max(rule, r);
-  } else if (op == FUSED_SUM && fused_is_plain_average(rule, r.divisor)) {
+  } else if (op == FUSED_SUM && !r.table.taps && fused_is_plain_average(rule, r.divisor)) {
     is_simple_average(rule) ? store_plain_average(true, rule, r)
                             : store_plain_average(false, rule, r);
   } else if (rule->bytes == 8) {
     store_int64_sums(op, rule, r);
   } else if (rule->bytes == 4) {
-    store_reals(op, false, 4, rule, r);
+    store_reals(op, 4, rule, r);
   } else {
-    LANE_BYTES == 4 && rule->bytes == 2 ? store_reals(op, true, 2, rule, r)
-                                        : store_reals(op, true, 1, rule, r);
+    LANE_BYTES == 4 && rule->bytes == 2 ? store_rounded(op, 2, rule, r)
+                                        : store_rounded(op, 1, rule, r);
   }
 }
 

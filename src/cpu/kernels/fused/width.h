@@ -43,9 +43,43 @@ static int64_t fused_dense_chain(int64_t window) {
   return taps - 1 + fused_dense_chain(window / taps);
 }
 
+// Sums of integers are exact, so each can come from the one before. The pitch is 1, or at least a
+// vector.
+static void fused_running_sums(const lane *line, int64_t window, int64_t pitch, lane *to,
+                               int64_t run) {
+  typedef ulane __attribute__((may_alias)) whole;
+  if (LANE_BYTES == 8 && pitch == 1) {
+    const whole *cells = (const whole *)line;
+    ulane total = 0;
+    for (int64_t t = 0; t < window - 1; t++) total += cells[t];
+    for (int64_t at = 0; at < run; total -= cells[at++])
+      ((whole *)to)[at] = total += cells[at + window - 1];
+    return;
+  }
+  for (int64_t next = 0; next < pk_min(pitch, run); next += LANES) {
+    int64_t at = overlapped(next, pitch);
+    uvec total = {0};
+    for (int64_t t = 0; t < window - 1; t++) total += (uvec)load_lanes(line + at + t * pitch);
+    for (; at < run; at += pitch) {
+      total += (uvec)load_lanes(line + at + (window - 1) * pitch);
+      store_lanes(to + at, (vec)total);
+      total -= (uvec)load_lanes(line + at);
+    }
+  }
+}
+
 // At stride 1, each tap is the padded line shifted. Work grows with the window's logarithm.
 static void fused_dense_width(fused_op op, const lane *line, int64_t window, int64_t pitch,
                               lane *spare, lane *to, int64_t run, int64_t apart) {
+  if (LANE_BYTES > 1 && op != FUSED_GAP_MAX && window > FUSED_RADIX &&
+      (pitch >= LANES || (LANE_BYTES == 8 && pitch == 1))) {
+    if (op == FUSED_GAP_SUM) fused_running_sums(line + apart, window, pitch, to + apart, run);
+    if (!IS_FLOAT) {
+      fused_running_sums(line, window, pitch, to, run);
+      return;
+    }
+    op = FUSED_SUM;
+  }
   const lane *earlier = NULL;
   while (window > FUSED_RADIX) {
     const int64_t taps = fused_shorter_window(window), rest = window % taps;

@@ -278,8 +278,10 @@ static bool strip_run_band(const strip_tile *c, strip_band *band) {
   return clean;
 }
 
-// Rows that lie a large power of two apart compete for the same few lines of L1.
+// Rows that lie a large power of two apart compete for the same few lines of L1. Windows that share
+// no rows gain nothing from tall bands, which are many streams to memory.
 static int64_t strip_least_rows(const pk_tile *tile) {
+  if (tile->axes[1].window == tile->axes[1].stride) return STRIP_LEAST_DISJOINT_ROWS;
   const int64_t pitch = tile->source.pitch[PK_HEIGHT] * ELEMENT_BYTES;
   return pitch % L1_SET_BYTES == 0 ? 2 : pitch % (L1_SET_BYTES / 2) == 0 ? 4 : STRIP_LEAST_ROWS;
 }

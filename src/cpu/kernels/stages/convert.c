@@ -1,7 +1,7 @@
-// Conversions between types, and one instruction set's table of kernel sets. The build compiles
-// this file once for each instruction set.
+// Conversions between types, clamps, and one instruction set's table of kernel sets. The build
+// compiles this file once for each instruction set.
 #define PK_ELEMENT_float32
-#include "cpu/kernels/stages/elementwise.h"
+#include "cpu/kernels/common/element.h"
 
 // Plain loops, which the compiler vectorises for the instruction set.
 #define CONVERT(to_type, from_type) \
@@ -91,6 +91,28 @@ static void convert(void *to, poolkit_dtype to_type, const void *from, poolkit_d
   }
 }
 
+#define CLAMP(type)                                                                        \
+  for (int64_t i = 0; i < cells.count; i++) {                                              \
+    const type cell = ((type *)cells.to)[i], raised = cell < (type)low ? (type)low : cell; \
+    ((type *)cells.to)[i] = raised > (type)high ? (type)high : raised;                     \
+  }                                                                                        \
+  break
+
+static bool clamp_cells(const poolkit_pooling *rules, pk_cell_run cells) {
+  const double low = rules->clamp_min, high = rules->clamp_max;
+  switch (cells.to_type) {
+    case POOLKIT_FLOAT32: CLAMP(float);
+    case POOLKIT_FLOAT64: CLAMP(double);
+    case POOLKIT_INT8: CLAMP(int8_t);
+    case POOLKIT_INT16: CLAMP(int16_t);
+    case POOLKIT_UINT16: CLAMP(uint16_t);
+    case POOLKIT_INT32: CLAMP(int32_t);
+    case POOLKIT_UINT32: CLAMP(uint32_t);
+    default: CLAMP(uint8_t);
+  }
+  return true;
+}
+
 // The build lists the sets as X(type, set) in PK_SETS, and may name a narrower instruction set.
 #define X(type, set) extern const pk_kernel_set set;
 PK_SETS
@@ -105,7 +127,5 @@ const pk_isa PK_ISA = {.name = PK_ISA_TEXT,
 #endif
                        .convert = convert,
                        .clamp = clamp_cells,
-                       .divide_by_slopes = divide_by_slopes,
-                       .multiply_by_slopes = multiply_by_slopes,
 #define X(type, set) [POOLKIT_##type] = &(set),
                        .sets = {PK_SETS}};

@@ -16,6 +16,12 @@ static bool planes_have_offsets(const pk_tile *tile) {
   return IS_FLOAT && (tile->op == PK_ARGMAX || tile->op == PK_ARGMAX_GRAD);
 }
 
+// The sums and averages of integers may be wider than their cells.
+static int64_t planes_target_bytes(const pk_tile *tile) {
+  return !IS_FLOAT && tile->op == PK_FUSED ? (int64_t)poolkit_dtype_size(tile->target_type)
+                                           : LANE_BYTES;
+}
+
 // Places in scratch for a transposed group, whose source comes first.
 typedef struct {
   size_t target, offsets, inner;
@@ -24,7 +30,8 @@ typedef struct {
 static planes_layout planes_lay_out(const pk_tile *tile) {
   const int64_t group = tile->transposition.planes;
   planes_layout at = {.target = whole_vectors(group * tile->transposition.source_cells)};
-  at.inner = at.offsets = at.target + whole_vectors(group * planes_cells(tile, false));
+  at.inner = at.offsets = at.target + whole_vectors(group * planes_cells(tile, false) *
+                                                    (planes_target_bytes(tile) / LANE_BYTES));
   if (planes_have_offsets(tile))
     at.inner += (size_t)pk_round_up(group * planes_cells(tile, tile->backward), PK_WIDEST_VECTOR);
   return at;
@@ -73,12 +80,12 @@ static pk_view planes_as_channels(const pk_view *view, void *cells, int64_t grou
 }
 
 // Between a group of planes, from `first` on, and their `count` cells side by side. Cells are
-// lanes, or offsets of one byte.
+// lanes, offsets of one byte, or wider results.
 INLINE void planes_transpose(bool to_columns, int bytes, const pk_view *view, int64_t first,
                              int64_t group, void *columns, int64_t count) {
   const int64_t pitch = view->pitch[PK_PLANE];
   char *lines = view->data + first * pitch * bytes;
-  if (count * bytes < BLOCK_BYTES) {
+  if (count * bytes < BLOCK_BYTES || bytes > LANE_BYTES) {
     for (int64_t i = 0; i < count; i++) {
       for (int64_t p = 0; p < group; p++) {
         char *in_line = lines + (p * pitch + i) * bytes,
@@ -114,23 +121,25 @@ static bool planes_can_transpose(const pk_tile *tile) {
 static bool planes_run_fallback(const pk_tile *tile) {
   pk_tile part = *tile;
   part.repeats = false;
+  bool is_clean = true;
   for (int64_t first = 0; first < tile->planes; first += LANES) {
     part.planes = pk_min(LANES, tile->planes - first);
     part.source.data = pk_view_at(&tile->source, LANE_BYTES, first, 0, 0);
-    part.target.data = pk_view_at(&tile->target, LANE_BYTES, first, 0, 0);
+    part.target.data = pk_view_at(&tile->target, planes_target_bytes(tile), first, 0, 0);
     if (planes_have_offsets(tile)) part.offsets.data = pk_view_at(&tile->offsets, 1, first, 0, 0);
-    if (!tile->transposition.fallback->run(&part)) return false;
+    is_clean &= tile->transposition.fallback->run(&part);
   }
-  return true;
+  return is_clean;
 }
 
 static bool planes_run(const pk_tile *tile) {
   if (!planes_can_transpose(tile)) return planes_run_fallback(tile);
   const int64_t sources = planes_span(tile, &tile->source, true),
-                targets = planes_cells(tile, false);
+                targets = planes_cells(tile, false), target_bytes = planes_target_bytes(tile);
   const planes_layout at = planes_lay_out(tile);
   char *from = tile->scratch, *to = from + at.target, *offsets = from + at.offsets;
   pk_tile inner = pk_transposed_tile(tile, 0);
+  bool is_clean = true;
   inner.scratch += at.inner;
   inner.prepared += pk_prepared_bytes(tile->transposition.fallback, tile);
   for (int64_t done = 0; done < tile->planes; done += inner.channels) {
@@ -144,21 +153,29 @@ static bool planes_run(const pk_tile *tile) {
     inner.target =
         planes_as_channels(planes_discard_target(tile) ? &tile->offsets : &tile->target, to, group);
     inner.offsets = planes_as_channels(&tile->offsets, offsets, group);
-    pk_bound_target(&inner, size, LANE_BYTES);
+    pk_bound_target(&inner, size, target_bytes);
 
     planes_transpose(true, LANE_BYTES, &tile->source, first, group, from, sources);
     if (planes_have_offsets(tile) && tile->backward)
       planes_transpose(true, 1, &tile->offsets, first, group, offsets, planes_cells(tile, true));
-    if (!tile->transposition.inner->run(&inner)) return false;
-    if (!planes_discard_target(tile))
+    is_clean &= tile->transposition.inner->run(&inner);
+    if (!IS_FLOAT && target_bytes > LANE_BYTES) {
+      target_bytes == 4 ? planes_transpose(false, 4, &tile->target, first, group, to, targets)
+                        : planes_transpose(false, 8, &tile->target, first, group, to, targets);
+    } else if (!planes_discard_target(tile)) {
       planes_transpose(false, LANE_BYTES, &tile->target, first, group, to, targets);
+    }
     if (planes_have_offsets(tile) && !tile->backward)
       planes_transpose(false, 1, &tile->offsets, first, group, offsets, targets);
   }
-  return true;
+  return is_clean;
 }
 
 static bool planes_supports(const pk_tile *tile) {
+  if (tile->op == PK_FUSED) {
+    return tile->channels == 1 && !tile->problem->rules.where &&
+           poolkit_dtype_size(tile->source_type) == LANE_BYTES;
+  }
   return tile->channels == 1 &&
          (planes_have_offsets(tile) ? tile->offset_format.bytes == 1 && !tile->needs_int64
                                     : tile->op == PK_EXTREME || tile->op == PK_SUM);
