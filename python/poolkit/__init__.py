@@ -1,7 +1,8 @@
 """Exact, fast pooling: each framework's numbers from one engine.
 
 `Layer` runs a framework's own layer. `max_pool` and its siblings take neutral arguments.
-`poolkit.torch` speeds up PyTorch models, and is imported on first use.
+`poolkit.torch` speeds up PyTorch models, and `poolkit.xarray` pools labelled arrays. Each is
+imported on first use.
 """
 
 import importlib
@@ -32,6 +33,7 @@ from poolkit._functions import (
 )
 from poolkit._layer import Layer
 from poolkit._layer import _load_layer as _load_layer
+from poolkit._pyramid import pyramid
 from poolkit._report import Report
 from poolkit._scan import scan
 from poolkit._threads import get_num_threads, set_num_threads
@@ -61,6 +63,7 @@ __all__ = [
     "max_unpool",
     "min_pool",
     "mode_pool",
+    "pyramid",
     "scan",
     "set_num_threads",
     "sum_pool",
@@ -69,6 +72,6 @@ __all__ = [
 if not TYPE_CHECKING:  # type checkers would take it to mean that every name exists
 
     def __getattr__(name: str) -> object:
-        if name == "torch":
-            return importlib.import_module("poolkit.torch")
+        if name in ("torch", "xarray"):
+            return importlib.import_module(f"poolkit.{name}")
         raise AttributeError(f"module 'poolkit' has no attribute {name!r}")
