@@ -9,7 +9,9 @@ import math
 import statistics
 import sys
 import time
+import timeit
 import warnings
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import dask
@@ -35,6 +37,12 @@ def random_raster(gigabytes: float) -> da.Array:
     return da.random.default_rng(0).random((side, side), dtype=np.float32, chunks=CHUNK)
 
 
+def median_seconds(jobs: Sequence[Callable[[], object]], repeats: int) -> list[float]:
+    """The jobs take turns, so that a busy moment slows them alike."""
+    rounds = [[timeit.timeit(job, number=1) for job in jobs] for _ in range(repeats)]
+    return [statistics.median(seconds) for seconds in zip(*rounds, strict=True)]
+
+
 def compare_with_coarsen(gigabytes: float, repeats: int) -> dict[str, float]:
     """A 2x2 NaN-skipping mean of data in memory, on Dask's threaded scheduler."""
     x = random_raster(gigabytes)
@@ -45,13 +53,8 @@ def compare_with_coarsen(gigabytes: float, repeats: int) -> dict[str, float]:
     }
     warnings.filterwarnings("ignore", "Mean of empty slice")
     np.testing.assert_allclose(*dask.compute(*(make() for make in contenders.values())), rtol=1e-5)
-    seconds: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(repeats):
-        for name, make in contenders.items():
-            start = time.perf_counter()
-            make().persist()
-            seconds[name].append(time.perf_counter() - start)
-    ours, theirs = (statistics.median(seconds[name]) for name in contenders)
+    jobs = [lambda make=make: make().persist() for make in contenders.values()]
+    ours, theirs = median_seconds(jobs, repeats)
     return {"bytes": x.nbytes, "poolkit_s": ours, "coarsen_s": theirs, "speedup": theirs / ours}
 
 
@@ -61,9 +64,8 @@ def peak_resident_bytes() -> int:
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024
 
 
-def measure_workers(gigabytes: float, text: str) -> dict[str, float | str]:
-    """Pools data that is made on the fly, on two fresh workers that may not spill to disk."""
-    x = random_raster(gigabytes)
+def on_two_workers(job: Callable[[], object]) -> dict[str, float]:
+    """Times a job on two fresh workers that may not spill to disk."""
     no_spilling = {
         f"distributed.worker.memory.{key}": False for key in ("target", "spill", "pause")
     }
@@ -81,13 +83,23 @@ def measure_workers(gigabytes: float, text: str) -> dict[str, float | str]:
     ):
         workers = set(client.nthreads())
         start = time.perf_counter()
-        mean = poolkit.Layer(text)(x).mean(dtype=np.float64).compute()
+        job()
         seconds = time.perf_counter() - start
         peaks = client.run(peak_resident_bytes)
     if set(peaks) != workers:
-        sys.exit(f"{text}: a worker was restarted, so it passed its memory limit")
-    np.testing.assert_allclose(mean, 0.5, atol=5 / math.sqrt(x.size))
-    return {"layer": text, "bytes": x.nbytes, "seconds": seconds, "peak_bytes": max(peaks.values())}
+        sys.exit("a worker was restarted, so it passed its memory limit")
+    return {"seconds": seconds, "peak_bytes": max(peaks.values())}
+
+
+def measure_workers(gigabytes: float, text: str) -> dict[str, float | str]:
+    """Pools data that is made on the fly."""
+    x = random_raster(gigabytes)
+
+    def job() -> None:
+        mean = poolkit.Layer(text)(x).mean(dtype=np.float64).compute()
+        np.testing.assert_allclose(mean, 0.5, atol=5 / math.sqrt(x.size))
+
+    return {"layer": text, "bytes": x.nbytes, **on_two_workers(job)}
 
 
 def main() -> None:
