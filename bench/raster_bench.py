@@ -121,7 +121,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", choices=["xarray", "pyramid"])
     parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--volume-gb", type=float, default=4, help="needs as much room in TMPDIR")
+    parser.add_argument("--volume-gb", type=float, default=4, help="in GiB; stored in TMPDIR")
     parser.add_argument("--chunk", type=int, default=128, help="the side of the volume's chunks")
     arguments = parser.parse_args()
 
