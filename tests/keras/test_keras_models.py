@@ -1,13 +1,16 @@
 """Keras itself: its layers, its applications, and their exports. `make test-keras` runs these."""
 
 import functools
+import json
 
 import keras
 import numpy as np
 import poolkit
 import pytest
 import tensorflow as tf
+from google.protobuf.json_format import MessageToDict
 from keras import layers, ops
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 SHAPE = (1, 96, 96, 3)
@@ -142,3 +145,22 @@ def test_a_quantized_export(tmp_path):
     report = poolkit.scan(tmp_path / "int8.tflite", against=model)
     assert (len(report["layers"]), report["differences"]) == (3, [])
     assert "scale=0." in report["layers"][1]["layer"]
+
+
+@pytest.mark.parametrize("name", ["InceptionV3", "EfficientNetB0"])
+def test_tensorflows_graph_as_a_tfjs_graph_model(name, tmp_path):
+    model, weights, data = application(name), [], []
+    function = tf.function(model).get_concrete_function(tf.TensorSpec(model.input_shape))
+    graph = convert_variables_to_constants_v2(function).graph.as_graph_def()
+    for node in graph.node:
+        if node.op == "Const":
+            array = tf.make_ndarray(node.attr.pop("value").tensor)
+            weights.append({"name": node.name, "shape": array.shape, "dtype": array.dtype.name})
+            data.append(array.tobytes())
+    (tmp_path / "weights.bin").write_bytes(b"".join(data))
+    manifest = [{"paths": ["weights.bin"], "weights": weights}]
+    content = {"modelTopology": MessageToDict(graph), "weightsManifest": manifest}
+    (tmp_path / "model.json").write_text(json.dumps(content))
+    report = poolkit.scan(tmp_path, against=model)
+    assert len(report["layers"]) == sum("Pooling" in type(x).__name__ for x in model.layers)
+    assert report["differences"] == [], str(report)

@@ -67,6 +67,15 @@ def test_a_layers_model_has_the_defects_of_tfjs(tmp_path, encoding):
     assert "the gradient divides by the whole window" in report["layers"][1]["defects"][0]
 
 
+def test_a_convolutions_padding_is_not_guessed(tmp_path):
+    layers = stem()
+    layers[1]["config"]["padding"] = "VALID"
+    assert summary(poolkit.scan(keras_file(tmp_path / "a", sequential(layers)))) == EXPECTED
+    layers[1]["config"]["padding"] = "full"
+    with pytest.raises(poolkit.Error, match="has the padding 'full'"):
+        poolkit.scan(keras_file(tmp_path / "b", sequential(layers)))
+
+
 def call(version, *sources):
     """A call of a layer on (name, call) pairs, as Keras 2 or 3 writes it."""
     if version == 2:

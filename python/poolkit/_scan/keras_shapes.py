@@ -77,7 +77,10 @@ def _convolved(shape: Sizes, config: dict[str, Any], depthwise: bool, transposed
     window, stride, dilation = (
         per_axis(config.get(key) or 1, count) for key in ("kernel_size", "strides", "dilation_rate")
     )
-    is_valid, channels = config.get("padding", "valid") == "valid", config.get("filters")
+    padding, channels = config.get("padding", "valid").lower(), config.get("filters")
+    if padding not in ("valid", "same", "causal"):
+        raise ValueError(f"a convolution has the padding {padding!r}")
+    is_valid = padding == "valid"
     if depthwise:
         channels = shapes.count((shape[channel], config.get("depth_multiplier") or 1))
     if not transposed:

@@ -32,7 +32,7 @@ def text(shape: Sequence[int | None] | None) -> str:
 
 def with_batch(sizes: Iterable[int | None]) -> Sizes:
     """A model's declared shape. Negative sizes are unknown, and an unknown batch counts as 1."""
-    shape = [None if size is None or size < 0 else size for size in sizes]
+    shape = [None if size is None or int(size) < 0 else int(size) for size in sizes]
     return tuple(1 if axis == 0 and size is None else size for axis, size in enumerate(shape))
 
 

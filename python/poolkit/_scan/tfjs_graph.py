@@ -95,11 +95,19 @@ def _attribute(value: Any) -> Any:
 class _Reader:
     def __init__(self, graph: Graph, weights: _Weights) -> None:
         self.graph, self.weights = graph, weights
+        self.computed: dict[str, list[Any]] = {}  # shapes that the model takes apart and rebuilds
 
     def read_nodes(self, listed: list[Any], prefix: str) -> None:
         nodes = {node["name"]: node for node in listed}
+
+        def origin(source: str) -> str:
+            name, _, output = source.partition(":")
+            if name in nodes and nodes[name]["op"] == "IdentityN":  # it copies each of its inputs
+                return origin(nodes[name]["input"][int(output.rpartition(":")[2] or 0)])
+            return name
+
         sources = {
-            name: [each.partition(":")[0] for each in node.get("input", []) if each[0] != "^"]
+            name: [origin(each) for each in node.get("input", []) if each[0] != "^"]
             for name, node in nodes.items()
         }
         # A loop of TensorFlow 1 feeds its last node back to its first.
@@ -128,8 +136,17 @@ class _Reader:
         graph, x, blamed = self.graph, inputs[0], f"the {kind} node {name!r:.80}"
 
         def constant(position: int) -> Any:
-            return self.weights.values(sources[position])
+            return self.computed.get(sources[position]) or self.weights.values(sources[position])
 
+        if kind == "Shape" and x.shape and shapes.is_known(x.shape):
+            self.computed[name] = list(x.shape)
+        elif kind == "StridedSlice" and sources[0] in self.computed and constant(1):
+            if attributes.get("shrink_axis_mask"):
+                self.computed[name] = [constant(0)[constant(1)[0]]]
+        elif kind == "Pack" and all(items := [constant(i) for i in range(len(sources))]):
+            self.computed[name] = [item[0] for item in items]
+        elif kind in _COPIES and constant(0):
+            self.computed[name] = constant(0)
         is_channels_last = attributes.get("data_format", "C").endswith("C")
         if kind in _POOLS and is_channels_last:
             arguments = {
