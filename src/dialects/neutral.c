@@ -124,7 +124,7 @@ static poolkit_status number_axes(const pk_layer *layer, int rank, int count,
 // Gives every size an item for each axis of the input. Single numbers, and lists of `count` items,
 // go to the pooled axes.
 static poolkit_status spread_sizes(pk_layer *layer, int rank, int count, poolkit_error *error) {
-  int numbers[POOLKIT_MAX_RANK];
+  int numbers[POOLKIT_MAX_RANK] = {0};
   const char *deciding = is_given(layer, "window") ? "window" : "output_size";
   if (count > 0 || pk_argument(layer, deciding)->count == 0) {
     count = count ? count : 2;

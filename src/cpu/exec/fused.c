@@ -1,6 +1,7 @@
 #include "cpu/exec/fused.h"
 
 #include "core/float_mode.h"
+#include "cpu/exec/mode.h"
 #include "cpu/plan/tiling.h"
 
 static const pk_array ABSENT;
@@ -84,6 +85,8 @@ static bool run_fused(pk_worker *worker, const pk_array *x, const pk_box *box, p
 
 void pk_fused_forward(pk_worker *worker, const pk_array *x, const pk_box *box, pk_array y) {
   const bool is_clean = run_fused(worker, x, box, y, false);
+  if (!is_clean && worker->plan->problem->rules.reduction == POOLKIT_MODE)
+    pk_mode_box(worker, x, box, y);
   if (pk_main_kernel(&worker->plan->jobs[PK_WIDE_VALUES_JOB]) &&
       (pk_take_overflow_flag() || !is_clean))
     pk_mend_overflows(worker, x, box, &(pk_sinks){.y = y});

@@ -21,6 +21,7 @@
 #define IS_TUNED_LONG
 #include "cpu/kernels/channels/taps.h"
 #include "cpu/kernels/fused/mode.h"
+#include "cpu/kernels/fused/peel.h"
 #include "cpu/kernels/rows/square.h"
 #endif
 
@@ -46,6 +47,7 @@
 #endif
 #ifdef IS_INTEGER
 #include "cpu/kernels/fused/mode.h"
+#include "cpu/kernels/fused/peel.h"
 #else
 #include "cpu/kernels/grad/broadcast.h"
 #include "cpu/kernels/grad/disjoint.h"
@@ -79,14 +81,14 @@ const pk_kernel_set PK_SET_NAME = {
         KERNEL(OFFSETS_TO_INDICES),
 #endif
 #ifdef IS_TUNED_LONG
-        KERNEL(ROWS_SQUARE),        KERNEL(CHANNELS_TAPS),   KERNEL(FUSED_MODE),
+        KERNEL(ROWS_SQUARE),        KERNEL(CHANNELS_TAPS),   KERNEL(FUSED_MODE), KERNEL(FUSED_PEEL),
 #endif
 #ifdef PK_TUNED
         KERNEL(ROWS_SQUARE),        KERNEL(ROWS_GLOBAL),     KERNEL(CHANNELS_SQUARE),
         KERNEL(CHANNELS_TAPS),      KERNEL(CHANNELS_GLOBAL), KERNEL(LARGE_OVERLAP),
         KERNEL(CHANNELS_MASKED),
 #ifdef IS_INTEGER
-        KERNEL(FUSED_MODE),
+        KERNEL(FUSED_MODE), KERNEL(FUSED_PEEL),
 #else
         KERNEL(GRAD_ROWS),          KERNEL(GRAD_DISJOINT),   KERNEL(GRAD_STRIDE2),
         KERNEL(GRAD_GLOBAL),        KERNEL(GRAD_BROADCAST),

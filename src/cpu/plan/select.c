@@ -182,6 +182,14 @@ static bool fused_lines_is_faster(const candidate *c) {
          cells >= (is_plain ? FUSED_LEAST_PLAIN_LINE_CELLS : FUSED_LEAST_LINE_CELLS);
 }
 
+// Where windows overlap, a tally takes only the cells that enter and leave.
+static bool fused_peel_is_faster(const candidate *c) {
+  const double taps = (double)pk_tile_taps(c->tile);
+  const double rereads_of_line =
+      fmax(rereads_along(c->depth), fmax(rereads_along(c->height), rereads_along(c->width)));
+  return taps / (double)c->lanes <= MODE_SLIDE_VECTORS + 2 * taps / rereads_of_line;
+}
+
 // ---- Gradients ----
 
 static bool grad_rows_is_faster(const candidate *c) {
@@ -352,6 +360,7 @@ static const struct {
     {PK_LARGE_SEPARABLE, "large_separable", NULL},
     {PK_CHANNELS_MASKED, "channels_masked", channels_masked_is_faster},
     {PK_FUSED_MODE, "fused_mode", NULL},
+    {PK_FUSED_PEEL, "fused_peel", fused_peel_is_faster},
     {PK_FUSED_LINES, "fused_lines", fused_lines_is_faster},
     {PK_DIVIDE_CELLS, "divide_cells", NULL},
     {PK_OFFSETS_TO_INDICES, "offsets_to_indices", NULL},
