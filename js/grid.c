@@ -55,21 +55,21 @@ static shown write_axis(pk_writer *out, const pk_axis *axis, const pk_axis *othe
 
 static void write_layer(pk_writer *out, const pk_resolved *own, const pk_resolved *other) {
   const int axes = own->rules.axis_count;
-  shown outputs[POOLKIT_MAX_AXES];
-  int combinations = 1;
+  shown outputs[POOLKIT_MAX_AXES] = {0};
+  bool more = true;
   pk_json(out, NULL, "{");
   pk_json(out, "axes", "[");
   for (int a = 0; a < axes; a++) {
     outputs[a] = write_axis(out, &own->axes[a], &other->axes[a]);
-    combinations *= outputs[a].count;
+    more &= outputs[a].count > 0;
   }
   pk_json_close(out, ']');
   pk_json(out, "outputs", "[");
-  for (int combination = 0; combination < combinations; combination++) {
+  for (int at[POOLKIT_MAX_AXES] = {0}; more;) {
     int64_t output[POOLKIT_MAX_AXES] = {0};
     bool shared = true;
-    for (int a = axes - 1, rest = combination; a >= 0; rest /= outputs[a--].count) {
-      output[a] = outputs[a].items[rest % outputs[a].count];
+    for (int a = 0; a < axes; a++) {
+      output[a] = outputs[a].items[at[a]];
       shared &= output[a] < other->axes[a].output;
     }
     pk_json(out, NULL, "{");
@@ -77,6 +77,9 @@ static void write_layer(pk_writer *out, const pk_resolved *own, const pk_resolve
     pk_json_flag(out, "differs",
                  own != other && (!shared || pk_compare_output(own, other, output) != PK_EQUAL));
     pk_json_close(out, '}');
+    int a = axes - 1;
+    while (a >= 0 && ++at[a] == outputs[a].count) at[a--] = 0;
+    more = a >= 0;
   }
   pk_json_close(out, ']');
   pk_json_close(out, '}');
