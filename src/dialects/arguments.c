@@ -6,6 +6,7 @@
 #include "dialects/dialect.h"
 
 const pk_notation pk_python_notation = {"None", "False", "True", '(', ')'};
+const pk_notation pk_python_lists_notation = {"None", "False", "True", '[', ']'};
 const pk_notation pk_c_notation = {"null", "false", "true", '[', ']'};
 
 int pk_parameter_number(const pk_layer_type *type, const char *name) {

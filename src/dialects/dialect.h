@@ -40,6 +40,7 @@ enum {
   PK_ZERO_IS_NONE = 1 << 4,  // Python's `stride or kernel_size`
   PK_ANY_CASE = 1 << 5,      // of a word
   PK_CHAINED = 1 << 6,       // is set by a method, not by the constructor
+  PK_CAMEL_CASE = 1 << 7,    // neither case nor a word's underscores matter
 };
 
 typedef enum { PK_ANY_SIGN, PK_NOT_NEGATIVE, PK_POSITIVE } pk_sign;
@@ -82,8 +83,9 @@ typedef struct {
 // How a call was written, for the few rules that depend on it.
 typedef struct {
   bool with_new, prefixed;
-  bool labelled;   // as in a printed model
-  bool in_source;  // assigned, or applied to an input
+  bool names_dialect;  // the prefix starts with the dialect's own name
+  bool labelled;       // as in a printed model
+  bool in_source;      // assigned, or applied to an input
   int by_position, by_name;
 } pk_spelling;
 
@@ -95,7 +97,8 @@ typedef struct {
   const pk_layer_type *type;
   int axis_count, trailing_axes;  // as poolkit_layer_axis_count and _trailing_axes give them
   pk_value values[PK_MOST_PARAMETERS];
-  unsigned given;  // a bit for each parameter that the text sets
+  bool is_function;  // the text calls the layer's functional form
+  unsigned given;    // a bit for each parameter that the text sets
 } pk_layer;
 
 // How a framework's language writes values.
@@ -104,7 +107,7 @@ typedef struct {
   char open, close;
 } pk_notation;
 
-extern const pk_notation pk_python_notation, pk_c_notation;
+extern const pk_notation pk_python_notation, pk_python_lists_notation, pk_c_notation;
 
 struct pk_dialect {
   const char *name;
@@ -112,11 +115,15 @@ struct pk_dialect {
   int type_count;
   int trailing_axes;  // unless `settle` says otherwise
   const pk_notation *notation;
-  const char *const *prefixes;     // what may precede a layer's name, besides "name."
-  const char *const *input_names;  // of the tensor, where layers are functions that take it first
+  const char *const *prefixes;  // what may precede a layer's name, besides "name."
+  // What may precede a functional form, which is the layer's name in snake case or camel case.
+  const char *const *function_prefixes;
+  const char *const *input_names;  // of the tensor, which functions take first
+  const char *const *swapped;      // two parameters that change places in a functional form
   const char *const *ignored;      // arguments that do not affect the result
   const pk_method *methods;        // ends with an unnamed one
   bool by_name_only;
+  bool yields;       // a name that another dialect accepts too is that one's
   bool loose_names;  // case and underscores do not matter in argument names
   bool loose_text;   // nor does case in layer names and words, and 3x3 is a size
 
@@ -133,8 +140,10 @@ struct pk_dialect {
 
 // The one list of dialects. Each has a pk_NAME here and a pk_NAME_framework in porting/frameworks.
 // Where a bare name fits none, the message is that of the earliest likely one.
-#define PK_EACH_DIALECT(X) \
-  X(torch) X(keras) X(onnx) X(tflite) X(tfjs) X(megengine) X(bigdl) X(tinytensor) X(loco) X(neutral)
+#define PK_EACH_DIALECT(X)                                                                     \
+  X(torch)                                                                                     \
+  X(keras) X(onnx) X(tflite) X(tfjs) X(megengine) X(bigdl) X(tinytensor) X(loco) X(tensorflow) \
+      X(paddle) X(flax) X(neutral)
 
 #define PK_DECLARE_DIALECT(name) extern const pk_dialect pk_##name;
 PK_EACH_DIALECT(PK_DECLARE_DIALECT)

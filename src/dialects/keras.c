@@ -1,5 +1,6 @@
 // Keras 3 on TensorFlow.
 #include "dialects/rules.h"
+#include "dialects/tensorflow.h"
 
 static const pk_parameter pool_size = {"pool_size", PK_SIZES, "2", .sign = PK_POSITIVE,
                                        .traits = PK_GEOMETRY | PK_PER_AXIS};
@@ -54,14 +55,8 @@ static void describe_windows(const pk_layer *layer, const poolkit_tensor *input,
     axis->window = pk_item(layer, "pool_size", a);
     axis->stride = pk_item(layer, "strides", a);
     if (pk_is_word(layer, "padding", "same")) axis->sizing = POOLKIT_SIZE_SAME;
-    pk_allow_truncated_output(axis, pk_axis_size(pooling, input, a));
   }
-  if (pooling->reduction == POOLKIT_MAX) {
-    pooling->nan = POOLKIT_NAN_SKIP;
-    pooling->ties = pooling->axis_count == 3 ? POOLKIT_TIES_ALL : POOLKIT_TIES_FIRST;
-  } else {
-    pooling->integer_average = POOLKIT_INTEGER_REFUSE;
-  }
+  pk_describe_tensorflow(input, pooling);
 }
 
 static poolkit_status describe(const pk_layer *layer, const poolkit_tensor *input,
@@ -81,9 +76,12 @@ const pk_dialect pk_keras = {
     .type_count = PK_COUNT(types),
     .notation = &pk_python_notation,
     .prefixes = PK_WORDS("layers.", "keras.layers.", "tf.keras.layers.", "tensorflow.keras.layers.",
-                         "tf_keras.layers.", "tf.compat.v1.keras.layers."),
+                         "tf_keras.layers.", "tf.compat.v1.keras.layers.", "tf.layers."),
+    // Those of TF.js, and of TensorFlow 1.
+    .function_prefixes = PK_WORDS("tf.layers.", "tfl.layers.", "tf.compat.v1.layers."),
+    .input_names = PK_WORDS("inputs"),
     .ignored = PK_WORDS("name", "dtype", "trainable", "autocast", "input_shape", "batch_size",
-                        "batch_input_shape"),
+                        "batch_input_shape", "activity_regularizer", "input_dtype"),
     .settle = settle,
     .describe = describe,
 };

@@ -19,8 +19,8 @@ static poolkit_status settle(pk_layer *layer, const pk_spelling *spelling, poolk
   if (!spelling->prefixed && spelling->by_position > 0) {
     return PK_REFUSE(error,
                      "the name is ambiguous, because Paddle and MXNet take the same arguments "
-                     "with channels first; write loco.%s if loco is meant",
-                     layer->type->name);
+                     "with channels first; write loco.%s or paddle.%s",
+                     layer->type->name, layer->type->name);
   }
   if (!pk_is_word(layer, "convention", "Unknown")) return POOLKIT_OK;
   return PK_REFUSE_ARGUMENT(error, layer, "convention",

@@ -35,7 +35,7 @@ static bool claims(const pk_layer *layer, const pk_spelling *spelling) {
 }
 
 static poolkit_status settle(pk_layer *layer, const pk_spelling *spelling, poolkit_error *error) {
-  const bool hides_mode = pk_takes(layer, "mode") && pk_is_printed(layer, spelling);
+  const bool hides_mode = pk_takes(layer, "mode") && pk_is_printed(layer, spelling, 3);
   if (!hides_mode || pk_items_are(layer, "padding", 0)) return POOLKIT_OK;
   return pk_refuse_printed(layer, "mode", error);
 }
@@ -87,6 +87,9 @@ const pk_dialect pk_megengine = {
     .type_count = PK_COUNT(types),
     .notation = &pk_python_notation,
     .prefixes = PK_WORDS("M.", "mge.", "mge.module.", "megengine.module."),
+    .function_prefixes = PK_WORDS("F.", "F.nn.", "mge.functional.", "megengine.functional.",
+                                  "megengine.functional.nn."),
+    .input_names = PK_WORDS("inp"),
     .ignored = PK_WORDS("name"),
     .claims = claims,
     .settle = settle,

@@ -33,16 +33,6 @@ static const pk_layer_type types[] = {
     {"GlobalLpPool", POOLKIT_LP, -1, PK_PARAMETERS(&order), NULL},
 };
 
-static poolkit_status settle_list(pk_layer *layer, const char *name, int64_t fallback, int count,
-                                  poolkit_error *error) {
-  if (pk_argument(layer, name)->form == PK_NONE) {
-    pk_set_argument(layer, name, pk_repeated(fallback, count));
-  }
-  if (pk_argument(layer, name)->count == count) return POOLKIT_OK;
-  return PK_REFUSE_ARGUMENT(error, layer, name, "its length must be %d, since kernel_shape is %s",
-                            count, pk_argument_text(layer, "kernel_shape").text);
-}
-
 static poolkit_status settle(pk_layer *layer, const pk_spelling *spelling, poolkit_error *error) {
   (void)spelling;
   if (!pk_takes(layer, "kernel_shape")) return POOLKIT_OK;
@@ -50,9 +40,9 @@ static poolkit_status settle(pk_layer *layer, const pk_spelling *spelling, poolk
   if (axes > POOLKIT_MAX_AXES) {
     return PK_REFUSE_ARGUMENT(error, layer, "kernel_shape", "poolkit pools at most 3 axes");
   }
-  PK_TRY(settle_list(layer, "strides", 1, axes, error));
-  PK_TRY(settle_list(layer, "dilations", 1, axes, error));
-  PK_TRY(settle_list(layer, "pads", 0, 2 * axes, error));
+  PK_TRY(pk_settle_list(layer, "strides", 1, axes, "kernel_shape", error));
+  PK_TRY(pk_settle_list(layer, "dilations", 1, axes, "kernel_shape", error));
+  PK_TRY(pk_settle_list(layer, "pads", 0, 2 * axes, "kernel_shape", error));
   if (pk_is_word(layer, "auto_pad", "NOTSET")) return POOLKIT_OK;
   if (!pk_items_are(layer, "pads", 0)) {
     return PK_REFUSE_ARGUMENT(error, layer, "pads", "it cannot be combined with auto_pad=%s",
@@ -72,12 +62,7 @@ static poolkit_sizing sizing_of(const pk_layer *layer) {
 
 static poolkit_status describe(const pk_layer *layer, const poolkit_tensor *input,
                                poolkit_pooling *pooling, poolkit_error *error) {
-  if (pooling->axis_count < 0) pooling->axis_count = input->rank - 2;
-  if (pooling->axis_count < 1 || pooling->axis_count > POOLKIT_MAX_AXES) {
-    return PK_REFUSE(error, "the input has shape %s, of rank %d; it must be N, C and 1 to 3 axes",
-                     pk_shape_text(input).text, input->rank);
-  }
-  PK_TRY(pk_check_rank(pooling, input, PK_BATCH_REQUIRED, error));
+  PK_TRY(pk_take_axes_from_rank(pooling, input, error));
   for (int a = 0; a < pooling->axis_count; a++) {
     pooling->axes[a] = (poolkit_axis){.window = pk_item(layer, "kernel_shape", a),
                                       .stride = pk_item(layer, "strides", a),
@@ -103,8 +88,9 @@ const pk_dialect pk_onnx = {
     .types = types,
     .type_count = PK_COUNT(types),
     .notation = &attribute_notation,
-    .prefixes = PK_WORDS("onnx::", "ai.onnx."),
-    .ignored = PK_WORDS("name", "doc_string", "inputs", "outputs"),
+    .prefixes = PK_WORDS("onnx::", "ai.onnx.", "op."),
+    .input_names = PK_WORDS("X"),
+    .ignored = PK_WORDS("name", "onnx_name", "doc_string", "inputs", "outputs"),
     .by_name_only = true,
     .settle = settle,
     .describe = describe,

@@ -123,10 +123,39 @@ poolkit_status pk_check_half_window(const pk_layer *layer, const char *padding, 
                             window, pk_argument_text(layer, window).text);
 }
 
-bool pk_is_printed(const pk_layer *layer, const pk_spelling *spelling) {
+poolkit_status pk_settle_list(pk_layer *layer, const char *name, int64_t fallback, int count,
+                              const char *model, poolkit_error *error) {
+  if (pk_argument(layer, name)->form == PK_NONE) {
+    pk_set_argument(layer, name, pk_repeated(fallback, count));
+  }
+  if (pk_argument(layer, name)->count == count) return POOLKIT_OK;
+  return PK_REFUSE_ARGUMENT(error, layer, name, "its length must be %d, since %s is %s", count,
+                            model, pk_argument_text(layer, model).text);
+}
+
+poolkit_status pk_take_axes_from_rank(poolkit_pooling *pooling, const poolkit_tensor *input,
+                                      poolkit_error *error) {
+  if (pooling->axis_count < 0) pooling->axis_count = input->rank - 2;
+  if (pooling->axis_count < 1 || pooling->axis_count > POOLKIT_MAX_AXES) {
+    return PK_REFUSE(error, "the input has shape %s, of rank %d; it must be N, C and 1 to 3 axes",
+                     pk_shape_text(input).text, input->rank);
+  }
+  return pk_check_rank(pooling, input, PK_BATCH_REQUIRED, error);
+}
+
+void pk_describe_bins(const pk_layer *layer, const poolkit_tensor *input,
+                      poolkit_pooling *pooling) {
+  for (int a = 0; a < pooling->axis_count; a++) {
+    const int64_t size = pk_item(layer, "output_size", a);
+    pooling->axes[a].sizing = POOLKIT_SIZE_ADAPTIVE;
+    pooling->axes[a].output = size == PK_NO_ITEM ? pk_axis_size(pooling, input, a) : size;
+  }
+}
+
+bool pk_is_printed(const pk_layer *layer, const pk_spelling *spelling, int count) {
   const bool bare = !spelling->prefixed && !spelling->in_source;  // as a module prints itself
   return (spelling->labelled || bare) && spelling->by_position == 0 &&
-         layer->given == (1U << 3) - 1;
+         layer->given == (1U << count) - 1;
 }
 
 poolkit_status pk_refuse_printed(const pk_layer *layer, const char *hidden, poolkit_error *error) {
@@ -137,6 +166,12 @@ poolkit_status pk_refuse_printed(const pk_layer *layer, const char *hidden, pool
                    "a printed line leaves out %s, so this result is ambiguous; write %s, with the "
                    "layer's own values",
                    hidden, whole);
+}
+
+poolkit_status pk_refuse_unknown_rounding(const pk_layer *layer, poolkit_error *error) {
+  pk_layer shown = *layer;
+  pk_set_argument(&shown, "ceil_mode", pk_scalar(PK_FLAG, false));
+  return pk_refuse_printed(&shown, "ceil_mode", error);
 }
 
 void pk_scan_strictly(poolkit_pooling *pooling) {

@@ -49,11 +49,26 @@ poolkit_status pk_check_one_sided_fit(const pk_layer *layer, const char *window,
 poolkit_status pk_check_half_window(const pk_layer *layer, const char *padding, const char *window,
                                     int a, poolkit_error *error);
 
-// Whether the text is what PyTorch and MegEngine print: the first three arguments, by name.
-bool pk_is_printed(const pk_layer *layer, const pk_spelling *spelling);
+// Fills in a list that is None, and checks that it has `count` items, as `model` implies.
+poolkit_status pk_settle_list(pk_layer *layer, const char *name, int64_t fallback, int count,
+                              const char *model, poolkit_error *error);
+
+// Where the layer does not say how many axes it pools, takes all but the batch and the channels.
+// Then checks the rank.
+poolkit_status pk_take_axes_from_rank(poolkit_pooling *pooling, const poolkit_tensor *input,
+                                      poolkit_error *error);
+
+// PyTorch's bins, as many as `output_size` says.
+void pk_describe_bins(const pk_layer *layer, const poolkit_tensor *input, poolkit_pooling *pooling);
+
+// Whether the text is what a module prints: its first `count` arguments, by name.
+bool pk_is_printed(const pk_layer *layer, const pk_spelling *spelling, int count);
 
 // Refuses a printed line that leaves out the arguments `hidden`, and shows `layer` in full.
 poolkit_status pk_refuse_printed(const pk_layer *layer, const char *hidden, poolkit_error *error);
+
+// The same for a layer whose ceil_mode is 'unknown', on an input where that matters.
+poolkit_status pk_refuse_unknown_rounding(const pk_layer *layer, poolkit_error *error);
 
 // A scan that starts from the lowest value and takes only strictly greater cells.
 void pk_scan_strictly(poolkit_pooling *pooling);

@@ -54,19 +54,24 @@ static const pk_layer_type types[] = {
     {"AdaptiveAvgPool3d", POOLKIT_AVERAGE, 3, adaptive_avg, NULL},
 };
 
+static const pk_method methods[] = {
+    {.name = "to"}, {.name = "cuda"}, {.name = "cpu"}, {.name = "eval"}, {0}};
+
 // Other frameworks accept an average's three printed arguments too, but without padding they all
-// mean the same. A printed line with padding is refused later.
+// mean the same. A printed line with padding is refused later. Others have an F too, but it is
+// PyTorch's unless an argument says otherwise.
 static bool claims(const pk_layer *layer, const pk_spelling *spelling) {
+  if (layer->is_function) return spelling->prefixed;
   return layer->type->parameters == avg_pool && spelling->by_position == 0 &&
          spelling->by_name == 3 &&
-         (pk_is_printed(layer, spelling) || pk_items_are(layer, "padding", 0));
+         (pk_is_printed(layer, spelling, 3) || pk_items_are(layer, "padding", 0));
 }
 
 // count_include_pad matters wherever there is padding. Whether ceil_mode does depends on the input,
 // so it stays 'unknown', unless every axis has a window or a stride of 1.
 static poolkit_status settle_printed(pk_layer *layer, const pk_spelling *spelling,
                                      poolkit_error *error) {
-  const bool printed = pk_takes(layer, "count_include_pad") && pk_is_printed(layer, spelling);
+  const bool printed = pk_takes(layer, "count_include_pad") && pk_is_printed(layer, spelling, 3);
   if (printed && !pk_items_are(layer, "padding", 0)) {
     return pk_refuse_printed(layer, "count_include_pad and ceil_mode (in MegEngine, mode)", error);
   }
@@ -86,9 +91,7 @@ static poolkit_status check_unknown_rounding(const pk_layer *layer, const poolki
           pk_count_windows(*axis, POOLKIT_SIZE_CEIL_INSIDE, input)) {
     return POOLKIT_OK;
   }
-  pk_layer shown = *layer;
-  pk_set_argument(&shown, "ceil_mode", pk_scalar(PK_FLAG, false));
-  return pk_refuse_printed(&shown, "ceil_mode", error);
+  return pk_refuse_unknown_rounding(layer, error);
 }
 
 static poolkit_status check_32_bits(const pk_layer *layer, int a, poolkit_error *error) {
@@ -121,13 +124,9 @@ static poolkit_status describe_adaptive(const pk_layer *layer, const poolkit_ten
                                         poolkit_pooling *pooling, poolkit_error *error) {
   if (input->rank < pooling->axis_count)
     return pk_check_rank(pooling, input, PK_BATCH_OPTIONAL, error);
+  pk_describe_bins(layer, input, pooling);
   bool global = true;
-  for (int a = 0; a < pooling->axis_count; a++) {
-    const int64_t size = pk_item(layer, "output_size", a);
-    pooling->axes[a].sizing = POOLKIT_SIZE_ADAPTIVE;
-    pooling->axes[a].output = size == PK_NO_ITEM ? pk_axis_size(pooling, input, a) : size;
-    global &= pooling->axes[a].output == 1;
-  }
+  for (int a = 0; a < pooling->axis_count; a++) global &= pooling->axes[a].output == 1;
   // PyTorch takes a plain mean instead, whatever is empty, and in 2-D and 3-D whatever the rank.
   const bool plain_mean = global && pooling->reduction == POOLKIT_AVERAGE;
   if (!plain_mean || pooling->axis_count == 1)
@@ -188,6 +187,11 @@ const pk_dialect pk_torch = {
     .notation = &pk_python_notation,
     .prefixes =
         PK_WORDS("nn.", "torch.nn.", "torch.nn.modules.", "torch.nn.modules.pooling.", "pytorch."),
+    .function_prefixes = PK_WORDS("F.", "functional.", "nn.functional.", "torch.nn.functional.",
+                                  "torch.ops.aten.", "aten.", "aten::", "torch._C._nn."),
+    .input_names = PK_WORDS("input"),
+    .swapped = PK_WORDS("return_indices", "ceil_mode"),
+    .methods = methods,
     .claims = claims,
     .settle = settle,
     .describe = describe,

@@ -3,9 +3,15 @@
 
 enum { NOT_FOUND = -1, IGNORED = -2, MOST_DEFAULT_NODES = PK_MOST_ITEMS + 1 };
 
-static int find_keyword(const pk_layer *layer, pk_slice keyword) {
+// A dialect without functional forms has input names only if all its layers are functions.
+static const char *const *input_names(const pk_layer *layer) {
+  return layer->is_function || !layer->dialect->function_prefixes ? layer->dialect->input_names
+                                                                  : NULL;
+}
+
+static int find_keyword(const pk_call *call, const pk_layer *layer, pk_slice keyword) {
   const pk_dialect *dialect = layer->dialect;
-  const pk_match match = dialect->loose_names ? PK_LOOSELY : PK_EXACTLY;
+  const pk_match match = dialect->loose_names || call->in_camel_case ? PK_LOOSELY : PK_EXACTLY;
   for (int i = 0; layer->type->parameters[i]; i++) {
     const pk_parameter *parameter = layer->type->parameters[i];
     if (pk_matches(keyword, parameter->name, match) ||
@@ -14,14 +20,15 @@ static int find_keyword(const pk_layer *layer, pk_slice keyword) {
     }
   }
   const bool ignored = pk_find_word(keyword, dialect->ignored, match) >= 0 ||
-                       pk_find_word(keyword, dialect->input_names, match) >= 0;
+                       pk_find_word(keyword, input_names(layer), match) >= 0;
   return ignored ? IGNORED : NOT_FOUND;
 }
 
 int pk_count_known_keywords(const pk_call *call, const pk_layer *layer) {
   int count = 0;
   for (const pk_node *argument = call->arguments; argument; argument = argument->next) {
-    count += argument->keyword.length > 0 && find_keyword(layer, argument->keyword) != NOT_FOUND;
+    count +=
+        argument->keyword.length > 0 && find_keyword(call, layer, argument->keyword) != NOT_FOUND;
   }
   return count;
 }
@@ -72,8 +79,16 @@ static poolkit_status refuse_position(const pk_call *call, const pk_layer *layer
 }
 
 static bool is_the_input(const pk_call *call, const pk_layer *layer, const pk_node *argument) {
-  return argument == call->arguments && layer->dialect->input_names &&
+  return argument == call->arguments && input_names(layer) &&
          (argument->kind == PK_NODE_NAME || argument->kind == PK_NODE_EXPRESSION);
+}
+
+static int parameter_at(const pk_layer *layer, int position) {
+  const char *const *swapped = layer->is_function ? layer->dialect->swapped : NULL;
+  const int one = swapped ? pk_parameter_number(layer->type, swapped[0]) : -1;
+  const int other = swapped ? pk_parameter_number(layer->type, swapped[1]) : -1;
+  if (one < 0 || other < 0) return position;
+  return position == one ? other : position == other ? one : position;
 }
 
 static poolkit_status match_arguments(const pk_call *call, const pk_layer *layer,
@@ -82,9 +97,9 @@ static poolkit_status match_arguments(const pk_call *call, const pk_layer *layer
   int position = 0;
   bool in_order = true;  // Scala lets a positional argument follow named ones that are in place
   for (const pk_node *argument = call->arguments; argument; argument = argument->next) {
-    int number = position;
+    int number = parameter_at(layer, position);
     if (argument->keyword.length > 0) {
-      number = find_keyword(layer, argument->keyword);
+      number = find_keyword(call, layer, argument->keyword);
       if (number == NOT_FOUND) return refuse_keyword(call, layer->type, argument->keyword, error);
       if (number == IGNORED) continue;
       if (given[number]) {
@@ -98,7 +113,7 @@ static poolkit_status match_arguments(const pk_call *call, const pk_layer *layer
     } else if (layer->dialect->by_name_only || !in_order) {
       return refuse_position(call, layer, argument, "needs its argument's name", error);
     }
-    in_order &= number == position++;
+    in_order &= number == parameter_at(layer, position++);
     given[number] = argument;
   }
   return POOLKIT_OK;
@@ -110,7 +125,7 @@ static poolkit_status convert_default(const pk_parameter *parameter, const pk_la
   pk_scanner scanner = {parameter->fallback, parameter->fallback, error, nodes,
                         .node_capacity = MOST_DEFAULT_NODES};
   PK_TRY(pk_parse_value(&scanner, &node));
-  return pk_convert(parameter->fallback, node, parameter, layer, value, error);
+  return pk_convert(parameter->fallback, false, node, parameter, layer, value, error);
 }
 
 static poolkit_status apply_method(const pk_call *call, int index, pk_layer *layer,
@@ -143,8 +158,8 @@ poolkit_status pk_bind(const pk_call *call, pk_layer *layer, poolkit_error *erro
     pk_value *value = &layer->values[i];
     if (given[i]) {
       layer->given |= 1U << i;
-      PK_TRY(pk_convert(call->text, given[i], parameter, layer, value, error));
-      if (value->form != PK_NONE) continue;
+      PK_TRY(pk_convert(call->text, call->in_camel_case, given[i], parameter, layer, value, error));
+      if (value->form != PK_NONE || !parameter->fallback) continue;
     }
     if (!parameter->fallback) {
       return PK_REFUSE_AT(error, call->text, call->end, "the argument %s is missing",

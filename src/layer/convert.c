@@ -32,7 +32,9 @@ static bool read_size(const pk_node *node, const pk_parameter *parameter, int64_
 static bool read_word(const pk_node *node, const pk_parameter *parameter, int64_t *number) {
   if (node->kind != PK_NODE_STRING && node->kind != PK_NODE_NAME) return false;
   *number = pk_find_word(node->word, parameter->words,
-                         parameter->traits & PK_ANY_CASE ? PK_IN_ANY_CASE : PK_EXACTLY);
+                         parameter->traits & PK_CAMEL_CASE ? PK_LOOSELY
+                         : parameter->traits & PK_ANY_CASE ? PK_IN_ANY_CASE
+                                                           : PK_EXACTLY);
   return *number >= 0;
 }
 
@@ -167,12 +169,14 @@ static const char *hint(const pk_node *node, const pk_parameter *parameter) {
   return "";
 }
 
-poolkit_status pk_convert(const char *text, const pk_node *node, const pk_parameter *parameter,
-                          const pk_layer *layer, pk_value *value, poolkit_error *error) {
+poolkit_status pk_convert(const char *text, bool in_camel_case, const pk_node *node,
+                          const pk_parameter *parameter, const pk_layer *layer, pk_value *value,
+                          poolkit_error *error) {
   static const pk_form forms[] = {PK_FLAG,  PK_INTEGER, PK_REAL, PK_LIST,
                                   PK_PAIRS, PK_RANGE,   PK_WORD, PK_NONE};
   const int length = list_length(parameter, layer);
   pk_parameter relaxed = *parameter;
+  if (in_camel_case) relaxed.traits |= PK_CAMEL_CASE;
   if (layer->dialect->loose_text) {
     if ((parameter->traits & PK_GEOMETRY) && read_dimensions(node, parameter, value))
       return POOLKIT_OK;

@@ -14,6 +14,7 @@ static poolkit_status read_layer(const char *text, pk_layer *bound, poolkit_erro
   if (!call) return out_of_memory(error);
   poolkit_status status = pk_parse_call(text, call, error);
   if (status == POOLKIT_OK) status = pk_look_up(call, bound, error);
+  if (status != POOLKIT_OK && error) pk_blame_foreign_text(call, error);
   free(call);
   return status;
 }

@@ -6,7 +6,7 @@
 
 enum { LONGEST_NUMBER = 400 };
 
-static poolkit_status add_node(pk_scanner *scanner, pk_node_kind kind, pk_node **node) {
+poolkit_status pk_add_node(pk_scanner *scanner, pk_node_kind kind, pk_node **node) {
   pk_peek(scanner);
   if (scanner->node_count == scanner->node_capacity) {
     return PK_REFUSE_AT(scanner->error, scanner->text, scanner->at,
@@ -103,32 +103,6 @@ size_t pk_read_dimensions(const char *text, pk_value *list) {
   return list->count > 1 ? (size_t)(end - text) : 0;
 }
 
-// Word processors curl quotes, and not always the right way: any of a kind closes a string.
-static const char *const quotes[][4] = {{"'", "\xe2\x80\x98", "\xe2\x80\x99", NULL},
-                                        {"\"", "\xe2\x80\x9c", "\xe2\x80\x9d", "\xe2\x80\x9e"},
-                                        {"`", NULL, NULL, NULL}};
-
-static bool take_quote(pk_scanner *scanner, int kind) {
-  for (int i = 0; i < PK_COUNT(quotes[kind]) && quotes[kind][i]; i++) {
-    if (pk_take_here(scanner, quotes[kind][i])) return true;
-  }
-  return false;
-}
-
-static poolkit_status parse_string(pk_scanner *scanner, int kind, pk_node *node) {
-  node->kind = PK_NODE_STRING;
-  node->word.start = scanner->at;
-  while (!take_quote(scanner, kind)) {
-    if (*scanner->at == '\0') {
-      return PK_REFUSE_AT(scanner->error, scanner->text, node->source.start,
-                          "this string has no closing quote");
-    }
-    scanner->at += scanner->at[0] == '\\' && scanner->at[1] ? 2 : 1;
-    node->word.length = (size_t)(scanner->at - node->word.start);
-  }
-  return POOLKIT_OK;
-}
-
 static poolkit_status parse_name(pk_scanner *scanner, pk_node *node) {
   const pk_slice path = pk_take_path(scanner);
   if (path.length == 0) return PK_REFUSE_UNEXPECTED(scanner, "a value");
@@ -142,11 +116,10 @@ static poolkit_status parse_name(pk_scanner *scanner, pk_node *node) {
   } else if (pk_read_special_number(node->word, &node->real)) {
     node->kind = PK_NODE_REAL;
   }
-  while (*scanner->at == '(' || *scanner->at == '[') {
+  if (pk_matches(path, "float", PK_EXACTLY) && *scanner->at == '(') {
     pk_node *inside;
     PK_TRY(pk_parse_list(scanner, &inside));
-    const bool special = node->kind == PK_NODE_NAME && pk_matches(path, "float", PK_EXACTLY) &&
-                         inside->count == 1 && inside->first->kind == PK_NODE_STRING &&
+    const bool special = inside->count == 1 && inside->first->kind == PK_NODE_STRING &&
                          pk_read_special_number(inside->first->word, &node->real);
     node->kind = special ? PK_NODE_REAL : PK_NODE_EXPRESSION;
   }
@@ -154,9 +127,17 @@ static poolkit_status parse_name(pk_scanner *scanner, pk_node *node) {
 }
 
 static poolkit_status parse_scalar(pk_scanner *scanner, pk_node *node) {
-  if (scanner->at[0] == 'b' && (scanner->at[1] == '\'' || scanner->at[1] == '"')) scanner->at++;
-  for (int kind = 0; kind < PK_COUNT(quotes); kind++) {
-    if (take_quote(scanner, kind)) return parse_string(scanner, kind, node);
+  const char *at = scanner->at;
+  if (at[0] && strchr("bfru", at[0]) && (at[1] == '\'' || at[1] == '"')) scanner->at++;
+  if (pk_take_string(scanner, &node->word)) {
+    node->kind = PK_NODE_STRING;
+    if (node->word.start[node->word.length] != '\0') return POOLKIT_OK;
+    return PK_REFUSE_AT(scanner->error, scanner->text, at, "this string has no closing quote");
+  }
+  if (at[0] == '%') {  // a tensor in a printed graph
+    node->kind = PK_NODE_EXPRESSION;
+    scanner->at += strcspn(at, ",)");
+    return POOLKIT_OK;
   }
   pk_value dimensions;
   node->word = (pk_slice){scanner->at, pk_read_dimensions(scanner->at, &dimensions)};
@@ -177,28 +158,57 @@ static poolkit_status parse_scalar(pk_scanner *scanner, pk_node *node) {
   return POOLKIT_OK;
 }
 
-static poolkit_status parse_item(pk_scanner *scanner, pk_node **item) {
+// `name=`, an object's `name:` or `"name":`, or ONNX's `name: type =`.
+static pk_slice take_keyword(pk_scanner *scanner, char close) {
   const char *start = scanner->at;
   pk_slice keyword = pk_take_identifier(scanner);
-  if (keyword.length == 0 || !pk_take(scanner, "=")) {
-    scanner->at = start;
-    keyword = (pk_slice){NULL, 0};
-  }
+  const bool is_quoted = keyword.length == 0 && close == '}' && pk_take_string(scanner, &keyword);
+  const bool has_colon =
+      (close == '}' || close == '>') && !pk_take(scanner, "::") && pk_take(scanner, ":");
+  if (has_colon && close == '>') pk_take_identifier(scanner);
+  const bool assigns = !is_quoted && !pk_take(scanner, "==") && pk_take(scanner, "=");
+  if (keyword.length > 0 && (assigns || has_colon)) return keyword;
+  scanner->at = start;
+  return (pk_slice){NULL, 0};
+}
+
+static poolkit_status parse_item(pk_scanner *scanner, char close, pk_node **item) {
+  const pk_slice keyword = take_keyword(scanner, close);
   PK_TRY(pk_parse_value(scanner, item));
   (*item)->keyword = keyword;
-  return POOLKIT_OK;
+  return pk_skip_operations(scanner, close, *item);
+}
+
+poolkit_status pk_enter_brackets(pk_scanner *scanner) {
+  if (++scanner->depth <= PK_MOST_NESTING) return POOLKIT_OK;
+  return PK_REFUSE_AT(scanner->error, scanner->text, scanner->at,
+                      "brackets may nest at most %d deep", PK_MOST_NESTING);
+}
+
+bool pk_is_object(const pk_node *node) {
+  return *node->source.start == '{' && (!node->first || node->first->keyword.length > 0);
+}
+
+const pk_node *pk_field_of(const pk_node *node, const char *keyword) {
+  const pk_node *field = node->first;
+  while (field && !pk_matches(field->keyword, keyword, PK_EXACTLY)) field = field->next;
+  return field;
+}
+
+// JSON has no tuples, so Keras may write {"class_name": "__tuple__", "config": [2, 2]}.
+static const pk_node *stored_tuple(const pk_node *node) {
+  const pk_node *name = pk_field_of(node, "class_name"), *items = pk_field_of(node, "items");
+  if (!name || !pk_matches(name->word, "__tuple__", PK_EXACTLY)) return NULL;
+  return items ? items : pk_field_of(node, "config");
 }
 
 // `comma` says whether there was any, which tells Python's (3,) from (3).
 static poolkit_status parse_items(pk_scanner *scanner, pk_node **list, bool *comma) {
-  PK_TRY(add_node(scanner, PK_NODE_LIST, list));
-  if (++scanner->depth > PK_MOST_NESTING) {
-    return PK_REFUSE_AT(scanner->error, scanner->text, scanner->at,
-                        "brackets may nest at most %d deep", PK_MOST_NESTING);
-  }
+  PK_TRY(pk_add_node(scanner, PK_NODE_LIST, list));
+  PK_TRY(pk_enter_brackets(scanner));
   const char open = *scanner->at++;
-  const char *close = open == '(' ? ")" : open == '[' ? "]" : "}";
-  const pk_node **link = &(*list)->first;
+  const char *close = open == '(' ? ")" : open == '[' ? "]" : open == '<' ? ">" : "}";
+  pk_node **link = &(*list)->first;
   for (bool more = true; !pk_take(scanner, close);) {
     if (!more) {
       char expected[] = "',' or ')'";
@@ -206,7 +216,7 @@ static poolkit_status parse_items(pk_scanner *scanner, pk_node **list, bool *com
       return PK_REFUSE_UNEXPECTED(scanner, expected);
     }
     pk_node *item;
-    PK_TRY(parse_item(scanner, &item));
+    PK_TRY(parse_item(scanner, *close, &item));
     *link = item;
     link = &item->next;
     (*list)->count++;
@@ -226,7 +236,7 @@ poolkit_status pk_parse_list(pk_scanner *scanner, pk_node **list) {
 poolkit_status pk_parse_value(pk_scanner *scanner, pk_node **node) {
   const char next = pk_peek(scanner);
   if (next != '(' && next != '[' && next != '{') {
-    PK_TRY(add_node(scanner, PK_NODE_NAME, node));
+    PK_TRY(pk_add_node(scanner, PK_NODE_NAME, node));
     PK_TRY(parse_scalar(scanner, *node));
     end_node(scanner, *node);
     return POOLKIT_OK;
@@ -239,5 +249,7 @@ poolkit_status pk_parse_value(pk_scanner *scanner, pk_node **node) {
   if ((*node)->kind == PK_NODE_LIST && next == '(' && (*node)->first && !comma) {
     **node = *(*node)->first;
   }
+  const pk_node *tuple = stored_tuple(*node);
+  if (tuple) **node = (pk_node){tuple->kind, tuple->count, tuple->source, .first = tuple->first};
   return POOLKIT_OK;
 }

@@ -21,7 +21,8 @@ static int fold(pk_slice name, pk_match match, char folded[LONGEST_NAME]) {
 bool pk_matches(pk_slice given, const char *name, pk_match match) {
   if (!name) return false;
   if (match == PK_EXACTLY) {
-    return strlen(name) == given.length && memcmp(given.start, name, given.length) == 0;
+    return strlen(name) == given.length &&
+           (given.length == 0 || memcmp(given.start, name, given.length) == 0);
   }
   char a[LONGEST_NAME], b[LONGEST_NAME];
   const int length = fold(given, match, a);

@@ -81,6 +81,37 @@ pk_slice pk_take_path(pk_scanner *scanner) {
   return path;
 }
 
+bool pk_take_word(pk_scanner *scanner, const char *const *words) {
+  const char *start = scanner->at;
+  if (pk_find_word(pk_take_path(scanner), words, PK_EXACTLY) >= 0) return true;
+  scanner->at = start;
+  return false;
+}
+
+// Word processors curl quotes, and not always the right way: any of a kind closes a string.
+static const char *const quotes[][4] = {{"'", "\xe2\x80\x98", "\xe2\x80\x99", NULL},
+                                        {"\"", "\xe2\x80\x9c", "\xe2\x80\x9d", "\xe2\x80\x9e"},
+                                        {"`", NULL, NULL, NULL}};
+
+static bool take_quote(pk_scanner *scanner, int kind) {
+  for (int i = 0; i < PK_COUNT(quotes[kind]) && quotes[kind][i]; i++) {
+    if (pk_take_here(scanner, quotes[kind][i])) return true;
+  }
+  return false;
+}
+
+bool pk_take_string(pk_scanner *scanner, pk_slice *contents) {
+  int kind = 0;
+  while (kind < PK_COUNT(quotes) && !take_quote(scanner, kind)) kind++;
+  if (kind == PK_COUNT(quotes)) return false;
+  *contents = (pk_slice){scanner->at, 0};
+  while (*scanner->at && !take_quote(scanner, kind)) {
+    scanner->at += scanner->at[0] == '\\' && scanner->at[1] ? 2 : 1;
+    contents->length = (size_t)(scanner->at - contents->start);
+  }
+  return true;
+}
+
 pk_slice pk_last_part(pk_slice path) {
   size_t start = path.length;
   while (start > 0 && path.start[start - 1] != '.' && path.start[start - 1] != ':') start--;

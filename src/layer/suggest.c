@@ -49,7 +49,7 @@ static void append_nearest(pk_text *text, const pk_call *call, const pk_dialect 
   }
 }
 
-// nn.AvgPool2D is no slip: it is Paddle's and MXNet's spelling, as nn.avg_pool is Flax's.
+// nn.GlobalAvgPool2D is no slip: it is MXNet's spelling.
 static bool is_foreign_spelling(const pk_call *call) {
   if (!pk_matches(call->prefix, "nn.", PK_EXACTLY)) return false;
   for (const pk_dialect *const *dialect = pk_dialects; *dialect; dialect++) {
@@ -65,16 +65,51 @@ static void append_dialects(pk_text *text) {
   for (int d = 0; pk_dialects[d]; d++) pk_append(text, "%s %s", d ? "," : "", pk_dialects[d]->name);
 }
 
+// Gluon's layers have the names of Paddle's, and the arguments of others.
+static bool is_gluon(const pk_call *call) {
+  const pk_slice name = call->name;
+  if (!pk_matches(call->prefix, "nn.", PK_EXACTLY) || name.start[name.length - 1] != 'D')
+    return false;
+  for (const pk_node *argument = call->arguments; argument; argument = argument->next) {
+    if (pk_find_word(argument->keyword,
+                     PK_WORDS("pool_size", "strides", "layout", "count_include_pad"),
+                     PK_EXACTLY) >= 0)
+      return true;
+  }
+  return false;
+}
+
+void pk_blame_foreign_text(const pk_call *call, poolkit_error *error) {
+  static const struct {
+    const char *framework, *marks[2];  // the text holds both
+  } signs[] = {{"Caffe", {"pooling_param", ""}}, {"Caffe", {"L.Pooling", ""}},
+               {"Darknet", {"[maxpool]", ""}},   {"Darknet", {"avgpool]", "["}},
+               {"MXNet", {"mx.", "Pool"}},       {"MXNet", {"mxnet.", "Pool"}},
+               {"MXNet", {"gluon.", "Pool"}},    {"MXNet", {"pool_type", "kernel"}},
+               {"ncnn", {"ncnn", "Pooling"}},    {"ncnn", {"Pooling", " 0="}}};
+  const char *framework = is_gluon(call) ? "MXNet" : NULL;
+  for (int i = 0; call->text && i < PK_COUNT(signs); i++) {
+    if (strstr(call->text, signs[i].marks[0]) && strstr(call->text, signs[i].marks[1]))
+      framework = signs[i].framework;
+  }
+  if (framework) {
+    pk_explain_failure(
+        error,
+        "this looks like %s, which has no dialect, and whose rules differ from the others'; "
+        "state the windows, padding and rounding in a poolkit.* layer",
+        framework);
+  }
+}
+
 poolkit_status pk_refuse_name(const pk_call *call, poolkit_error *error) {
-  const pk_dialect *named = named_dialect(call->prefix);
+  const pk_dialect *named =
+      named_dialect(call->dialect ? pk_slice_of(call->dialect) : call->prefix);
   bool known_prefix = false;
   for (int d = 0; pk_dialects[d]; d++) known_prefix |= pk_has_prefix(call->prefix, pk_dialects[d]);
   char advice[400];
   pk_text text = pk_text_over(advice, sizeof advice);
   if (is_foreign_spelling(call)) {
-    pk_append(&text,
-              "Paddle, MXNet and Flax spell layers this way, and have their own defaults but no "
-              "dialect; ");
+    pk_append(&text, "several frameworks have a module nn, and each has its own defaults; ");
     append_dialects(&text);
   } else if (!named && !known_prefix) {
     pk_append(&text, "no dialect has the prefix %s, and frameworks differ in their defaults; ",

@@ -24,7 +24,7 @@ typedef enum {
   PK_NODE_STRING,  // also 3x3, with or without quotes
   PK_NODE_NAME,    // a variable, or a constant such as DataFormat.NHWC
   PK_NODE_LIST,
-  PK_NODE_EXPRESSION,  // a call or a subscript, which only an ignored argument may be
+  PK_NODE_EXPRESSION,  // a call, a sum or an object, which only an ignored argument may be
 } pk_node_kind;
 
 typedef struct pk_node {
@@ -36,7 +36,7 @@ typedef struct pk_node {
   int64_t integer;
   double real;
   int64_t remainder;  // what `real` lacks of a 64-bit integer, signed or not
-  const struct pk_node *first, *next;
+  struct pk_node *first, *next;
 } pk_node;
 
 typedef struct {
@@ -49,6 +49,9 @@ typedef struct {
 typedef struct {
   const char *text;
   pk_slice prefix, name;  // "torch.nn." and "MaxPool2d"
+  const char *dialect;    // if the form of the text decides it, whatever the prefix
+  bool has_tensor;        // the layer is given an input
+  bool in_camel_case;     // its arguments' names and words may be
   const pk_node *arguments;
   const char *end;  // of the arguments
   pk_spelling spelling;
@@ -66,6 +69,23 @@ poolkit_status pk_parse_call(const char *text, pk_call *call, poolkit_error *err
 poolkit_status pk_parse_value(pk_scanner *scanner, pk_node **node);
 poolkit_status pk_parse_list(pk_scanner *scanner, pk_node **list);
 
+poolkit_status pk_add_node(pk_scanner *scanner, pk_node_kind kind, pk_node **node);
+poolkit_status pk_enter_brackets(pk_scanner *scanner);
+
+// An object is braces around named items, as in JSON. A missing field is NULL.
+bool pk_is_object(const pk_node *node);
+const pk_node *pk_field_of(const pk_node *node, const char *keyword);
+
+// These start at the opening bracket, or at a message's first field.
+poolkit_status pk_parse_keras_config(pk_scanner *scanner, pk_call *call);
+poolkit_status pk_parse_make_node(pk_scanner *scanner, pk_call *call);
+poolkit_status pk_parse_onnx_message(pk_scanner *scanner, pk_call *call);
+poolkit_status pk_skip_brackets(pk_scanner *scanner);
+
+// Passes the operators, calls and subscripts that follow a value, which becomes an expression.
+// `close` ends the list that it is in.
+poolkit_status pk_skip_operations(pk_scanner *scanner, char close, pk_node *value);
+
 // Reads "nan", "inf" or "infinity" in any case and with any sign.
 bool pk_read_special_number(pk_slice word, double *number);
 
@@ -80,6 +100,11 @@ char pk_peek(pk_scanner *scanner);
 // Passes `token` if it comes next. pk_take_here allows no space before it.
 bool pk_take(pk_scanner *scanner, const char *token);
 bool pk_take_here(pk_scanner *scanner, const char *token);
+
+bool pk_take_word(pk_scanner *scanner, const char *const *words);
+
+// Passes a string if one starts here. Without a closing quote, `contents` runs to the end.
+bool pk_take_string(pk_scanner *scanner, pk_slice *contents);
 
 // An identifier, or several joined by "." or "::". Empty if none comes next.
 pk_slice pk_take_identifier(pk_scanner *scanner);

@@ -171,17 +171,22 @@ static unsigned traits_of(const poolkit_pooling *rules, const pk_axis *axis, int
          (unsigned)(divisor == 1) << 5;
 }
 
-// Whether some number of cells could be enough for the one and too few for the other.
-static bool counts_differently(const poolkit_pooling *a, const poolkit_pooling *b) {
-  return a->min_count != b->min_count || (a->min_count > 0 && a->zero_padding != b->zero_padding);
+// For outputs whose counts of cells were too many to try. None may pass untried.
+static pk_verdict compare_at_any_count(pk_resolved a, pk_resolved b, const int64_t *output) {
+  if (a.rules.min_count != b.rules.min_count ||
+      (a.rules.min_count > 0 && a.rules.zero_padding != b.rules.zero_padding)) {
+    return PK_OTHER_MIN_COUNT;
+  }
+  a.rules.min_count = b.rules.min_count = 0;
+  return pk_compare_output(&a, &b, output);
 }
 
 static void partition_axis(const pk_resolved *a, const pk_resolved *b, int i, int64_t margin,
                            partition *parts) {
   const pk_axis *one = &a->axes[i], *other = &b->axes[i];
   const int64_t shared = pk_min(one->output, other->output);
-  const int64_t most =
-      counts_differently(&a->rules, &b->rules) ? pk_max(a->rules.min_count, b->rules.min_count) : 0;
+  const int64_t needed = pk_max(a->rules.min_count, b->rules.min_count);
+  const int64_t most = needed > 0 && needed < INT64_MAX ? needed + 1 : 0;
   if (most > 0) margin = COUNTING_MARGIN;
   parts->count = 0;
   for (int64_t output = 0, next; output < shared; output = next) {
@@ -234,9 +239,7 @@ static pk_census survey(const pk_resolved *a, const pk_resolved *b, int64_t marg
       mixed |= chosen->mixed;
     }
     pk_verdict verdict = pk_compare_output(a, b, output);
-    // So many counts cannot all be tried, and none may pass untried.
-    if (verdict == PK_EQUAL && mixed && counts_differently(&a->rules, &b->rules))
-      verdict = PK_OTHER_MIN_COUNT;
+    if (verdict == PK_EQUAL && mixed) verdict = compare_at_any_count(*a, *b, output);
     for (int i = 0; i < axes && census.counts[verdict] == 0; i++) {
       census.examples[verdict][i] = output[i];
     }

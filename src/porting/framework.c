@@ -76,3 +76,49 @@ pk_phrase pk_field_text(const poolkit_pooling *pooling, pk_field field, const ch
   if (pk_field_is(pooling, field, first)) return pk_format("%" PRId64, first);
   return pk_format("%c%s%c", brackets[0], pk_field_items(pooling, field).text, brackets[1]);
 }
+
+bool pk_has_pads(const poolkit_pooling *pooling) {
+  return !pk_field_is(pooling, PK_BEFORES, 0) || !pk_field_is(pooling, PK_AFTERS, 0);
+}
+
+bool pk_has_uneven_pads(const poolkit_pooling *pooling) {
+  for (int a = 0; a < pooling->axis_count; a++) {
+    if (pooling->axes[a].pad_before != pooling->axes[a].pad_after) return true;
+  }
+  return false;
+}
+
+pk_phrase pk_pad_items(const poolkit_pooling *pooling, const char *open, const char *close) {
+  pk_phrase phrase;
+  pk_text text = pk_text_over(phrase.text, sizeof phrase.text);
+  for (int a = 0; a < pooling->axis_count; a++) {
+    pk_append(&text, "%s%s%" PRId64 ", %" PRId64 "%s", a ? ", " : "", open,
+              pooling->axes[a].pad_before, pooling->axes[a].pad_after, close);
+  }
+  return phrase;
+}
+
+bool pk_spell_module(pk_text *call, const pk_family *family, const poolkit_pooling *pooling,
+                     char letter) {
+  pk_append(call, "%s%d%c(", family->name, pooling->axis_count, letter);
+  if (pooling->axes[0].sizing == POOLKIT_SIZE_ADAPTIVE) {
+    pk_append(call, "%s)", pk_field_text(pooling, PK_OUTPUTS, "()").text);
+    return false;
+  }
+  if (family->reduction == POOLKIT_LP) {
+    pk_append(call, "norm_type=%s, ", pk_real_text(pooling->lp_order, 0).text);
+  }
+  pk_append(call, "kernel_size=%s, stride=%s", pk_field_text(pooling, PK_WINDOWS, "()").text,
+            pk_field_text(pooling, PK_STRIDES, "()").text);
+  return true;
+}
+
+void pk_finish_module(pk_text *call, const pk_family *family, const poolkit_pooling *pooling) {
+  const poolkit_sizing sizing = pooling->axes[0].sizing;
+  if (sizing == POOLKIT_SIZE_CEIL || sizing == POOLKIT_SIZE_CEIL_INSIDE)
+    pk_append(call, ", ceil_mode=True");
+  if (family->divisor == POOLKIT_DIVISOR_FIXED) {
+    pk_append(call, ", divisor_override=%s", pk_number_text(pooling->fixed_divisor).text);
+  }
+  pk_append(call, "%s)", family->choice);
+}

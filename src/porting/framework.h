@@ -58,6 +58,7 @@ typedef struct pk_framework {
   const pk_dialect *dialect;
   const char *const *aliases;   // other names that people give it
   const char *prefix;           // before a layer's name in the framework's own code
+  const char *min_prefix;       // if the min is kept elsewhere
   bool takes_array;             // there, a layer is a function whose first argument is the array
   const pk_language *language;  // how its functions are written; optional
   const struct pk_framework *converted_from;  // whose function serves instead; optional
@@ -97,6 +98,9 @@ void pk_add_defect(pk_defects *defects, bool applies, pk_defect_kind kind, const
 // For the frameworks whose scan starts from the lowest finite float.
 void pk_add_finite_start_defect(pk_defects *defects, const pk_view *view);
 
+// For the kernels that Keras and tf.nn share.
+void pk_add_tensorflow_defects(pk_defects *defects, const pk_view *view);
+
 // What 'same' padding would total if it could be negative. 0 under another sizing.
 int64_t pk_same_total(const poolkit_axis *given, const pk_axis *settled);
 
@@ -104,6 +108,17 @@ typedef enum { PK_WINDOWS, PK_STRIDES, PK_DILATIONS, PK_BEFORES, PK_AFTERS, PK_O
 
 bool pk_field_is(const poolkit_pooling *pooling, pk_field field, int64_t value);  // on every axis
 pk_phrase pk_field_items(const poolkit_pooling *pooling, pk_field field);         // "3, 2"
+
+bool pk_has_pads(const poolkit_pooling *pooling);
+bool pk_has_uneven_pads(const poolkit_pooling *pooling);
+pk_phrase pk_pad_items(const poolkit_pooling *pooling, const char *open,
+                       const char *close);  // "[0, 1], [1, 1]"
+
+// PyTorch's and Paddle's modules, before and after their padding. `letter` ends the name. The
+// first returns false if it has written the whole call.
+bool pk_spell_module(pk_text *call, const pk_family *family, const poolkit_pooling *pooling,
+                     char letter);
+void pk_finish_module(pk_text *call, const pk_family *family, const poolkit_pooling *pooling);
 
 // One number if the axes agree, and otherwise a list in these two brackets.
 pk_phrase pk_field_text(const poolkit_pooling *pooling, pk_field field, const char *brackets);

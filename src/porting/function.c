@@ -53,12 +53,14 @@ static void say_call(const context *at) {
   const pk_framework *framework = at->framework;
   const char *call = at->match->call;
   const int head = (int)strcspn(call, "(") + 1;
+  const bool elsewhere = framework->min_prefix && at->match->pooling.reduction == POOLKIT_MIN;
+  const char *prefix = elsewhere ? framework->min_prefix : framework->prefix;
   if (!framework->families) {
-    pk_say(at->out, "poolkit.Layer(\"%s%s\")", framework->prefix, call);
+    pk_say(at->out, "poolkit.Layer(\"%s%s\")", prefix, call);
   } else if (framework->takes_array) {
-    pk_say(at->out, "%s%.*s%s, %s", framework->prefix, head, call, at->array, call + head);
+    pk_say(at->out, "%s%.*s%s, %s", prefix, head, call, at->array, call + head);
   } else {
-    pk_say(at->out, "%s%s", framework->prefix, call);
+    pk_say(at->out, "%s%s", prefix, call);
   }
 }
 

@@ -62,9 +62,7 @@ poolkit_status pk_open_view_of_any_size(const poolkit_layer *layer, const poolki
   // As in the other reports, an unknown batch alone is a batch of 1.
   view->unknown = unknown == 1 && !(pooled & 1) ? 0 : unknown;
   if (!pk_unknown_axes(view) || !pk_is_word(view->layer, "ceil_mode", "unknown")) return POOLKIT_OK;
-  pk_layer shown = *view->layer;
-  pk_set_argument(&shown, "ceil_mode", pk_scalar(PK_FLAG, false));
-  return pk_blame_layer(&shown, pk_refuse_printed(&shown, "ceil_mode", error), error);
+  return pk_blame_layer(view->layer, pk_refuse_unknown_rounding(view->layer, error), error);
 }
 
 static bool view_at(const pk_view *known, const int64_t *sizes, pk_view *view) {

@@ -1,4 +1,4 @@
-foreach(name text errors dialects neutral)
+foreach(name text pasted errors dialects neutral)
   add_executable(layer_${name} ${name}.c support.c)
   target_link_libraries(layer_${name} PRIVATE poolkit::static PkgConfig::CMOCKA m)
   add_test(NAME layer/${name} COMMAND layer_${name})

@@ -27,10 +27,10 @@ TEST(nothing_is_evaluated_or_half_read) {
   assert_text_refused("nn.MaxPool2d(-k)", "not evaluated");
   assert_text_refused("nn.MaxPool2d(3, ceil_mode=-True)", "not evaluated");
   assert_text_refused("nn.MaxPool2d((a=3, b=3))", "not evaluated");
-  assert_text_refused("nn.MaxPool2d(2 * 2)", "found \"* 2)\"");
+  assert_text_refused("nn.MaxPool2d(2 * 2)", "kernel_size is 2 * 2; it must");
   assert_text_refused("nn.MaxPool2d(0x10)", "found \"x10)\"");
-  assert_text_refused("nn.MaxPool2d(6 // k)", "found \"// k)\"");
-  assert_text_refused("nn.MaxPool2d(\n6 // 2\n)", "found \"// 2\"");
+  assert_text_refused("nn.MaxPool2d(6 // k)", "kernel_size is 6 // k;");
+  assert_text_refused("nn.MaxPool2d(\n6 // 2\n)", "kernel_size is 6 // 2;");
   assert_text_refused("nn.MaxPool2d(2)(2)", "expected the end");
   assert_text_refused("tf.pool(x, 2, kind, 'same')", "poolingType is kind");
 }
@@ -52,18 +52,17 @@ TEST(unknown_names_get_the_nearest_one) {
 }
 
 TEST(no_suggestion_leads_to_another_frameworks_numbers) {
-  assert_text_refused("nn.AvgPool2D(3, 2, 1)", "nn.AvgPool2D; Paddle, MXNet and Flax");
-  assert_text_refused("nn.avg_pool(x, (2, 2))", "nn.avg_pool; Paddle, MXNet and Flax");
-  assert_text_refused("paddle.nn.AvgPool2d(3)", "AvgPool2d; no dialect has the prefix paddle.nn.");
-  assert_text_refused("nnx.max_pool(x, (2, 2))", "no dialect has the prefix nnx.");
-  assert_text_refused("tf.nn.pool(x, 2, 'AVG', 'SAME')", "pool; no dialect has the prefix tf.nn.");
+  assert_text_refused("nn.AvgPool2D(3, 2, 1)", "MXNet's layer of this name counts its padding");
+  assert_text_refused("nn.GlobalAvgPool2D()", "several frameworks have a module nn");
+  assert_text_refused("paddle.nn.AvgPool2d(3)", "did you mean paddle.AvgPool2D?");
+  assert_text_refused("hk.max_pool(x, (2, 2))", "no dialect has the prefix hk.");
   assert_text_refused("tf.pool(x, 2, 'AVG', 'same')", "it must be 'max' or 'avg'");
   assert_text_refused("torch.AveragePooling2D(2)", "torch has MaxPool1d");
   assert_text_refused("torch.MinPool2d(2)", "torch has MaxPool1d");
   assert_text_refused("torch.AvgPool2dSame(2)", "torch has MaxPool1d");
   assert_text_refused("torch.AvgPool2D(2)", "did you mean torch.AvgPool2d?");
-  assert_text_refused("nn.AvgPol2d(2)", "did you mean torch.AvgPool2d? Other frameworks'");
-  assert_text_refused("MaxPool2D(3, 2, 1)", "write loco.MaxPool2D if loco is meant");
+  assert_text_refused("nn.AvgPol2d(2)", "did you mean torch.AvgPool2d or paddle.AvgPool2D? Other");
+  assert_text_refused("MaxPool2D(3, 2, 1)", "write loco.MaxPool2D or paddle.MaxPool2D");
 }
 
 TEST(a_shared_name_needs_a_dialect) {

@@ -83,3 +83,7 @@ void assert_input_refused(const char *text, const char *input, const char *cause
   assert_int_equal(poolkit_layer_pooling(layer, &tensor, &pooling, NULL), POOLKIT_REFUSED);
   poolkit_layer_free(layer);
 }
+
+void assert_all_mean(const char *meaning, const char *const *spellings) {
+  for (; *spellings; spellings++) assert_same_layer(*spellings, meaning);
+}

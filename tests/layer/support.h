@@ -20,6 +20,9 @@ poolkit_tensor tensor_of(const char *input);
 poolkit_pooling pooling_of(const char *text, const char *input);
 
 void assert_same_layer(const char *a, const char *b);
+void assert_all_mean(const char *meaning, const char *const *spellings);
+#define ASSERT_ALL_MEAN(meaning, ...) \
+  assert_all_mean(meaning, (const char *const[]){__VA_ARGS__, NULL})
 void assert_different_layers(const char *a, const char *b);
 void assert_output(const char *text, const char *input, const char *output);
 

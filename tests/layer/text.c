@@ -5,12 +5,6 @@
 
 #include "support.h"
 
-static void assert_all_mean(const char *meaning, const char *const *spellings) {
-  for (; *spellings; spellings++) assert_same_layer(*spellings, meaning);
-}
-#define ASSERT_ALL_MEAN(meaning, ...) \
-  assert_all_mean(meaning, (const char *const[]){__VA_ARGS__, NULL})
-
 static void assert_prints(const char *text, const char *name, const char *arguments) {
   poolkit_layer *layer = parsed(text);
   char expected[512];
@@ -166,7 +160,7 @@ TEST(signatures_list_every_layer) {
     complete += parses;
     poolkit_layer_free(layer);
   }
-  assert_int_equal(count, 59);
+  assert_int_equal(count, 85);
   assert_int_equal(complete, 21);
   assert_string_equal(signature, "");
   poolkit_layer_signature(3, signature, sizeof signature);

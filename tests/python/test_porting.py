@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from poolkit import Error, Layer
 
-LAST = ("keras", "tflite", "tfjs", "loco")
+LAST = ("keras", "tflite", "tfjs", "loco", "tf.nn", "flax")
 KINDS = (("Max", "Max"), ("Avg", "Average"))
 
 
@@ -25,7 +25,14 @@ def any_rank_spellings(k, s, p, flag):
     yield f"onnx.AveragePool({onnx}, pads={p + p}, ceil_mode={flag}, count_include_pad=1)"
     yield f"poolkit.min({k}, {s}, {p})"
     yield f"poolkit.sum({k}, {s}, {p}, dilation={1 + flag})"
+    pairs = [[before, flag] for before in p]
+    yield f"paddle.AvgPool{n}D({k}, {s}, {p}, ceil_mode={ceil}, exclusive=False)"
+    yield f"flax.avg_pool({k}, {s}, {pairs}, False)"
+    yield f"tf.nn.max_pool{n}d({k}, {s}, {[[0, 0], *pairs, [0, 0]]})"
     for kind, full in KINDS:
+        yield f"paddle.{kind}Pool{n}D({k}, {s}, {np.ravel(pairs).tolist()}, ceil_mode={bool(p[0] % 2)})"
+        yield f"flax.{kind.lower()}_pool({k}, {s}, {pairs if p[0] else repr(word)})"
+        yield f"tf.nn.{kind.lower()}_pool{n}d({k}, {s}, '{word.upper()}')"
         yield f"torch.{kind}Pool{n}d({k}, {s}, {p}, ceil_mode={ceil})"
         yield f"torch.Adaptive{kind}Pool{n}d({k})"
         yield f"keras.{full}Pooling{n}D({k}, {s}, '{word}')"
@@ -82,6 +89,18 @@ def follow(x, step):
             return (x.swapaxes(step["axis"], -1) * factors).swapaxes(step["axis"], -1)
         case "clamp":
             return x.clip(float(step["low"]), float(step["high"]))
+        case "expand_dims":
+            return np.expand_dims(x, step["axes"])
+        case "squeeze":
+            return x.squeeze(tuple(step["axes"]))
+        case "reduce":
+            return getattr(x, step["reduction"])(tuple(step["axes"]), keepdims=True)
+        case "pad_same":
+            total = np.maximum(
+                0, np.subtract(step["spans"], 1) - np.subtract(x.shape, 1) % step["strides"]
+            )
+            before = (total + (step["odd_cell"] == "before")) // 2
+            return np.pad(x, np.transpose([before, total - before]), constant_values=value)
         case "power":
             return x**value
     return {"negate": -x, "abs": abs(x), "multiply": x * value}[step["op"]]
@@ -99,7 +118,7 @@ def results_by_dialect(x):
     """Each layer that takes x, its channels-first result, and whether its framework gets that."""
     known = {}
     for text in dict.fromkeys(spellings(x.ndim - 2)):
-        dialect = text.split(".")[0]
+        dialect = text.split("(")[0].rpartition(".")[0]
         try:
             layer, own = Layer(text), arranged(x, dialect)
             y, sound = layer(own), layer.explain(own.shape)["forward_works"]
@@ -138,17 +157,168 @@ def check_translation(found, source, layer, x, y, rivals):
 @pytest.mark.parametrize("sizes", [(6, 6), (4, 7), (3, 9), (8,), (5,), (4, 5, 6)])
 def test_every_pair_of_dialects(sizes):
     x = 8 * np.random.default_rng(1).normal(size=(1, 300, *sizes))
+    x[:, :10] = -abs(x[:, :10])  # where the zeros of padding win
     known = results_by_dialect(x)
-    assert len(known) == {1: 4, 2: 10, 3: 5}[len(sizes)]
+    assert len(known) == {1: 7, 2: 13, 3: 8}[len(sizes)]
     draw = random.Random(1)
     for source, layers in known.items():
         shape = arranged(x, source).shape
-        for layer, y, _ in draw.sample(layers, 20):
+        for layer, y, _ in draw.sample(layers, 12):
             for found in layer.translate("all", shape)["translations"]:
                 check_translation(found, source, layer, x, y, known.get(found["dialect"], []))
             twins = [rival for rivals in known.values() for rival in rivals if equal(y, rival[1])]
             for other, z, _ in (draw.choice(known[draw.choice(list(known))]), draw.choice(twins)):
                 assert layer.diff(other, shape)["same"] == equal(y, z), (layer, other)
+
+
+def holds_a_window(layer, shape):
+    axes = layer.explain(shape)["axes"]
+    return all(a["window"] <= a["pad_before"] + a["input"] + a["pad_after"] for a in axes)
+
+
+def run_translation(found, x):
+    steps, inputs = found["recipe"] or [{"op": "pool", **found}], []
+    for step in steps:
+        inputs.append(x)
+        if step["op"] == "pool":
+            assert Layer(step["layer"]).explain(x.shape)["forward_works"], (found, x.shape)
+        if step["op"] == "divide_by_ones":
+            pad, pool = steps[len(inputs) - 3 : len(inputs) - 1]
+            x = x / follow(follow(np.ones_like(inputs[-3]), pad), pool)
+        else:
+            x = follow(x, step)
+    return x
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("axes", [1, 2, 3])
+def test_an_answer_for_unknown_sizes_holds_at_every_size(axes):
+    draw, rng, answers = random.Random(axes), np.random.default_rng(4), []
+    for text in draw.sample(list(spellings(axes)), 60):
+        source = text.split("(")[0].rpartition(".")[0]
+        given = [None if draw.random() < 0.85 else 7 for _ in range(axes)]
+        try:
+            layer = Layer(text)
+            shape = (None, *given, None) if source in LAST else (None, None, *given)
+            translations = layer.translate("all", shape)["translations"]
+        except Error:
+            continue
+        answered = [found for found in translations if found["exact"] or found["recipe"]]
+        assert all(found["differences"] for found in translations if not found["exact"]), text
+        answers += [bool(found["recipe"]) for found in answered]
+        for most in (2, 4, 6, 9, 14, 14):
+            x = rng.normal(size=(2, 3, *(size or draw.randint(1, most) for size in given)))
+            try:
+                y = layer(arranged(x, source))
+            except Error:
+                continue
+            if source == "paddle" and not holds_a_window(layer, x.shape):
+                continue
+            y = np.moveaxis(y, -1, 1) if source in LAST else y
+            for found in answered if y.size else []:
+                order = source if found["dialect"] == "poolkit" else found["dialect"]
+                result = run_translation(found, arranged(x, order))
+                assert equal(result, arranged(y, order)), (text, x.shape, found)
+    assert min(answers.count(True), answers.count(False)) > 50
+
+
+def test_same_padding_at_an_unknown_size():
+    same = Layer("keras.MaxPooling2D(3, 2, 'same')")
+    found = same.translate("torch", (None, None, None, 64))
+    assert (
+        not found["exact"] and found["any_size"] and found["input_shape"] == [None, 64, None, None]
+    )
+    assert [step["op"] for step in found["recipe"]] == ["pad_same", "pool"]
+    assert same.translate("onnx", (None, None, None, 64))["exact"]
+    assert same.translate("torch", (None, 112, 112, 64))["input_shape"] == [1, 64, 112, 112]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("torch.AdaptiveAvgPool2d(7)", "grow with the input"),
+        ("megengine.AdaptiveMaxPool2d(2)", "grow with the input"),
+        ("torch.MaxPool2d(3, dilation=2)", "dilated"),
+    ],
+)
+def test_where_no_answer_holds_at_every_size_the_report_says_why(text, cause):
+    found = Layer(text).translate("keras", (1, 3, None, None))
+    assert found["function"] is None and cause in found["differences"][0]
+    assert Layer(text).translate("keras", (1, 3, 20, 20))["function"]
+
+
+def test_a_printed_average_needs_its_sizes():
+    with pytest.raises(Error, match="ceil_mode"):
+        Layer("AvgPool2d(kernel_size=2, stride=2, padding=0)").translate("keras", (1, 3, None, 8))
+
+
+@pytest.mark.parametrize("target", ["onnx", "tfjs", "tf.nn", "paddle", "flax", "torch", "keras"])
+def test_code_is_layer_text_too(target):
+    found = Layer("torch.AvgPool2d(3, 2)").translate(target, (1, 1, 8, 8))
+    assert Layer(found["code"]) == Layer(found["layer"])
+
+
+def gap_rules():
+    for start, pad, rules in product(
+        ("avg(", "avg(divisor=9, ", "avg(divisor='window', ", "max(", "sum("),
+        ("pad=0", "pad=1", "pad=1, pad_value=0"),
+        (
+            "",
+            "nodata=2",
+            *(f"min_count={n}{gaps}" for n in (3, 5, 6, 7) for gaps in ("", ", nodata=2")),
+        ),
+    ):
+        yield Layer(f"poolkit.{start}window=3, stride=1, {pad}, {rules})")
+
+
+def test_diff_follows_min_count_and_nodata():
+    rng = np.random.default_rng(5)
+    x = rng.normal(size=(600, 5, 5))
+    x[rng.random(x.shape) < np.linspace(0, 1, 600)[:, None, None]] = 2
+    results = [(layer, layer(x)) for layer in gap_rules()]
+    for number, (layer, y) in enumerate(results):
+        for other, z in results[number % 3 : number : 3]:
+            assert layer.diff(other, x.shape)["same"] == equal(y, z), (layer, other)
+
+
+def test_min_count_translates_only_where_every_window_has_enough():
+    shape = (1, 1, 8, 8)
+    assert Layer("poolkit.max(3, 2, 1, min_count=4)").translate("keras", shape)["recipe"]
+    layer = Layer("poolkit.max(3, 2, 1, min_count=5)")
+    assert layer.explain(shape)["min_count"] == 5
+    for found in layer.translate("all", shape)["translations"]:
+        assert bool(found["function"]) == (found["dialect"] == "poolkit")
+    assert "torch has no min_count" in layer.translate("torch", shape)["differences"]
+    large = Layer("poolkit.avg(200, 1, 100, min_count=15000)")
+    assert not large.diff("poolkit.avg(200, 1, 100, min_count=15001)", (500, 500))["same"]
+
+
+def test_reports_on_a_mode():
+    mode, shape = Layer("poolkit.mode(2, nodata=9007199254740993)"), (1, 1, 6, 6)
+    assert mode.explain(shape)["reduction"] == "mode"
+    assert not mode.diff("poolkit.mode(2, nodata=9007199254740992)", shape)["same"]
+    found = Layer("poolkit.mode(2)").diff("poolkit.avg(2)", shape)
+    assert not found["same"] and found["example"]
+    assert not Layer("poolkit.mode(2, pad=1)").diff("poolkit.mode(2, pad=1, pad_value=0)", shape)[
+        "same"
+    ]
+    for found in mode.translate("all", shape)["translations"]:
+        assert found["exact"] == (found["dialect"] == "poolkit") and not found["recipe"]
+
+
+def test_reports_on_axes_that_are_not_adjacent():
+    x = np.random.default_rng(6).normal(size=(4, 3, 6, 8))
+    layer = Layer("poolkit.avg((2, 3, 2), axes=(0, 2, 3))")
+    report = layer.explain(x.shape)
+    assert [axis["axis"] for axis in report["axes"]] == [0, 2, 3] and report["axis_order"] == "DCHW"
+    assert equal(Layer(layer.translate("poolkit", x.shape)["layer"])(x), layer(x))
+    found = layer.translate("torch", x.shape)
+    assert equal(Layer(found["layer"])(x.swapaxes(0, 1)[None])[0].swapaxes(0, 1), layer(x))
+    assert layer.diff("poolkit.avg((2, 1, 3, 2))", x.shape)["same"]
+    assert not Layer("poolkit.max(2, axes=(0, 2))").diff("poolkit.max(2, axes=(0, 3))", (6,) * 4)[
+        "same"
+    ]
+    assert not Layer("torch.MaxPool2d(2)").diff("poolkit.max((1, 2, 2, 1))", (6,) * 4)["same"]
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,12 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 ENVIRONMENTS = {
     "bigdl": "bigdl",
+    "flax": "flax",
     "keras": "keras",
     "megengine": "megengine",
     "onnx": "onnxruntime",
+    "paddle": "paddle",
+    "tensorflow": "keras",
     "tfjs": "tfjs",
     "tfjs_wasm": "tfjs",
     "tflite": "litert",

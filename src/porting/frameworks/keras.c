@@ -25,7 +25,7 @@ static void spell(pk_text *call, const pk_family *family, const poolkit_pooling 
 
 static void find_defects(const pk_view *view, pk_defects *defects) {
   const poolkit_pooling *pooling = &view->pooling;
-  const bool is_3d = pooling->axis_count == 3, is_max = pk_is_extreme(pooling);
+  const bool is_max = pk_is_extreme(pooling);
   if (!pk_takes(view->layer, "pool_size")) {
     pk_add_defect(defects, is_max && view->settled.has_empty_windows, PK_REFUSAL,
                   "a global max over an empty axis fails");
@@ -36,14 +36,8 @@ static void find_defects(const pk_view *view, pk_defects *defects) {
     pk_add_defect(defects, axis->output == 0 && pk_is_word(view->layer, "padding", "valid"),
                   PK_REFUSAL,
                   "a model cannot be built with a 'valid' window larger than its input");
-    pk_add_defect(defects, is_3d && pk_same_total(&pooling->axes[a], axis) / 2 < 0, PK_WRONG_OUTPUT,
-                  "3-D 'same' pads negatively here, which shifts the windows inward");
-    pk_add_defect(defects, !is_max && axis->output > 0 && axis->window > axis->input,
-                  PK_WRONG_GRADIENT,
-                  "an average's gradient can be wrong when a 'same' window exceeds the input");
   }
-  pk_add_defect(defects, is_3d && is_max, PK_NOTE,
-                "the effect of a NaN in 3-D max depends on its position");
+  pk_add_tensorflow_defects(defects, view);
 }
 
 static const pk_language language = {

@@ -1,6 +1,5 @@
 // poolkit's own dialect spells any pooling directly, with only the arguments that matter.
 #include <inttypes.h>
-#include <string.h>
 
 #include "porting/function.h"
 
@@ -12,17 +11,11 @@ static void spell_word(pk_text *call, const pk_layer_type *type, const char *nam
 }
 
 static void spell_pad(pk_text *call, const poolkit_pooling *pooling) {
-  if (pk_field_is(pooling, PK_BEFORES, 0) && pk_field_is(pooling, PK_AFTERS, 0)) return;
-  const pk_phrase before = pk_field_text(pooling, PK_BEFORES, "()");
-  if (strcmp(before.text, pk_field_text(pooling, PK_AFTERS, "()").text) == 0) {
-    pk_append(call, ", pad=%s", before.text);
-    return;
+  if (pk_has_uneven_pads(pooling)) {
+    pk_append(call, ", pad=[%s]", pk_pad_items(pooling, "[", "]").text);
+  } else if (pk_has_pads(pooling)) {
+    pk_append(call, ", pad=%s", pk_field_text(pooling, PK_BEFORES, "()").text);
   }
-  for (int a = 0; a < pooling->axis_count; a++) {
-    pk_append(call, "%s[%" PRId64 ", %" PRId64 "]", a ? ", " : ", pad=[",
-              pooling->axes[a].pad_before, pooling->axes[a].pad_after);
-  }
-  pk_append(call, "]");
 }
 
 static void spell_windows(pk_text *call, const pk_layer_type *type,

@@ -29,7 +29,7 @@ static void spell_windows(pk_text *call, const poolkit_pooling *pooling) {
   const poolkit_sizing sizing = pooling->axes[0].sizing;
   pk_append(call, "kernel_shape=[%s], strides=[%s]", pk_field_items(pooling, PK_WINDOWS).text,
             pk_field_items(pooling, PK_STRIDES).text);
-  if (!pk_field_is(pooling, PK_BEFORES, 0) || !pk_field_is(pooling, PK_AFTERS, 0)) {
+  if (pk_has_pads(pooling)) {
     pk_append(call, ", pads=[%s, %s]", pk_field_items(pooling, PK_BEFORES).text,
               pk_field_items(pooling, PK_AFTERS).text);
   }

@@ -46,13 +46,14 @@ static void spell(pk_text *call, const pk_family *family, const poolkit_pooling 
   pk_append(call, ")");
 }
 
-static bool missizes_width(const pk_view *view) {
+static bool missizes_width(const pk_view *view, bool in_gradient) {
   if (pk_argument(view->layer, "pad")->form != PK_INTEGER) return false;
   poolkit_axis height = view->pooling.axes[0];
   const poolkit_axis *width = &view->pooling.axes[1];
   if (height.window == width->window && height.stride == width->stride) return false;
   const poolkit_sizing sizing =
-      pk_is_word(view->layer, "dimRoundingMode", "ceil")    ? POOLKIT_SIZE_CEIL
+      in_gradient                                           ? POOLKIT_SIZE_FLOOR
+      : pk_is_word(view->layer, "dimRoundingMode", "ceil")  ? POOLKIT_SIZE_CEIL
       : pk_is_word(view->layer, "dimRoundingMode", "round") ? POOLKIT_SIZE_ROUND
                                                             : POOLKIT_SIZE_FLOOR;
   height.pad_after = height.pad_before;
@@ -81,11 +82,14 @@ static void find_planar_defects(const pk_view *view, pk_defects *defects) {
     copied &= axis->window == 1 && axis->output == axis->input;
     identity &= pk_axis_is_identity(axis);
   }
-  pk_add_defect(defects, missizes_width(view), PK_WRONG_OUTPUT,
+  pk_add_defect(defects, missizes_width(view, false), PK_WRONG_OUTPUT,
                 "with a number as pad, the width is sized by the height's window and stride");
   pk_add_defect(defects, copied && !identity, PK_WRONG_OUTPUT,
                 "a window of 1 that keeps the shape is a copy, whatever the stride and padding");
-  pk_add_defect(defects, rounds_up(view), PK_WRONG_GRADIENT,
+  pk_add_defect(defects,
+                rounds_up(view) || (pk_argument(view->layer, "dimRoundingMode")->form != PK_NONE &&
+                                    missizes_width(view, true)),
+                PK_WRONG_GRADIENT,
                 "the gradient forgets dimRoundingMode, so the last window gets none");
 }
 
@@ -106,7 +110,7 @@ static void find_xnnpack_defects(const pk_view *view, pk_defects *defects) {
   pk_add_defect(defects, axes[0].output == 0 || axes[1].output == 0, PK_BACKEND_OUTPUT,
                 "the wasm backend can crash or hang where the window does not fit");
   pk_add_defect(defects, is_max || !lone_cells, PK_BACKEND_RULE,
-                is_max ? "on the wasm backend a NaN can make a max -inf or NaN"
+                is_max ? "on the wasm backend a NaN can make a max -inf, NaN or a smaller cell"
                        : "on the wasm backend a NaN makes an average -inf");
 }
 

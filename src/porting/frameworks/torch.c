@@ -21,27 +21,14 @@ static bool fits(const poolkit_axis *given, const pk_axis *settled) {
 }
 
 static void spell(pk_text *call, const pk_family *family, const poolkit_pooling *pooling) {
-  pk_append(call, "%s%dd(", family->name, pooling->axis_count);
-  if (pooling->axes[0].sizing == POOLKIT_SIZE_ADAPTIVE) {
-    pk_append(call, "%s)", pk_field_text(pooling, PK_OUTPUTS, "()").text);
-    return;
-  }
-  if (family->reduction == POOLKIT_LP) {
-    pk_append(call, "norm_type=%s, ", pk_real_text(pooling->lp_order, 0).text);
-  }
-  pk_append(call, "kernel_size=%s, stride=%s", pk_field_text(pooling, PK_WINDOWS, "()").text,
-            pk_field_text(pooling, PK_STRIDES, "()").text);
+  if (!pk_spell_module(call, family, pooling, 'd')) return;
   if (!pk_field_is(pooling, PK_BEFORES, 0)) {
     pk_append(call, ", padding=%s", pk_field_text(pooling, PK_BEFORES, "()").text);
   }
   if (!pk_field_is(pooling, PK_DILATIONS, 1)) {
     pk_append(call, ", dilation=%s", pk_field_text(pooling, PK_DILATIONS, "()").text);
   }
-  if (pooling->axes[0].sizing == POOLKIT_SIZE_CEIL_INSIDE) pk_append(call, ", ceil_mode=True");
-  if (family->divisor == POOLKIT_DIVISOR_FIXED) {
-    pk_append(call, ", divisor_override=%s", pk_number_text(pooling->fixed_divisor).text);
-  }
-  pk_append(call, "%s)", family->choice);
+  pk_finish_module(call, family, pooling);
 }
 
 static void find_defects(const pk_view *view, pk_defects *defects) {

@@ -1,4 +1,4 @@
-"""Seeded translations, whose `function` runs in the real target and must give the source's result."""
+"""Seeded translations, whose `function` runs in the real target and must match the source."""
 
 import json
 import random
