@@ -143,7 +143,7 @@ def test_bench_refusals(words, cause):
 
 def test_layers_lists_every_dialect():
     lines = poolkit("layers").decode().splitlines()
-    assert all(re.fullmatch(r"\w+\.\w+\(.*\).*", line) for line in lines)
+    assert all(re.fullmatch(r"[\w.]+\.\w+\(.*\).*", line) for line in lines)
     assert {"megengine", "tfjs", "bigdl", "tinytensor", "loco", "poolkit"} <= {
         line.split(".")[0] for line in lines
     }
