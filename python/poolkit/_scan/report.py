@@ -64,7 +64,8 @@ def _layer_text(pool: Pool) -> str | None:
 def _translation(pool: Pool, to: str) -> _Entry:
     """With unknown sizes, the answer is one that holds at every size."""
     found: _Entry = {}
-    if pool.layer and pool.shape:
+    is_padding_known = pool.source.pad is None or pool.source.pad.pairs is not None
+    if pool.layer and pool.shape and is_padding_known:
         shape = pool.explanation["input_shape"] if pool.explanation else pool.shape
         try:
             found = dict(pool.layer.translate(to, shape))
