@@ -177,9 +177,9 @@ def _padded_means(images: Tensor, axes: Sequence[Axis]) -> Tensor:
         return _node("AveragePool", y, _unpadded(axes), {})
     for number, axis in enumerate(axes, 2):
         starts = range(0, _extent(axis), axis.dilation)
-        cuts = [slice(start, start - starts[-1] or None, axis.stride) for start in starts]
-        y = functools.reduce(torch.add, [y[(*[slice(None)] * number, cut)] for cut in cuts])
-        y = y / axis.window
+        length = y.shape[number] - starts[-1]
+        total = functools.reduce(torch.add, [y.narrow(number, start, length) for start in starts])
+        y = total[(*[slice(None)] * number, slice(None, None, axis.stride))] / axis.window
     return y
 
 
