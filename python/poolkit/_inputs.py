@@ -1,6 +1,7 @@
 """Turns what users pass into NumPy arrays."""
 
 import importlib.util
+import math
 import sys
 from collections import deque
 from typing import Any, TypeAlias
@@ -33,8 +34,10 @@ def _storage_of(x: object) -> str | None:
         return None
     for kind in type(x).__mro__:
         if name := _STORAGE.get(str(kind.__module__).partition(".")[0]):
-            if not hasattr(x, "shape"):
-                raise Error(f"the {name} {type(x).__name__} is no array; give one that it holds")
+            if getattr(x, "shape", None) is None:
+                raise Error(
+                    f"the {name} {type(x).__name__} is no array; give one of the file's arrays"
+                )
             return name
     return None
 
@@ -91,6 +94,8 @@ def as_where(where: object, shape: tuple[int, ...], may_be_lazy: bool = False) -
     array = np.ma.filled(as_array(where, "where"), False) if lazy is None else lazy
     if array.dtype != bool:
         raise Error(f"where has type {array.dtype}; it must be bool, and true at the real cells")
+    if math.isnan(array.size):
+        raise Error("the chunk sizes of where are unknown; call its compute_chunk_sizes() first")
     check_broadcast(array.shape, shape)
     return array
 

@@ -390,6 +390,8 @@ def test_refusals_come_at_once():
         (lambda: poolkit.max_pool(x, 5), "window"),
         (lambda: poolkit.max_pool(x, 2, out=np.empty((2, 2))), "lazy"),
         (lambda: poolkit.max_pool(x[x[:, 0] > 0], 2), "compute_chunk_sizes"),
+        (lambda: poolkit.max_pool(x, 2, where=x[x > 0] > 0), "compute_chunk_sizes"),
+        (lambda: poolkit.max_pool(x.astype(int), 2, min_count=2), "needs nodata"),
         (lambda: poolkit.Layer("poolkit.max(2)").backward(x, np.ones((2, 2))), "compute it first"),
     ]:
         with pytest.raises(poolkit.Error, match=message):

@@ -1,11 +1,10 @@
 """Masked cells are gaps."""
 
-import tracemalloc
-
 import ml_dtypes
 import numpy as np
 import poolkit
 import pytest
+from allocations import peak_bytes
 from numpy.testing import assert_allclose, assert_array_equal
 from poolkit import Layer
 
@@ -187,13 +186,7 @@ def test_the_input_is_not_copied(options, dtype):
         Layer(f"poolkit.avg(16, {options})"),
         Layer(f"poolkit.max(16, {options})").with_indices,
     ):
-        tracemalloc.start()
-        try:
-            call(x)
-            peak = tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
-        assert peak < x.size / 4
+        assert peak_bytes(call, x) < x.size / 4
 
 
 @pytest.mark.parametrize(

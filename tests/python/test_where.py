@@ -1,10 +1,9 @@
 """How `where`, `min_count`, the mode and any axes are called, and what they refuse."""
 
-import tracemalloc
-
 import numpy as np
 import poolkit
 import pytest
+from allocations import peak_bytes
 from numpy.testing import assert_allclose, assert_array_equal
 from poolkit import Layer
 
@@ -118,10 +117,4 @@ def test_four_axes_that_pool_are_refused():
 )
 def test_nothing_of_the_inputs_size_is_made(order, call):
     x = np.zeros((64, 4, 64, 64), "u4", order)
-    tracemalloc.start()
-    try:
-        call(x)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert peak < x.size / 4
+    assert peak_bytes(call, x) < x.size / 4
