@@ -89,7 +89,7 @@ enum {
   MODE_PEELS_FOR_EACH_LANE = 10,   // after so many values of a window, a tally is faster
   MODE_MOST_PEELED_CELLS = 16384,  // of a window
   MODE_SLIDE_VECTORS = 32,  // are peeled in the time that a tally takes to slide, besides its cells
-  MODE_TREE_COST = 16,             // values that are compared while the tree takes one change
+  MODE_TREE_COST = 16,      // values that are compared while the tree takes one change
 };
 
 // ---- Inside kernels ----

@@ -82,11 +82,12 @@ poolkit_dtype pk_finished_type(const pk_cpu_plan *plan, const pk_job *job) {
                                                  : POOLKIT_FLOAT64;
 }
 
-// One window of the tile, with its axes' tap_counts multiplied together.
+// Adjacent windows of the tile that have the same tap counts. If winners are wanted, they are the
+// channels of one pixel.
 typedef struct {
   const pk_tap_counts *axes[PK_AXES];
-  pk_tap_counts taps;
-  int64_t first_cell, first_offset;  // of its first channel
+  pk_tap_counts taps;  // those of the axes, multiplied together
+  int64_t first_cell, end_cell, first_offset;
 } window;
 
 typedef struct {
@@ -94,29 +95,44 @@ typedef struct {
   const poolkit_pooling *rules;
   const pk_placed_tile *placed;
   pk_unfinished tile;
-  int64_t count, channels;
+  int64_t count;
   bool in_int64;  // or in uint64
   uint64_t nodata;
   poolkit_dtype type;  // of the output
   pk_integer_range range;
 } finisher;
 
-static inline void for_each_window(const finisher *f,
-                                   void (*visit)(const finisher *, const window *)) {
+static inline bool are_alike(const pk_tap_counts *a, const pk_tap_counts *b) {
+  return a->real == b->real && a->padded == b->padded && a->counted == b->counted &&
+         a->multiplier == b->multiplier;
+}
+
+static void for_each_window(const finisher *f, void (*visit)(const finisher *, const window *)) {
   const int64_t *size = f->placed->target.size, *pitch = f->tile.offsets.view.pitch;
-  const pk_tap_counts *const *tap_counts = f->placed->tap_counts;
+  const pk_tap_counts *const *tap_counts = f->placed->tap_counts, *columns = tap_counts[2];
+  const int64_t width = size[PK_WIDTH], middle = width / 2;
+  pk_span alike = {middle, 1};
+  if (!f->tile.offsets.view.data) {
+    int64_t end = middle + 1;
+    while (alike.first > 0 && are_alike(&columns[alike.first - 1], &columns[middle])) alike.first--;
+    while (end < width && are_alike(&columns[end], &columns[middle])) end++;
+    alike.count = end - alike.first;
+  }
   int64_t cell = 0;
   for (int64_t p = 0; p < size[PK_PLANE]; p++) {
     for (int64_t d = 0; d < size[PK_DEPTH]; d++) {
       for (int64_t h = 0; h < size[PK_HEIGHT]; h++) {
         const pk_tap_counts line = pk_joined_tap_counts(tap_counts[0][d], tap_counts[1][h]);
-        for (int64_t w = 0; w < size[PK_WIDTH]; w++, cell += f->channels) {
-          const pk_tap_counts *column = &tap_counts[2][w];
-          visit(f, &(window){{&tap_counts[0][d], &tap_counts[1][h], column},
-                             pk_joined_tap_counts(line, *column),
+        for (int64_t w = 0; w < width;) {
+          const int64_t run = w == alike.first ? alike.count : 1,
+                        end = cell + run * size[PK_CHANNEL];
+          visit(f, &(window){{&tap_counts[0][d], &tap_counts[1][h], &columns[w]},
+                             pk_joined_tap_counts(line, columns[w]),
                              cell,
+                             end,
                              p * pitch[PK_PLANE] + d * pitch[PK_DEPTH] + h * pitch[PK_HEIGHT] +
                                  w * pitch[PK_WIDTH]});
+          w += run, cell = end;
         }
       }
     }
@@ -139,23 +155,23 @@ static void replace_result(const finisher *f, int64_t cell, double value) {
   if (f->tile.slopes) f->tile.slopes[cell] = 0;
 }
 
-static double gaps_in_divisor(const finisher *f, const window *w, int64_t cell) {
-  return f->tile.counts ? pk_uncounted_gaps(f->rules, &w->taps, f->tile.counts[cell]) : 0;
-}
-
-static inline void divide(const finisher *f, const window *w) {
-  double *results = f->tile.results;
-  for (int64_t cell = w->first_cell; cell < w->first_cell + f->channels; cell++) {
-    const double divisor =
-        (w->taps.counted - gaps_in_divisor(f, w, cell)) * f->rules->fixed_divisor;
-    if (!f->placed->job->divides) results[cell] = results[cell] * w->taps.multiplier / divisor;
-    if (f->tile.slopes) f->tile.slopes[cell] = w->taps.multiplier / divisor;
+static void divide(const finisher *f, const window *w) {
+  double *results = f->tile.results, *slopes = f->tile.slopes;
+  const double *counts = f->rules->divisor == POOLKIT_DIVISOR_FIXED ? NULL : f->tile.counts;
+  const pk_tap_counts taps = w->taps;
+  const double fixed = f->rules->fixed_divisor;
+  const bool is_divided = f->placed->job->divides;
+  for (int64_t cell = w->first_cell, end = w->end_cell; cell < end; cell++) {
+    const double divisor = (taps.counted - (counts ? taps.real - counts[cell] : 0)) * fixed;
+    if (!is_divided) results[cell] = results[cell] * taps.multiplier / divisor;
+    if (slopes) slopes[cell] = taps.multiplier / divisor;
   }
 }
 
 static pk_int128 quotient_of(const finisher *f, const window *w, int64_t cell, pk_int128 sum) {
   const poolkit_pooling *rules = f->rules;
-  const double gaps = gaps_in_divisor(f, w, cell), all = w->taps.counted * rules->fixed_divisor;
+  const double gaps = f->tile.counts ? pk_uncounted_gaps(rules, &w->taps, f->tile.counts[cell]) : 0;
+  const double all = w->taps.counted * rules->fixed_divisor;
   if (all == 1 && gaps == 0) return sum;
   if (fabs(all) >= 0x1p125) return 0;
   if (fabs(all) >= 0x1p51) {
@@ -163,18 +179,15 @@ static pk_int128 quotient_of(const finisher *f, const window *w, int64_t cell, p
     for (int a = 0; a < PK_AXES; a++) divisor *= (pk_int128)w->axes[a]->counted;
     return pk_rounded_quotient(sum, divisor - (pk_int128)gaps, rules->integer_average);
   }
-  const int64_t small = INT64_C(1) << 51;
-  if (sum <= -small || sum >= small || all == gaps)
-    return pk_rounded_quotient(sum, (int64_t)(all - gaps), rules->integer_average);
-  return (int64_t)pk_rounded_average((double)(int64_t)sum / (all - gaps), rules->integer_average);
+  return pk_rounded_quotient(sum, (int64_t)(all - gaps), rules->integer_average);
 }
 
 // Each 64-bit result lands at or before the wide sum that it comes from.
-static inline void divide_exactly(const finisher *f, const window *w) {
+static void divide_exactly(const finisher *f, const window *w) {
   const poolkit_pooling *rules = f->rules;
   const pk_int128 lowest = f->range.lowest, highest = f->range.highest;
   const double least = pk_least_cells(rules, &w->taps);
-  for (int64_t cell = w->first_cell; cell < w->first_cell + f->channels; cell++) {
+  for (int64_t cell = w->first_cell; cell < w->end_cell; cell++) {
     pk_int128 sum;
     __builtin_memcpy(&sum, (pk_int128 *)f->tile.results + cell, sizeof sum);
     const bool is_gap = f->tile.counts && f->tile.counts[cell] < least;
@@ -205,7 +218,7 @@ static void settle_extreme(const finisher *f, const window *w) {
                                                                : pk_dtype_lowest(output);
   const int bytes = f->placed->tile.offset_format.bytes;
   char *offsets = f->tile.offsets.view.data;
-  for (int64_t c = 0; c < f->channels; c++) {
+  for (int64_t c = 0; c < w->end_cell - w->first_cell; c++) {
     const int64_t cell = w->first_cell + c, place = w->first_offset + c;
     const double value = result_at(f, cell);
     const bool beaten = !zeros || w->taps.real == 0 || (minimum ? value > 0 : value < 0);
@@ -267,7 +280,7 @@ static void check_range(const finisher *f, poolkit_dtype output) {
 }
 
 // Gives a gap where too few cells are real, and nowhere else.
-static inline void settle_gaps(const finisher *f, const window *w) {
+static void settle_gaps(const finisher *f, const window *w) {
   const pk_nodata_move *move = &f->worker->plan->problem->nodata_move;
   const double least = pk_least_cells(f->rules, &w->taps);
   const bool is_integer = !pk_is_float(f->worker->plan->problem->output.dtype);
@@ -277,7 +290,7 @@ static inline void settle_gaps(const finisher *f, const window *w) {
   double *results = f->tile.results;
   uint64_t *whole = f->tile.results;
   char *offsets = f->tile.offsets.view.data;
-  for (int64_t cell = w->first_cell; cell < w->first_cell + f->channels; cell++) {
+  for (int64_t cell = w->first_cell; cell < w->end_cell; cell++) {
     if (f->tile.counts[cell] < least) {
       if (offsets) {
         pk_store_offset(offsets, f->placed->tile.offset_format.bytes,
@@ -301,7 +314,6 @@ void pk_finish(pk_worker *worker, const pk_placed_tile *placed, const pk_unfinis
                       placed,
                       *tile,
                       pk_cell_count(placed->target.size),
-                      placed->target.size[PK_CHANNEL],
                       pk_is_long(pk_finished_type(worker->plan, placed->job)),
                       (uint64_t)pk_nodata_bits(rules, problem->output.dtype),
                       problem->output.dtype,

@@ -187,7 +187,7 @@ static bool fused_peel_is_faster(const candidate *c) {
   const double taps = (double)pk_tile_taps(c->tile);
   const double rereads_of_line =
       fmax(rereads_along(c->depth), fmax(rereads_along(c->height), rereads_along(c->width)));
-  return taps / (double)c->lanes <= MODE_SLIDE_VECTORS + 2 * taps / rereads_of_line;
+  return taps / (double)c->block_lanes <= MODE_SLIDE_VECTORS + taps / rereads_of_line;
 }
 
 // ---- Gradients ----

@@ -258,4 +258,4 @@ static bool peel_supports(const pk_tile *tile) {
 }
 
 static const pk_kernel FUSED_PEEL = {peel_supports, peel_run, PK_ALONG_ROW,
-                                          .scratch_bytes = peel_scratch_bytes};
+                                     .scratch_bytes = peel_scratch_bytes};
