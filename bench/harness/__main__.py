@@ -30,7 +30,7 @@ SWEEP_SEED, SWEEP_ROWS_SHOWN = 1, 40
 STEPS = """steps:
   workloads    float32 layers of well-known models, from bench/workloads.tsv (the default)
   more-models  a like mix from other models, from bench/more-models.tsv
-  field        integers, gaps, clamps, Lp and indices, from bench/field.tsv
+  field        integers, gaps, masks, mode, clamps, Lp and indices, from bench/field.tsv
   sweep        200 seeded odd shapes of float32, worst first
   mixed-sweep  144 seeded shapes with types, rounding, gaps, clamps, Lp and indices
   targets      further claims; --only matches GROUP/CASE, and the groups are window, padding, ties,

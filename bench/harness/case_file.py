@@ -26,12 +26,14 @@ def _fields(extra: str) -> dict[str, object]:
             return {flag: True}
         case ["output", bins]:
             return {"bins": int(bins)}
-        case ["dilation" | "pad_after" as name, size]:
+        case ["dilation" | "pad_after" | "min_count" as name, size]:
             return {name: int(size)}
         case ["p", order] if 1 <= float(order) < math.inf:
             return {"order": float(order)}
         case ["gaps", value]:
             return {"gaps": str(_number(value))}
+        case ["mask", "cells" | "sequences" as mask]:
+            return {"mask": mask}
         case ["clamp", limits] if limits.count(":") == 1:
             return {"clamp": tuple(map(_number, limits.split(":")))}
         case ["peer", name] if name in ("-", *PEERS):
@@ -54,20 +56,26 @@ def _holds(dtype: str, value: float) -> bool:
 
 
 def _validate(case: Case) -> None:
-    if case.op not in ("max", "min", "avg", "sum", "lp"):
-        raise ValueError(f"op is {case.op!r}, not max, min, avg, sum or lp")
+    if case.op not in ("max", "min", "avg", "sum", "lp", "mode"):
+        raise ValueError(f"op is {case.op!r}, not max, min, avg, sum, lp or mode")
     if not 1 <= case.dimensions <= 3 or min(case.shape) < 1:
         raise ValueError("a shape has 3 to 5 positive sizes")
     if (case.window > 0) == (case.bins > 0) or case.stride < 1:
         raise ValueError("give either a positive window and stride, or output=N")
     if any(axis.outputs < 1 for axis in case.axes):
         raise ValueError("the window is larger than the padded input")
-    if case.gaps and case.counts_padding:
+    if case.has_gaps and case.counts_padding:
         raise ValueError("a padded average with gaps needs exclude_pad")
     if case.gaps and not case.is_float and not _holds(case.dtype, _number(case.gaps)):
         raise ValueError(f"{case.dtype} cannot hold {case.gaps}")
-    if case.mode in ("train", "indices") and (case.gaps or case.clamp):
-        raise ValueError("gaps and clamps are timed only forward")
+    if (case.mode in ("train", "indices") and case.clamp) or (
+        case.mode == "indices" and case.has_gaps
+    ):
+        raise ValueError("clamps are timed only forward, and gaps without indices")
+    if case.op == "mode" and (case.is_float or not case.is_plain or not case.is_tiled):
+        raise ValueError("a mode is timed on whole blocks of integers, with no further rule")
+    if case.mask and case.text:
+        raise ValueError("a row with a mask cannot give its own layer")
     if case.mode == "train" and not case.is_float:
         raise ValueError(f"{case.dtype} has no gradient")
     if case.mode == "indices" and not case.is_extreme:

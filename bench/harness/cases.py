@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 FLOATS = ("float32", "float64", "float16", "bfloat16")
-INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "int64", "bool")
+INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "int64", "bool", "uint32", "uint64")
 ROUNDINGS = ("half_away", "half_even", "truncate")
 
 
@@ -48,6 +48,8 @@ class Case:
     dtype: str = "float32"
     rounding: str = ""  # of an integer average, which otherwise gives floats
     gaps: str = ""  # "nan", or the nodata value
+    mask: str = ""  # "cells", or "sequences": the same for all channels, and set up to a length
+    min_count: int = 0
     clamp: tuple[float, float] | None = None
     order: float = 2  # of Lp
     ties: str = ""  # who gets the gradient, if not the first
@@ -86,9 +88,28 @@ class Case:
         return self.dtype in FLOATS
 
     @property
+    def has_gaps(self) -> bool:
+        return bool(self.gaps or self.mask or self.min_count)
+
+    @property
     def is_plain(self) -> bool:
         """Whether it has no gaps, clamp, rule for ties or uneven padding."""
-        return not (self.gaps or self.clamp or self.ties) and self.pad_after is None
+        return not (self.has_gaps or self.clamp or self.ties) and self.pad_after is None
+
+    @property
+    def is_tiled(self) -> bool:
+        """Whether its windows cover the input exactly, and each cell once."""
+        return self.dilation == 1 and all(
+            a.window == a.stride and not a.before and a.outputs * a.window == a.size
+            for a in self.axes
+        )
+
+    @property
+    def is_recent(self) -> bool:
+        """Whether 0.1.0 lacks it."""
+        return bool(
+            self.op == "mode" or self.mask or self.min_count or self.dtype in ("uint32", "uint64")
+        )
 
     @property
     def is_in_torch(self) -> bool:
@@ -102,7 +123,7 @@ class Case:
 
     @property
     def keeps_type(self) -> bool:
-        return self.is_float or self.is_extreme or self.is_rounded
+        return self.is_float or self.is_extreme or self.is_rounded or self.op == "mode"
 
     @property
     def output_dtype(self) -> str:
@@ -110,11 +131,17 @@ class Case:
             return self.dtype
         if self.op == "sum":
             return "int64"
-        return "float64" if self.op == "avg" and self.dtype in ("int32", "int64") else "float32"
+        return "float64" if self.op == "avg" and self.dtype[-2:] in ("32", "64") else "float32"
 
     @property
     def kind(self) -> str:
         """The heading under which tables sum it up."""
+        if self.op == "mode":
+            return "Mode"
+        if self.mask:
+            return "Masks"
+        if self.min_count:
+            return "Least counts"
         if self.gaps:
             return "Gaps"
         if self.clamp:
@@ -177,6 +204,7 @@ class Case:
             "divisor='padded'": self.counts_padding,
             f"integer='{self.rounding}'": self.is_rounded,
             "nan='gap'" if self.gaps == "nan" else f"nodata={self.gaps}": self.gaps,
+            f"min_count={self.min_count}": self.min_count,
             f"clamp={self.clamp}": self.clamp,
             f"p={self.order:g}": self.op == "lp",
             f"ties='{self.ties}'": self.ties,

@@ -46,7 +46,7 @@ def measure(problem: Problem, threads: int, rivals: Rivals, rounds: int) -> Row:
     poolkit = checked(problem, plan.contender(problem, threads))
     floor = Stopwatch(own.floor(problem, threads).run)
     peers, baselines, wrong = [], [], {}
-    if rivals.baseline:
+    if rivals.baseline and not case.is_recent:
         old_plan = own.Plan(case, problem.layout, rivals.baseline)
         watch, fault = first_call(problem, old_plan.contender(problem, threads), case.op)
         if fault:
@@ -92,7 +92,7 @@ def measure_undisturbed(problem: Problem, threads: int, rivals: Rivals, rounds: 
 def _modes(case: Case) -> list[Mode]:
     if case.mode:
         return [Mode[case.mode]]
-    has_gradient = case.is_float and not case.gaps and not case.clamp
+    has_gradient = case.is_float and not case.has_gaps and not case.clamp
     return [Mode.forward, Mode.train] if has_gradient else [Mode.forward]
 
 

@@ -41,17 +41,33 @@ def _is_large_and_disjoint(case: Case) -> bool:
     return size > LARGE_INPUT and case.stride >= case.window
 
 
+def _recent(rows: Sequence[Row], cases: Sequence[Case]) -> Iterator[Reading]:
+    names = {case.name for case in cases if case.mask == "sequences"}
+    yield from _farthest(
+        "padded sequences", [r for r in rows if r.name in names and r.mode == "forward"], 2
+    )
+    yield from _none_lost("mode, masks and least counts", rows)
+    if speedups := [row.peers["SciPy"] / row.poolkit for row in rows if "SciPy" in row.peers]:
+        yield Reading(
+            "speed-up over SciPy, at worst", "mode", min(speedups), 10, "x", at_least=True
+        )
+
+
 def _field(rows: Sequence[Row], cases: Sequence[Case]) -> Iterator[Reading]:
+    recent = {case.name for case in cases if case.is_recent}
+    yield from _recent([row for row in rows if row.name in recent], cases)
+    if not (rows := [row for row in rows if row.name not in recent]):
+        return
     mean = geometric_mean(row.over_floor for row in rows)
-    yield Reading("over floor, geometric mean", "all", mean, 1.8, "x")
-    yield from _farthest("all", rows, 6)
+    yield Reading("over floor, geometric mean", "other rows", mean, 1.8, "x")
+    yield from _farthest("other rows", rows, 6)
     names = {case.name for case in cases if _is_large_and_disjoint(case)}
     disjoint = [row for row in rows if row.name in names]
     yield from _farthest("non-overlapping, over 1 MB", disjoint, 1.5)
     if speedups := [row.speedup for row in rows if row.peers]:
         mean = geometric_mean(speedups)
-        yield Reading("speed-up, geometric mean", "all", mean, 2.5, "x", at_least=True)
-    yield from _none_lost("all", rows)
+        yield Reading("speed-up, geometric mean", "other rows", mean, 2.5, "x", at_least=True)
+    yield from _none_lost("other rows", rows)
 
 
 def _models(rows: Sequence[Row]) -> Iterator[Reading]:

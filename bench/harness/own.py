@@ -54,7 +54,7 @@ CURRENT = Library(BUILD / "poolkit")
 
 class _Work(ctypes.Structure):
     _fields_ = (
-        *((name, c_void_p) for name in ("x", "dy", "y", "dx", "saved", "indices")),
+        *((name, c_void_p) for name in ("x", "dy", "y", "dx", "saved", "indices", "mask")),
         *((name, c_size_t) for name in ("x_bytes", "y_bytes", "indices_bytes")),
         ("mode", c_int),
         ("threads", c_int),
@@ -62,7 +62,7 @@ class _Work(ctypes.Structure):
 
 
 def _work(problem: Problem, mode: Mode, threads: int, saved: np.ndarray | None = None) -> object:
-    arrays = (problem.x, problem.dy, problem.y, problem.dx, saved, problem.indices)
+    arrays = (problem.x, problem.dy, problem.y, problem.dx, saved, problem.indices, problem.mask)
     pointers = (None if array is None else array.ctypes.data for array in arrays)
     work = _Work(*pointers, problem.x.nbytes, problem.y.nbytes, 8 * problem.y.size, mode, threads)
     work.owners = arrays
@@ -74,6 +74,16 @@ def _shape_and_strides(case: Case, layout: str) -> tuple[tuple[int, ...], list[i
     axes = list(range(len(shape)))
     order = axes if case.text or layout == "first" else [0, *axes[2:], 1]
     return shape, [math.prod(shape[i] for i in order[order.index(axis) + 1 :]) for axis in axes]
+
+
+def _mask_strides(case: Case, strides: list[int]) -> list[int]:
+    if case.mask == "cells":
+        return strides
+    return [
+        math.prod(case.shape[2:]),
+        0,
+        *(math.prod(case.shape[a + 1 :]) for a in range(2, len(strides))),
+    ]
 
 
 class Plan:
@@ -88,6 +98,7 @@ class Plan:
             len(shape),
             sizes(*shape),
             sizes(*strides),
+            sizes(*_mask_strides(case, strides)) if case.mask else None,
         )
         self._require(job)
         self._job = c_void_p(job)

@@ -16,6 +16,7 @@ PAGE = 4096
 # integers must be exact.
 TOLERANCE = {"float32": 1e-4, "float64": 1e-9, "float16": 2e-3, "bfloat16": 1e-2}
 GAP_SHARE = 0.1
+LABEL_WIDTH = 11  # cells along each axis; odd, so that blocks straddle labels
 _LARGEST_INTEGER = 1 << 40  # so that the reference's doubles hold sums exactly
 _CHECKED_AT_ONCE = 1 << 16
 
@@ -67,6 +68,22 @@ def _input(case: Case, nan_share: float) -> np.ndarray:
     return x
 
 
+def _labels(case: Case) -> np.ndarray:
+    """Blocky labels, as a segmentation has, in channels-first order."""
+    places = [np.arange(size) // (LABEL_WIDTH if a > 1 else 1) for a, size in enumerate(case.shape)]
+    coarse = [place[-1] + 1 for place in places]
+    return _random(math.prod(coarse), case.dtype, 1).reshape(coarse)[np.ix_(*places)]
+
+
+def _sequences(case: Case) -> np.ndarray:
+    """Each is real for half its length or more, along the last axis."""
+    length = case.shape[-1]
+    ends = np.random.default_rng(4).integers(
+        length // 2, length, (case.shape[0], 1, *case.shape[2:-1], 1)
+    )
+    return np.arange(length) <= ends
+
+
 def _mismatch(name: str, got: np.ndarray, expected: np.ndarray, limit: float) -> str | None:
     if got.size != expected.size:
         return f"{name} has {got.size} elements, not {expected.size}"
@@ -88,7 +105,7 @@ class Contender:
     run: Callable[[int], object]  # makes this many calls
     outputs: Callable[[], Sequence[np.ndarray]] | None = None  # if not the problem's own arrays
     axes: tuple[Axis, ...] | None = None  # if it must shift the problem's windows
-    rounds_its_own_way: bool = False  # so that an integer average may be off by 1
+    rounds_its_own_way: bool = False  # an integer average may be off by 1, and a tied mode differ
 
 
 def repeating(call: Callable[[], object]) -> Callable[[int], None]:
@@ -118,6 +135,13 @@ class Problem:
         self.case, self.layout, self.mode = case, layout, mode
         self.y_shape = (*case.shape[:2], *(axis.outputs for axis in case.axes))
         self.x = _input(case, nan_share)
+        if case.op == "mode":
+            self.view(self.x, case.shape)[...] = _labels(case)
+        self.mask = _sequences(case) if case.mask == "sequences" else None  # channels first
+        if case.mask == "cells":
+            self.mask = self.view(
+                np.random.default_rng(4).random(self.x.size) >= GAP_SHARE, case.shape
+            )
         self.y = page_aligned(math.prod(self.y_shape), case.output_dtype)
         self.indices = page_aligned(self.y.size, np.int64) if mode is Mode.indices else None
         self.dy = _random(self.y.size, case.dtype, 2) if mode.has_gradient else None
@@ -169,12 +193,18 @@ class Problem:
         case, results = self.case, self._results()
         pooling = Pooling(replace(case, op=op), self.outer, contender.axes or case.axes, self.inner)
         if pooling not in self._expected:
-            arrays = pooling.evaluate(self.x, self.dy, indices=self.indices is not None)
+            masked = np.zeros(self.x.size, bool)
+            if self.mask is not None:
+                self.view(masked, case.shape)[...] = ~self.mask
+            arrays = pooling.evaluate(self.x, self.dy, self.indices is not None, masked)
             self._expected[pooling] = [
                 (array, self._allowed_error(name, array))
                 for name, array in zip(results, arrays, strict=True)
             ]
         outputs = contender.outputs() if contender.outputs else results.values()
+        if op == "mode" and contender.rounds_its_own_way:
+            least, greatest = pooling.modes(self.x)
+            outputs = [np.where(least == greatest, y, least) for y in outputs]
         slack = contender.rounds_its_own_way and case.is_rounded
         for name, got, (array, limit) in zip(
             results, outputs, self._expected[pooling], strict=True

@@ -41,6 +41,15 @@ def _windows(axis: Axis) -> Iterator[tuple[range, range]]:
         yield real, padded
 
 
+def blocks(x: np.ndarray, outer: int, axes: Sequence[Axis], inner: int) -> np.ndarray:
+    """A row for each window, if they cover the input exactly."""
+    split = x.reshape(outer, *(n for axis in axes for n in (axis.outputs, axis.window)), inner)
+    taps = range(2, split.ndim - 1, 2)
+    return np.moveaxis(split, taps, range(-len(axes), 0)).reshape(
+        -1, math.prod(a.window for a in axes)
+    )
+
+
 def _pointer(array: np.ndarray | None) -> ctypes.c_void_p:
     return ctypes.c_void_p(None if array is None else array.ctypes.data)
 
@@ -64,22 +73,39 @@ class Pooling:
             yield _NativeAxis(outer, axis.size, inner, axis.outputs, windows)
             inner *= axis.outputs
 
-    def evaluate(self, x: np.ndarray, dy: np.ndarray | None, indices: bool) -> list[np.ndarray]:
-        """y, then the indices if wanted, or dx if given dy. Those two know no gaps or clamps."""
+    def modes(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The least and the greatest of each block's commonest values."""
+        cells = np.sort(blocks(x, self.outer, self.axes, self.inner))
+        votes = sum((cells == tap[:, None]).astype(np.int16) for tap in cells.T)
+        rows = np.arange(len(cells))
+        return cells[rows, votes.argmax(1)], cells[rows, -1 - votes[:, ::-1].argmax(1)]
+
+    def evaluate(
+        self, x: np.ndarray, dy: np.ndarray | None, indices: bool, masked: np.ndarray | bool = False
+    ) -> list[np.ndarray]:
+        """y, then the indices if wanted, or dx if given dy. Those two know no clamps."""
         case = self.case
+        if case.op == "mode":
+            return [self.modes(x)[0].astype(np.float64)]
         real = np.float32 if case.is_float and case.dtype != "float64" else np.float64
         x, dy = (None if array is None else array.astype(real, copy=False) for array in (x, dy))
         counts = None
-        if case.gaps:
-            is_gap = np.isnan(x) if case.gaps == "nan" else x == float(case.gaps)
+        if case.has_gaps:
+            is_gap = masked | (
+                np.isnan(x) if case.gaps == "nan" else x == float(case.gaps or "nan")
+            )
             x = np.where(is_gap, {"max": -np.inf, "min": np.inf}.get(case.op, 0), x)
             counts = self._sum((~is_gap).astype(real))
+            counts[counts < case.min_count] = 0
+            dy = None if dy is None else dy * (counts > 0)
         if case.is_extreme:
             y, *others = self._extreme(x, dy, indices)
         elif case.op == "lp":
             y, *others = self._lp(x, dy)
         else:
             y, *others = self._average(x, dy, counts)
+        if case.has_gaps and dy is not None:
+            others[0][is_gap] = 0
         return [self._finished(y, counts), *others]
 
     def _finished(self, exact: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
@@ -87,11 +113,11 @@ class Pooling:
         y = _ROUNDERS[case.rounding](exact) if case.is_rounded else exact
         if case.clamp:
             y = np.clip(y, *case.clamp)
-        if case.gaps:
+        if case.gaps and "int" in case.output_dtype:  # a float's move is within the tolerance
             gap = float(case.gaps)
-            if "int" in case.output_dtype:  # a float's move is within the tolerance
-                y[y == gap] += -1 if gap == np.iinfo(case.output_dtype).max else 1
-            y[counts == 0] = gap
+            y[y == gap] += -1 if gap == np.iinfo(case.output_dtype).max else 1
+        if case.has_gaps:
+            y[counts == 0] = float(case.gaps or ("nan" if "float" in case.output_dtype else 0))
         return y
 
     def _extreme(self, x: np.ndarray, dy: np.ndarray | None, indices: bool) -> list[np.ndarray]:

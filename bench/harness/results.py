@@ -7,7 +7,7 @@ from pathlib import Path
 from . import BUILD, BenchError
 
 PEERS = ("PyTorch", "ONNX Runtime", "oneDNN", "XNNPACK", "OpenCV")
-PEERS += ("LiteRT", "tinybrain", "Bottleneck")
+PEERS += ("LiteRT", "tinybrain", "Bottleneck", "SciPy")
 
 
 @dataclass

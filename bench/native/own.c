@@ -11,7 +11,7 @@ enum { FORWARD, TRAIN, BACKWARD, SAVING, INDICES };  // as Mode in harness/probl
 // Mirrored in harness/own.py.
 typedef struct {
   const void *x, *dy;
-  void *y, *dx, *saved, *indices;
+  void *y, *dx, *saved, *indices, *mask;
   size_t x_bytes, y_bytes, indices_bytes;
   int mode, threads;
 } work;
@@ -37,7 +37,7 @@ static poolkit_error error;
 const char *own_error(void) { return error.message; }
 
 job *own_create(void *library, const char *text, const char *dtype, int rank, const int64_t *shape,
-                const int64_t *strides) {
+                const int64_t *strides, const int64_t *mask_strides) {
   job *j = calloc(1, sizeof *j);
   if (!j) {
     error = (poolkit_error){"out of memory"};
@@ -52,10 +52,13 @@ job *own_create(void *library, const char *text, const char *dtype, int rank, co
 
   poolkit_layer *layer = NULL;
   const bool failed = j->layer_parse(text, &layer, &error) ||
-                      j->layer_pooling(layer, &j->input, &j->pooling, &error) ||
-                      j->plan_create(&j->pooling, &j->input, NULL, &j->plan, &error);
+                      j->layer_pooling(layer, &j->input, &j->pooling, &error);
   j->layer_free(layer);
-  if (!failed) return j;
+  if (mask_strides) {
+    j->pooling.where = POOLKIT_WHERE_REAL;
+    memcpy(j->pooling.where_strides, mask_strides, (size_t)rank * sizeof *mask_strides);
+  }
+  if (!failed && !j->plan_create(&j->pooling, &j->input, NULL, &j->plan, &error)) return j;
   free(j);
   return NULL;
 }
@@ -84,7 +87,7 @@ int64_t own_output_count(const job *j) {
 }
 
 static poolkit_status run_once(const job *j, const work *w, int mode) {
-  const poolkit_context context = {.threads = w->threads};
+  const poolkit_context context = {.threads = w->threads, .where = w->mask};
   switch (mode) {
     case BACKWARD: return j->backward(j->plan, w->x, w->saved, w->dy, w->dx, &context, &error);
     case SAVING: return j->forward_saving(j->plan, w->x, w->y, w->saved, &context, &error);

@@ -12,7 +12,7 @@ from ..cases import Axis, Case
 from ..problem import Mode, Problem
 
 FOR_MODELS = ("pytorch", "ort", "onednn", "litert", "opencv")
-FOR_ARRAYS = ("pytorch", "litert", "opencv", "opencv_area", "tinybrain", "bottleneck")
+FOR_ARRAYS = ("pytorch", "litert", "opencv", "opencv_area", "tinybrain", "bottleneck", "scipy")
 
 
 def load(names: Iterable[str]) -> list[ModuleType]:
@@ -28,13 +28,6 @@ def is_common(problem: Problem) -> bool:
     case = problem.case
     is_plain = case.is_plain and case.keeps_type and problem.mode is not Mode.indices
     return is_plain and peer_op(case) in ("max", "avg")
-
-
-def is_tiled(case: Case) -> bool:
-    """Whether its windows cover the input exactly, and each cell once."""
-    return case.dilation == 1 and all(
-        a.window == a.stride and not a.before and a.outputs * a.window == a.size for a in case.axes
-    )
 
 
 def has_windows(case: Case) -> bool:

@@ -87,7 +87,7 @@ def contenders(problem: Problem, threads: int) -> Iterator[Contender]:
         return
     if case.dtype not in TYPES or peer_op(case) not in ("max", "avg") or not case.keeps_type:
         return
-    if case.gaps or (case.is_float and case.clamp not in (None, RELU6)):
+    if case.has_gaps or (case.is_float and case.clamp not in (None, RELU6)):
         return
     if not has_windows(case) or case.dilation > 1 or not (padded := _padding(case)):
         return

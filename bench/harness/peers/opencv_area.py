@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import cv2
 
 from ..problem import Contender, Mode, Problem, repeating
-from . import is_common, is_tiled
+from . import is_common
 from .opencv import MOST_CHANNELS, NAME, SMALLEST_WINDOWS, version
 
 __all__ = ["NAME", "contenders", "version"]
@@ -15,7 +15,7 @@ def contenders(problem: Problem, threads: int) -> Iterator[Contender]:
     case = problem.case
     if problem.mode is not Mode.forward or case.op != "avg" or not is_common(problem):
         return
-    if case.dimensions != 2 or case.dtype not in SMALLEST_WINDOWS or not is_tiled(case):
+    if case.dimensions != 2 or case.dtype not in SMALLEST_WINDOWS or not case.is_tiled:
         return
     if problem.inner > MOST_CHANNELS:
         return

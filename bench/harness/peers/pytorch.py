@@ -16,6 +16,7 @@ from ..problem import Contender, Mode, Problem, page_aligned, repeating
 from . import peer_op
 
 NAME = "PyTorch"
+TYPES_LACKED = ("uint16", "uint32", "uint64", "bool")
 aten = torch.ops.aten
 Result = torch.Tensor | tuple[torch.Tensor, torch.Tensor]  # y, perhaps with indices
 Forward = Callable[[], Result]
@@ -113,6 +114,14 @@ def with_autograd(problem: Problem, layer: Callable[[torch.Tensor], torch.Tensor
     return _contender(problem, forward, lambda y: torch.autograd.grad(y, x, dy)[0])
 
 
+def _over_sequences(problem: Problem) -> Contender:
+    """The usual ways to pool padded sequences."""
+    real = as_tensor(problem.mask)
+    if problem.case.op == "avg":
+        return with_autograd(problem, lambda x: (x * real).sum(2, True) / real.sum(2, True))
+    return with_autograd(problem, lambda x: x.masked_fill(~real, -math.inf).max(2, True)[0])
+
+
 def _has_kernel(problem: Problem) -> bool:
     case = problem.case
     if not replace(case, op=peer_op(case)).is_in_torch:
@@ -121,7 +130,7 @@ def _has_kernel(problem: Problem) -> bool:
         # With channels last, an index must fit the data's type.
         if not problem.channels_first and problem.x.itemsize < 4:
             return False
-        return case.is_extreme and not case.bins and case.dtype not in ("uint16", "bool")
+        return case.is_extreme and not case.bins and case.dtype not in TYPES_LACKED
     is_half = case.dtype in ("float16", "bfloat16")
     return case.is_extreme or not (is_half and case.dimensions == 3 and case.window)
 
@@ -129,6 +138,9 @@ def _has_kernel(problem: Problem) -> bool:
 def contenders(problem: Problem, threads: int) -> Iterator[Contender]:
     torch.set_num_threads(threads)
     case = problem.case
+    is_global = case.is_float and case.dimensions == 1 and case.bins == 1
+    if is_global and case.mask == "sequences" and case.op in ("avg", "max"):
+        yield _over_sequences(problem)
     if not _has_kernel(problem):
         return
     if case.op == "lp":

@@ -1,4 +1,4 @@
-"""tinybrain's averages of 2x2 and 2x2x2 blocks. Channels first, forward only, one thread."""
+"""tinybrain's averages and modes of 2x2 and 2x2x2. Channels first, forward only, one thread."""
 
 from collections.abc import Iterator
 from importlib import metadata
@@ -6,7 +6,7 @@ from importlib import metadata
 import tinybrain
 
 from ..problem import Contender, Mode, Problem, returning
-from . import is_common, is_tiled
+from . import is_common
 
 NAME = "tinybrain"
 TYPES = ("uint8", "uint16", "float32", "float64")
@@ -18,9 +18,10 @@ def version() -> str:
 
 def contenders(problem: Problem, threads: int) -> Iterator[Contender]:
     case = problem.case
-    if problem.mode is not Mode.forward or case.op != "avg" or not is_common(problem):
+    is_average = case.op == "avg" and is_common(problem) and case.dtype in TYPES
+    if problem.mode is not Mode.forward or not (is_average or case.op == "mode"):
         return
-    if case.window != 2 or not is_tiled(case) or case.dtype not in TYPES:
+    if case.window != 2 or not case.is_tiled:
         return
     if case.dimensions == 1 or problem.inner > 1:
         return
@@ -28,4 +29,5 @@ def contenders(problem: Problem, threads: int) -> Iterator[Contender]:
     depth = case.shape[2] if case.dimensions == 3 else problem.outer
     volume = problem.x.reshape(-1, depth, *case.shape[-2:]).T
     factor = (2, 2, 2 if case.dimensions == 3 else 1)
-    yield returning(NAME, lambda: tinybrain.downsample_with_averaging(volume, factor)[0].T)
+    pool = tinybrain.downsample_with_averaging if is_average else tinybrain.downsample_segmentation
+    yield returning(NAME, lambda: pool(volume, factor)[0].T)
