@@ -107,6 +107,7 @@ enum {
   FUSED_CHUNK_BYTES = 8192,            // of the line that fused_lines reduces at once
   FUSED_BATCH_BYTES = 2048,            // of the results of short lines that it makes at once
   FUSED_CHUNK_HALOS = 8,
+  FUSED_LEAST_BLOCK_TAPS = 12,   // across wide pixels, for running totals to pay
   FUSED_TABLED_CELLS = 128,      // at each end of a line, whose own divisors it lists
   FUSED_MOST_PIXEL_REREADS = 2,  // up to which it reads each window of wide pixels afresh
   FUSED_LEAST_FOLDS = 2,     // groups of vectors in a run that it reduces straight from the source

@@ -37,9 +37,8 @@ INLINE u16v multiply_high_u16(u16v a, u16v b) {
   return (u16v)_mm256_mulhi_epu16((__m256i)a, (__m256i)b);
 }
 INLINE void store_u16_as_u8(uint8_t *to, u16v values) {
-  const __m256i bytes =
-      _mm256_shuffle_epi8((__m256i)values, _mm256_set1_epi64x(0x0e0c0a0806040200));
-  _mm_storeu_si128((void *)to, _mm256_castsi256_si128(_mm256_permute4x64_epi64(bytes, 0x08)));
+  _mm_storeu_si128((void *)to, _mm_packus_epi16(_mm256_castsi256_si128((__m256i)values),
+                                                _mm256_extracti128_si256((__m256i)values, 1)));
 }
 
 INLINE u16v load_u8_as_u16(const uint8_t *from) {

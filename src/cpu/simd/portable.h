@@ -56,6 +56,8 @@ INLINE u16v multiply_high_u16(u16v a, u16v b) {
   for (int i = 0; i < VECTOR_BYTES / 2; i++) a[i] = (uint16_t)((uint32_t)a[i] * b[i] >> 16);
   return a;
 }
+
+// The values must fit.
 INLINE void store_u16_as_u8(uint8_t *to, u16v values) {
   *(u8_per_u16 *)to = __builtin_convertvector(values, u8_per_u16);
 }

@@ -34,7 +34,7 @@ INLINE u16v multiply_high_u16(u16v a, u16v b) {
   return (u16v)_mm_mulhi_epu16((__m128i)a, (__m128i)b);
 }
 INLINE void store_u16_as_u8(uint8_t *to, u16v values) {
-  _mm_storel_epi64((void *)to, _mm_packus_epi16((__m128i)(values & 0xff), _mm_setzero_si128()));
+  _mm_storel_epi64((void *)to, _mm_packus_epi16((__m128i)values, _mm_setzero_si128()));
 }
 
 INLINE u16v load_u8_as_u16(const uint8_t *from) {

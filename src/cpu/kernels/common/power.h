@@ -109,7 +109,10 @@ INLINE void raise_to_whole_power(int order, vec *values, int vectors) {
   }
   vec bases[GROUP];
   UNROLLED
-  for (int v = 0; v < vectors; v++) bases[v] = values[v];
+  for (int v = 0; v < vectors; v++) {
+    bases[v] = values[v];
+    keep_in_register(&bases[v]);  // else the cubes pay for these copies too
+  }
   for (int bit = 1 << (31 - __builtin_clz((unsigned)order)) >> 1; bit; bit >>= 1) {
     UNROLLED
     for (int v = 0; v < vectors; v++) values[v] *= values[v];

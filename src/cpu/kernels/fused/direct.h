@@ -80,20 +80,6 @@ INLINE void average_across(bool is_simple, int vectors, const average_rule *aver
   vec sums[GROUP];
   UNROLLED
   for (int v = 0; v < vectors; v++) sums[v] = load_lanes(line + v * LANES);
-  if (LANE_BYTES == 2 && CAN_SHUFFLE_BYTES && pitch == 1 && vectors > 1) {
-    // Shuffles are cheaper than loads that cross cache lines.
-    vec lower[GROUP], upper[GROUP];
-    UNROLLED
-    for (int v = 0; v < vectors; v++)
-      lower[v] = sums[v], upper[v] = load_once(line + v * LANES + BLOCK_LANES);
-    UNROLLED
-    for (int t = 1; t < BLOCK_LANES; t++) {
-      if (t >= taps) break;
-      UNROLLED
-      for (int v = 0; v < vectors; v++) sums[v] += between_blocks(lower[v], upper[v], t);
-    }
-    taps = 1;
-  }
   for (int64_t t = 1; t < taps; t++) {
     UNROLLED
     for (int v = 0; v < vectors; v++) sums[v] += load_lanes(line + t * pitch + v * LANES);
@@ -117,7 +103,7 @@ INLINE void average_line(bool is_simple, const store_rule *storing, fused_result
   }
 }
 
-// For windows of up to 8 at stride 1, from a line that is already reduced down.
+// For short windows at stride 1, from a line that is already reduced down.
 static __attribute__((noinline, unused)) void fused_average_across(const store_rule *storing,
                                                                    const fused_results *results,
                                                                    const lane *line, int64_t taps,

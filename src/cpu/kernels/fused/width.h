@@ -43,41 +43,62 @@ static int64_t fused_dense_chain(int64_t window) {
   return taps - 1 + fused_dense_chain(window / taps);
 }
 
-// Sums of integers are exact, so each can come from the one before. The pitch is 1, or at least a
-// vector.
-static void fused_running_sums(const lane *line, int64_t window, int64_t pitch, lane *to,
-                               int64_t run) {
-  typedef ulane __attribute__((may_alias)) whole;
-  if (LANE_BYTES == 8 && pitch == 1) {
-    const whole *cells = (const whole *)line;
-    ulane total = 0;
-    for (int64_t t = 0; t < window - 1; t++) total += cells[t];
-    for (int64_t at = 0; at < run; total -= cells[at++])
-      ((whole *)to)[at] = total += cells[at + window - 1];
-    return;
+// The windows that start in a block of `window` rows end in the next. Each is the rest of the one
+// block and the start of the other (van Herk). This makes `count` of them, for two vectors.
+INLINE void fused_block_with(fused_op op, const lane *line, int64_t window, int64_t pitch,
+                             int64_t second, lane *to, int64_t count, int64_t apart) {
+  tally a = tally_identity(op), b = a;
+  for (int64_t at = (window - 1) * pitch; at >= 0; at -= pitch) {
+    a = tally_join(op, a, tally_load(op, line + at, apart));
+    b = tally_join(op, b, tally_load(op, line + at + second, apart));
+    if (at >= count * pitch) continue;
+    tally_store(op, to + at, apart, a), tally_store(op, to + at + second, apart, b);
   }
-  for (int64_t next = 0; next < pk_min(pitch, run); next += LANES) {
-    int64_t at = overlapped(next, pitch);
-    uvec total = {0};
-    for (int64_t t = 0; t < window - 1; t++) total += (uvec)load_lanes(line + at + t * pitch);
-    for (; at < run; at += pitch) {
-      total += (uvec)load_lanes(line + at + (window - 1) * pitch);
-      store_lanes(to + at, (vec)total);
-      total -= (uvec)load_lanes(line + at);
+  a = b = tally_identity(op);
+  line += (window - 1) * pitch;
+  for (int64_t at = pitch; at < count * pitch; at += pitch) {
+    a = tally_join(op, a, tally_load(op, line + at, apart));
+    b = tally_join(op, b, tally_load(op, line + at + second, apart));
+    const tally rest_a = tally_load(op, to + at, apart),
+                rest_b = tally_load(op, to + at + second, apart);
+    tally_store(op, to + at, apart, tally_join(op, rest_a, a));
+    tally_store(op, to + at + second, apart, tally_join(op, rest_b, b));
+  }
+}
+
+// Constant work for any window, over `rows` of at least a vector.
+static void fused_by_blocks(fused_op op, const lane *line, int64_t window, int64_t pitch, lane *to,
+                            int64_t rows, int64_t apart) {
+  for (int64_t row = 0; row < rows; row += window) {
+    for (int64_t next = 0; next < pitch; next += 2 * LANES) {
+      const int64_t first = overlapped(next, pitch), at = row * pitch + first;
+      WITH_CONSTANT_JOIN(op, fused_block_with, line + at, window, pitch,
+                         overlapped(next + LANES, pitch) - first, to + at,
+                         pk_min(window, rows - row), apart);
     }
   }
 }
 
-// At stride 1, each tap is the padded line shifted. Work grows with the window's logarithm.
+// Counts are exact, so each can come from the one before. That pays only against the widest lanes.
+static void fused_running_counts(const lane *line, int64_t window, lane *to, int64_t run) {
+  typedef ulane __attribute__((may_alias)) count;
+  const count *gaps = (const count *)line;
+  ulane total = 0;
+  for (int64_t t = 0; t < window - 1; t++) total += gaps[t];
+  for (int64_t at = 0; at < run; total -= gaps[at++])
+    ((count *)to)[at] = total += gaps[at + window - 1];
+}
+
+// At stride 1, each tap is the padded line shifted. Work grows with the window's logarithm at most.
 static void fused_dense_width(fused_op op, const lane *line, int64_t window, int64_t pitch,
                               lane *spare, lane *to, int64_t run, int64_t apart) {
-  if (LANE_BYTES > 1 && op != FUSED_GAP_MAX && window > FUSED_RADIX &&
-      (pitch >= LANES || (LANE_BYTES == 8 && pitch == 1))) {
-    if (op == FUSED_GAP_SUM) fused_running_sums(line + apart, window, pitch, to + apart, run);
-    if (!IS_FLOAT) {
-      fused_running_sums(line, window, pitch, to, run);
-      return;
-    }
+  // Blocks would make a float32 sum too long a chain.
+  if (!IS_SINGLE && window >= FUSED_LEAST_BLOCK_TAPS && pitch >= LANES && run % pitch == 0) {
+    fused_by_blocks(op, line, window, pitch, to, run / pitch, apart);
+    return;
+  }
+  if (LANE_BYTES == 8 && op == FUSED_GAP_SUM && window > FUSED_RADIX && pitch == 1) {
+    fused_running_counts(line + apart, window, to + apart, run);
     op = FUSED_SUM;
   }
   const lane *earlier = NULL;

@@ -92,6 +92,7 @@ static void convert(void *to, poolkit_dtype to_type, const void *from, poolkit_d
 }
 
 #define CLAMP(type)                                                                        \
+  VECTORISED                                                                               \
   for (int64_t i = 0; i < cells.count; i++) {                                              \
     const type cell = ((type *)cells.to)[i], raised = cell < (type)low ? (type)low : cell; \
     ((type *)cells.to)[i] = raised > (type)high ? (type)high : raised;                     \
