@@ -178,14 +178,12 @@ static poolkit_status say_function(pk_writer *out, const pk_view *source,
     PK_TRY(find_translation(source, framework, &found, error));
   }
   if (!has_answer(&found) || !framework->language) return POOLKIT_OK;
-  pk_phrase summary = pk_format("x is %s", pk_axis_order(&found.frame).text);
   const poolkit_tensor known = known_sizes(source, framework);
-  for (int a = 0; a < source->pooling.axis_count && !holds_for_any_size(source, &found); a++) {
-    const int axis = found.frame.axis_numbers[a];
-    if (known.shape[axis] == 0) continue;
-    summary =
-        pk_format("%s, axis %d must have size %" PRId64, summary.text, axis, known.shape[axis]);
-  }
+  poolkit_tensor pooled = {.rank = source->pooling.axis_count};
+  for (int a = 0; a < pooled.rank; a++) pooled.shape[a] = known.shape[found.frame.axis_numbers[a]];
+  const pk_phrase summary =
+      pk_format(holds_for_any_size(source, &found) ? "x is %s" : "x is %s; written for size %s",
+                pk_axis_order(&found.frame).text, sizes_text(&pooled, "x", "?").text);
   if (found.match.found) {
     found.recipe = (pk_recipe){.steps = {{.kind = PK_POOL}}, .count = 1, .match = found.match};
   }

@@ -21,14 +21,20 @@ static void run_if_small(const poolkit_plan *plan) {
 }
 
 static void make_reports(const poolkit_layer *layer, const poolkit_tensor *input) {
-  static const char *const TARGETS[] = {"megengine", "tfjs", "bigdl", "tinytensor", "loco",
-                                        "torch",     "onnx", "keras", "tflite",     "poolkit"};
+  static const char *const TARGETS[] = {"megengine", "tfjs", "bigdl",  "tinytensor", "loco",
+                                        "torch",     "onnx", "keras",  "tflite",     "tf.nn",
+                                        "paddle",    "flax", "poolkit"};
   poolkit_report *report;
   require(poolkit_explain(layer, input, &report, NULL) == POOLKIT_OK);
   poolkit_report_free(report);
   poolkit_error error;
-  if (poolkit_translate(layer, TARGETS[poolkit_layer_hash(layer) % 10], input, &report, &error))
-    require_one_line(&error);
+  const uint64_t hash = poolkit_layer_hash(layer);
+  poolkit_tensor open = *input;
+  for (int i = 0; i < open.rank; i++) {
+    if ((hash >> (32 + 2 * i) & 3) == 0) open.shape[i] = POOLKIT_UNKNOWN_SIZE;
+  }
+  const char *target = TARGETS[hash % (sizeof TARGETS / sizeof *TARGETS)];
+  if (poolkit_translate(layer, target, &open, &report, &error)) require_one_line(&error);
   poolkit_report_free(report);
 }
 

@@ -1,14 +1,13 @@
 #include "porting/function.h"
 
 enum { WINDOWED = PK_SIZING(FLOOR) | PK_SIZING(SAME) | PK_SIZING(SAME_LOWER) };
-enum { PADS = PK_UNEVEN_PADS | PK_CROPS };
 
 static const pk_family families[] = {
-    {"max_pool", "", POOLKIT_MAX, .sizings = WINDOWED, .traits = PADS},
-    {"min_pool", "", POOLKIT_MIN, .sizings = WINDOWED, .traits = PADS},
-    {"avg_pool", "", POOLKIT_AVERAGE, POOLKIT_DIVISOR_WINDOW, WINDOWED, PADS, 0},
-    {"avg_pool", ", count_include_pad=False", POOLKIT_AVERAGE, POOLKIT_DIVISOR_REAL, WINDOWED, PADS,
-     0},
+    {"max_pool", "", POOLKIT_MAX, .sizings = WINDOWED, .traits = PK_UNEVEN_PADS},
+    {"min_pool", "", POOLKIT_MIN, .sizings = WINDOWED, .traits = PK_UNEVEN_PADS},
+    {"avg_pool", "", POOLKIT_AVERAGE, POOLKIT_DIVISOR_WINDOW, WINDOWED, PK_UNEVEN_PADS, 0},
+    {"avg_pool", ", count_include_pad=False", POOLKIT_AVERAGE, POOLKIT_DIVISOR_REAL, WINDOWED,
+     PK_UNEVEN_PADS, 0},
 };
 
 // Flax takes only tuples.
@@ -29,9 +28,10 @@ static void spell(pk_text *call, const pk_family *family, const poolkit_pooling 
 static void find_defects(const pk_view *view, pk_defects *defects) {
   for (int a = 0; a < view->pooling.axis_count; a++) {
     const pk_axis *axis = &view->settled.axes[a];
-    pk_add_defect(defects,
-                  pk_is_extreme(&view->pooling) && pk_min(axis->pad_before, axis->pad_after) < 0,
-                  PK_WRONG_GRADIENT, "the gradient of a max or min fails under negative padding");
+    const bool crops = pk_min(axis->pad_before, axis->pad_after) < 0;
+    pk_add_defect(defects, crops && pk_is_extreme(&view->pooling), PK_WRONG_GRADIENT,
+                  "the gradient of a max or min fails under negative padding");
+    pk_add_defect(defects, crops, PK_NOTE, "under jit, XLA can abort on negative padding");
   }
 }
 
