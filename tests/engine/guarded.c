@@ -105,8 +105,8 @@ void guarded_set(const guarded *array, int64_t element, real value) {
     case POOLKIT_UINT16: ((uint16_t *)data)[at] = (uint16_t)(int64_t)value; break;
     case POOLKIT_INT32: ((int32_t *)data)[at] = (int32_t)value; break;
     case POOLKIT_INT64: ((int64_t *)data)[at] = (int64_t)value; break;
-    case POOLKIT_UINT32: ((uint32_t *)data)[at] = (uint32_t)value; break;
-    case POOLKIT_UINT64: ((uint64_t *)data)[at] = (uint64_t)value; break;
+    case POOLKIT_UINT32: ((uint32_t *)data)[at] = (uint32_t)(int64_t)value; break;
+    case POOLKIT_UINT64: ((uint64_t *)data)[at] = (uint64_t)fabs(value); break;
     default: ((uint8_t *)data)[at] = (uint8_t)(int64_t)value; break;
   }
 }
