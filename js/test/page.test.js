@@ -143,6 +143,9 @@ test("it translates a shape that is too vague to draw, and gives functions", asy
   assert.ok(await page.isHidden("#windows"));
   assert.match(await page.innerText("#error"), /unknown/);
   assert.match(await page.innerText("#to-keras"), /takes \?×\?×\?×3 as NHWC.*def pool\(x\)/s);
+  for (const dialect of ["tf.nn", "paddle", "flax"]) {
+    assert.ok(await page.getByTitle(`Copy the ${dialect} code`).isVisible());
+  }
   await page.click("#to-onnx summary");
   await page.getByTitle("Copy the onnx function").click();
   await page.getByText("Copied").waitFor();
