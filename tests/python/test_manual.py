@@ -62,7 +62,7 @@ def test_readme_python():
     raster = np.array([[1, np.nan], [2, 6]])
     names = {"x": x, "raster": raster, "model": torch.nn.Sequential(torch.nn.MaxPool2d(2))}
     exec(code_in("README.md", "python"), names)
-    assert names["y"].tolist() == [[3]]
+    assert names["y"].tolist() == names["levels"][0].tolist() == [[3]]
     assert_array_equal(names["model"](torch.from_numpy(x)), poolkit.max_pool(x, 2))
 
 
