@@ -113,7 +113,7 @@ static poolkit_status parse_arguments(pk_scanner *scanner, pk_call *call) {
   const pk_node *first = list->first;
   call->has_tensor = first && !first->keyword.length &&
                      (first->kind == PK_NODE_NAME || first->kind == PK_NODE_EXPRESSION);
-  if (list->count == 1 && !first->keyword.length && pk_is_object(first)) {
+  if (first && !first->next && !first->keyword.length && pk_is_object(first)) {
     call->in_camel_case = true;  // TF.js's layers take one object
     call->has_tensor = false;
     list = list->first;
@@ -222,6 +222,8 @@ poolkit_status pk_parse_call(const char *text, pk_call *call, poolkit_error *err
   location found = {0};
   PK_TRY(locate(scanner, &found));
   if (found.start && found.start != scanner.at) return parse_inside(&scanner, &found, call);
+  pk_scanner in_list = scanner;
+  if (pk_take(&in_list, "[") && pk_peek(&in_list) == '{') scanner = in_list;
   if (*scanner.at == '{') {
     PK_TRY(pk_parse_keras_config(&scanner, call));
   } else if (found.has_op_type && !found.start) {
@@ -229,7 +231,8 @@ poolkit_status pk_parse_call(const char *text, pk_call *call, poolkit_error *err
   } else {
     PK_TRY(parse_call(&scanner, false, call));
   }
-  // A line from a list or a model may bring its end along.
+  // A line may bring along a condition, or the end of a list or a model.
+  if (pk_take_word(&scanner, PK_WORDS("if"))) return POOLKIT_OK;
   while (pk_peek(&scanner) && strchr(",;)]}", *scanner.at)) scanner.at++;
   return *scanner.at ? PK_REFUSE_UNEXPECTED(&scanner, "the end of the layer") : POOLKIT_OK;
 }

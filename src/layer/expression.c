@@ -25,7 +25,7 @@ static bool take_operator(pk_scanner *scanner) {
     if (pk_take(scanner, pairs[i])) return true;
   }
   if (*scanner->at && strchr("+-*/%@&|<>?:", *scanner->at)) return *scanner->at++;
-  return pk_take_word(scanner, PK_WORDS("if", "else", "and", "or", "is", "in"));
+  return pk_take_word(scanner, PK_WORDS("if", "else", "and", "or", "is", "in", "as"));
 }
 
 poolkit_status pk_skip_operations(pk_scanner *scanner, char close, pk_node *value) {

@@ -215,7 +215,7 @@ static void say_step(context at, int number) {
   if (kind == PK_GATHER) pad_for_missing_cells(at);
   for (int back = 1; back <= PK_STEPS_ON_ONES && number + back < recipe->count; back++) {
     if (recipe->steps[number + back].kind != PK_DIVIDE_BY_ONES) continue;
-    if (back == PK_STEPS_ON_ONES) assign(&at, "ones", true, TEMPLATE(&at, ones));
+    if (back == PK_STEPS_ON_ONES) assign(&at, "ones", true, at.framework->language->ones);
     context on_ones = at;
     on_ones.array = "ones";
     assign(&on_ones, "ones", false, value);

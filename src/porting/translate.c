@@ -54,6 +54,7 @@ static const char *need_for_sizes(const pk_view *source) {
     binned |= source->pooling.axes[a].sizing >= POOLKIT_SIZE_ADAPTIVE;
     dilated |= source->settled.axes[a].dilation > 1;
   }
+  if (pk_min_count_matters(source)) return "at some sizes a window misses its min_count";
   if (binned || pk_follows_the_size(source)) return "the windows grow with the input";
   return dilated ? "dilated windows must be gathered from a list of cells"
                  : "at some sizes the edges need steps of their own";

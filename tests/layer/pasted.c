@@ -44,7 +44,8 @@ TEST(a_layer_is_found_inside_other_code) {
   ASSERT_ALL_MEAN("torch.MaxPool2d(2)", "layers += [nn.MaxPool2d(kernel_size=2, stride=2)]",
                   "self.add_module('pool0', nn.MaxPool2d(2))", "('pool0', nn.MaxPool2d(2)),",
                   "self.pools[0] = nn.MaxPool2d(2).to(device)", "{'down': nn.MaxPool2d(2)}",
-                  "self.pool: nn.Module = nn.MaxPool2d(2)", "pool_layers.append(nn.MaxPool2d(2))");
+                  "self.pool: nn.Module = nn.MaxPool2d(2)", "pool_layers.append(nn.MaxPool2d(2))",
+                  "self.pool = nn.MaxPool2d(2) if down else nn.Identity()");
   assert_same_layer("model.add(new SpatialMaxPooling[Float](3, 2).ceil())",
                     "SpatialMaxPooling(3, 2, 3, 2).ceil()");
   assert_text_refused(
@@ -82,7 +83,7 @@ TEST(keras_configs) {
       "'AveragePooling2D'}",
       "{\"class_name\": \"AvgPool2D\", \"config\": {\"pool_size\": {\"class_name\": \"__tuple__\", "
       "\"items\": [3, 3]}, \"strides\": 2, \"padding\": \"same\"}}");
-  assert_same_layer("{\"class_name\": \"MaxPool2D\", \"config\": {}}", "keras.MaxPool2D()");
+  assert_same_layer("[{\"class_name\": \"MaxPool2D\", \"config\": {}}]", "keras.MaxPool2D()");
   assert_text_refused("{'name': 'max_pooling2d', 'pool_size': (2, 2)}", "does not say which layer");
   assert_text_refused("{\"class_name\": \"Dense\", \"config\": {}}", "no layer Dense; keras has");
 }
@@ -135,7 +136,8 @@ TEST(tensorflow_js_layers_and_chains) {
   ASSERT_ALL_MEAN(
       "tfjs.maxPool(2, 1, 'same')", "x.maxPool([2, 2], 1, 'same')",
       "const y = x.conv2d(w, 1, 'same').relu()\n  .maxPool(2, 1, 'same').reshape([-1, n * 2]);",
-      ".maxPool(2, 1, 'same')", "tf.tidy(() => tf.maxPool(tf.add(a, b), 2, 1, 'same').relu())");
+      ".maxPool(2, 1, 'same')", "tf.maxPool(x as tf.Tensor4D, 2, 1, 'same')",
+      "tf.tidy(() => tf.maxPool(tf.add(a, b), 2, 1, 'same').relu())");
   assert_text_refused("self.pool(x)", "no dialect has the prefix self.");
 }
 

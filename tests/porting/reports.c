@@ -68,6 +68,8 @@ static const char *const DISTINCT[] = {
     "poolkit.max(3, 2, 1, pad_value=0)",
     "poolkit.max(3, 2, 1, clamp=(0, 6), ties='last')",
     "poolkit.max(3, 2, 1, nodata=-9999)",
+    "poolkit.max(3, 2, 1, min_count=5)",
+    "poolkit.mode(3, 2, 1)",
     "poolkit.avg(2, 3, [[4, 0], [-1, 2]], empty='zero', nan='gap')",
     "poolkit.avg(2, 3, [[4, 0], [-1, 2]])",
     "poolkit.avg(keepdims=False)",
@@ -103,9 +105,37 @@ TEST(huge_shapes_are_answered_without_visiting_them) {
   check_reports(&(poolkit_tensor){.rank = 4, .shape = {1, 1, 400000000, 300000002}});
 }
 
+// The step that a translation to the target must have at unknown sizes, or the reason for none.
+TEST(unknown_sizes_get_steps_that_need_none) {
+  static const char *const cases[][3] = {
+      {"onnx.AveragePool(kernel_shape=[3, 2], strides=[2, 3], auto_pad='SAME_LOWER')", "torch",
+       "pad_same"},
+      {"torch.AvgPool2d(3, 2, 1, True)", "tfjs", "divide_by_ones"},
+      {"poolkit.sum(3, 2, 1, pad_value=0)", "keras", "multiply"},
+      {"poolkit.min(keepdims=False, axes=-1)", "onnx", "squeeze"},
+      {"poolkit.lp(p=3)", "tf.nn", "reduce"},
+      {"poolkit.max(3, 2, 1, axes=-1)", "tflite", "expand_dims"},
+      {"torch.AdaptiveMaxPool2d(3)", "flax", "grow with the input"},
+      {"torch.MaxPool2d(3, dilation=2)", "paddle", "dilated"},
+      {"poolkit.max(3, 2, 1, min_count=3)", "torch", "misses its min_count"},
+      {"poolkit.mode(2)", "torch", "no mode"}};
+  const poolkit_tensor input = {
+      .rank = 4, .shape = {POOLKIT_UNKNOWN_SIZE, 3, POOLKIT_UNKNOWN_SIZE, POOLKIT_UNKNOWN_SIZE}};
+  for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+    poolkit_layer *layer = parse(cases[i][0]);
+    poolkit_report *report;
+    assert_int_equal(poolkit_translate(layer, cases[i][1], &input, &report, NULL), POOLKIT_OK);
+    if (report->exact || !strstr(report->json, cases[i][2]))
+      fail_msg("%s: %s", cases[i][0], report->text);
+    poolkit_report_free(report);
+    poolkit_layer_free(layer);
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(each_allocation_can_fail), cmocka_unit_test(every_kind_of_rule_is_reported),
+      cmocka_unit_test(unknown_sizes_get_steps_that_need_none),
       cmocka_unit_test(huge_shapes_are_answered_without_visiting_them)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

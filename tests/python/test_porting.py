@@ -26,11 +26,12 @@ def any_rank_spellings(k, s, p, flag):
     yield f"poolkit.min({k}, {s}, {p})"
     yield f"poolkit.sum({k}, {s}, {p}, dilation={1 + flag})"
     pairs = [[before, flag] for before in p]
+    flat = np.ravel(pairs).tolist()
     yield f"paddle.AvgPool{n}D({k}, {s}, {p}, ceil_mode={ceil}, exclusive=False)"
     yield f"flax.avg_pool({k}, {s}, {pairs}, False)"
     yield f"tf.nn.max_pool{n}d({k}, {s}, {[[0, 0], *pairs, [0, 0]]})"
     for kind, full in KINDS:
-        yield f"paddle.{kind}Pool{n}D({k}, {s}, {np.ravel(pairs).tolist()}, ceil_mode={bool(p[0] % 2)})"
+        yield f"paddle.{kind}Pool{n}D({k}, {s}, {flat}, ceil_mode={bool(p[0] % 2)})"
         yield f"flax.{kind.lower()}_pool({k}, {s}, {pairs if p[0] else repr(word)})"
         yield f"tf.nn.{kind.lower()}_pool{n}d({k}, {s}, '{word.upper()}')"
         yield f"torch.{kind}Pool{n}d({k}, {s}, {p}, ceil_mode={ceil})"
