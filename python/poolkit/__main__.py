@@ -1,6 +1,7 @@
 """`python -m poolkit scan`, which the command `poolkit scan` runs."""
 
 import argparse
+import io
 import json
 import re
 import signal
@@ -43,10 +44,12 @@ def main(arguments: list[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     try:
         report = poolkit.scan(options.model, options.input, options.to, options.against)
-    except poolkit.Error as refusal:
-        print(f"poolkit: {refusal}", file=sys.stderr)
+        print(json.dumps(report) if options.json else report, flush=True)
+    except Exception as failure:  # Python's own status for this, 1, would say that the pools differ
+        is_expected = isinstance(failure, (poolkit.Error, OSError))
+        cause = failure if is_expected else f"scan failed: {failure!r:.400}"
+        print(f"poolkit: {cause}", file=sys.stderr)
         return 2
-    print(json.dumps(report) if options.json else report)
     kinds = {difference["kind"] for difference in report["differences"]}
     return 1 if kinds - {"unknown"} else 2 if kinds else 0
 
@@ -54,4 +57,6 @@ def main(arguments: list[str] | None = None) -> int:
 if __name__ == "__main__":
     if hasattr(signal, "SIGPIPE"):  # end quietly under `| head`, as the other commands do
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a layer's name may be in any script
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(main())

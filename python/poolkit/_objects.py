@@ -11,7 +11,8 @@ from poolkit._core import Error
 
 _KERAS_BOOKKEEPING = {"name", "dtype", "trainable", "autocast", "activity_regularizer"}
 _KERAS_BOOKKEEPING |= {"input_shape", "batch_size", "batch_input_shape"}
-_KERAS_DEFAULT_NAME = re.compile(r"(global_)?(max|average)_pooling([123])d(_\d+)?")
+_KERAS_DEFAULT_NAME = re.compile(r"(global_|adaptive_|)(max|average)_pooling([123])d(_\d+)?")
+_KERAS_ADAPTIVE = re.compile(r"Adaptive(Max|Average)Pooling([123])D")
 
 
 def layer_text(source: object) -> str:
@@ -92,9 +93,9 @@ def _torch_text(module: Any) -> str:
 
 def _keras_text(layer: Any) -> str:
     cls: Any = _library_class(layer, {"keras", "tf_keras"}, "call")
-    names = ("pool_size", "strides", "padding", "data_format", "keepdims")
+    names = ("pool_size", "strides", "padding", "data_format", "keepdims", "output_size")
     config = {name: value for name, value in cls.get_config(layer).items() if name in names}
-    return call_text(f"keras.{cls.__name__}", config)
+    return _keras_config_text({"class_name": cls.__name__, "config": config})
 
 
 def _keras_config_text(entry: Mapping[Any, Any]) -> str:
@@ -109,7 +110,13 @@ def _keras_config_text(entry: Mapping[Any, Any]) -> str:
                 "the config does not say whether the layer is a max or an average; give the layer "
                 "itself, or {'class_name': 'MaxPooling2D', 'config': config}"
             )
-        name = f"{'Global' if match[1] else ''}{match[2].title()}Pooling{match[3]}D"
+        name = f"{match[1][:-1].title()}{match[2].title()}Pooling{match[3]}D"
+    if adaptive := _KERAS_ADAPTIVE.fullmatch(str(name)):
+        # The keras dialect lacks these layers, whose bins are poolkit's own.
+        first = 2 if config.get("data_format") == "channels_first" else 1
+        axes = list(range(first, first + int(adaptive[2])))
+        bins = {"output_size": config.get("output_size"), "axes": axes}
+        return call_text("poolkit.max" if adaptive[1] == "Max" else "poolkit.avg", bins)
     arguments = {
         key: value
         for key, value in config.items()

@@ -35,12 +35,30 @@ def export(model, path):
     return path
 
 
+def export_to_tfjs(model, folder):
+    weights, data = [], []
+    function = tf.function(model).get_concrete_function(tf.TensorSpec(model.input_shape))
+    graph = convert_variables_to_constants_v2(function).graph.as_graph_def()
+    for node in graph.node:
+        if node.op == "Const":
+            array = tf.make_ndarray(node.attr.pop("value").tensor)
+            weights.append({"name": node.name, "shape": array.shape, "dtype": array.dtype.name})
+            data.append(array.tobytes())
+    (folder / "weights.bin").write_bytes(b"".join(data))
+    manifest = [{"paths": ["weights.bin"], "weights": weights}]
+    content = {"modelTopology": MessageToDict(graph), "weightsManifest": manifest}
+    (folder / "model.json").write_text(json.dumps(content))
+    return folder
+
+
 @pytest.mark.parametrize(
     "layer",
     [
         layers.MaxPooling2D((3, 2), 2, "same", name="stem"),
         layers.AveragePooling2D(3, (1, 2), "same"),
         layers.GlobalMaxPooling2D(keepdims=True),
+        layers.AdaptiveAveragePooling2D((5, 3)),
+        layers.AdaptiveMaxPooling2D(2, data_format="channels_first"),
         layers.GlobalAveragePooling2D("channels_first"),
     ],
 )
@@ -117,6 +135,27 @@ def test_custom_code_is_traced():
     assert "cannot be read" in second["problem"]
 
 
+class Merge(layers.Layer):
+    def call(self, x, window=2, other=None):
+        return ops.max_pool(x if other is None else other, window)
+
+
+def test_custom_code_is_traced_with_the_arguments_of_its_call():
+    x, merge = keras.Input(SHAPE[1:]), Merge()
+    y = merge(x, other=merge(merge(x, window=4)), window=(3, 2))
+    found = poolkit.scan(keras.Model(x, y))["layers"]
+    assert [entry["output_shape"][1:3] for entry in found] == [[24, 24], [12, 12], [4, 6]]
+
+
+def test_pipelines_and_adaptive_pools(tmp_path):
+    x = keras.Input(SHAPE[1:])
+    y = ops.adaptive_average_pool(layers.Pipeline([layers.MaxPooling2D()])(x), 7)
+    model = keras.Model(x, layers.AdaptiveMaxPooling2D(2)(y))
+    report = poolkit.scan(export(model, tmp_path / "model.keras"), against=model)
+    assert [entry["output_shape"][1] for entry in report["layers"]] == [48, 7, 2]
+    assert report["same"]
+
+
 def test_a_model_that_is_not_built():
     model = keras.Sequential([layers.Conv2D(4, 3), layers.MaxPooling2D()])
     assert poolkit.scan(model, SHAPE)["layers"][0]["output_shape"] == [1, 47, 47, 4]
@@ -134,6 +173,39 @@ def test_what_the_converters_rewrite(suffix, tmp_path):
     assert (len(report["layers"]), report["differences"]) == (6, []), str(report)
 
 
+@pytest.mark.parametrize(
+    ("text", "size"),
+    [
+        ("poolkit.max(4, 4, [[3, 0], [3, 0]], axes=[1, 2])", 96),
+        ("poolkit.min(3, 2, 1, axes=[1, 2])", 96),
+        ("poolkit.sum(3, 2, 1, axes=[1, 2])", 96),
+        ("poolkit.lp(3, 2, 1, p=3, axes=[1, 2])", 96),
+        ("poolkit.avg(3, 2, 1, axes=[1, 2])", 96),
+        ("poolkit.avg(3, 2, 1, axes=[1, 2])", None),
+        ("poolkit.avg(output_size=5, axes=[1, 2])", 96),
+    ],
+)
+def test_a_port_that_follows_the_recipe_is_the_same(text, size, tmp_path):
+    import onnx
+
+    scopes = {"keras": {}, "onnx": {}}
+    for to, scope in scopes.items():
+        exec(poolkit.Layer(text).translate(to, (1, size, size, 3))["function"], scope)
+    x = onnx.helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, (1, 3, 96, 96))
+    y = onnx.helper.make_empty_tensor_value_info("y")
+    original = onnx.helper.make_model(
+        onnx.helper.make_graph(scopes["onnx"]["pool"]("x"), "g", [x], [y])
+    )
+    x = keras.Input(SHAPE[1:], batch_size=1)
+    port = keras.Model(x, scopes["keras"]["pool"](x))
+    forms = [port, *(export(port, tmp_path / name) for name in ("m.keras", "m.tflite"))]
+    if "output_size" not in text:  # gathers are not followed in a graph model
+        forms.append(export_to_tfjs(port, tmp_path))
+    for form in forms:
+        report = poolkit.scan(original, against=form)
+        assert report["same"], str(report)
+
+
 def test_a_quantized_export(tmp_path):
     stack = [layers.Conv2D(4, 3), layers.ZeroPadding2D(1), layers.AveragePooling2D(3, 2)]
     stack += [layers.MaxPooling2D(2), layers.ReLU(6), layers.GlobalAveragePooling2D()]
@@ -149,18 +221,7 @@ def test_a_quantized_export(tmp_path):
 
 @pytest.mark.parametrize("name", ["InceptionV3", "EfficientNetB0"])
 def test_tensorflows_graph_as_a_tfjs_graph_model(name, tmp_path):
-    model, weights, data = application(name), [], []
-    function = tf.function(model).get_concrete_function(tf.TensorSpec(model.input_shape))
-    graph = convert_variables_to_constants_v2(function).graph.as_graph_def()
-    for node in graph.node:
-        if node.op == "Const":
-            array = tf.make_ndarray(node.attr.pop("value").tensor)
-            weights.append({"name": node.name, "shape": array.shape, "dtype": array.dtype.name})
-            data.append(array.tobytes())
-    (tmp_path / "weights.bin").write_bytes(b"".join(data))
-    manifest = [{"paths": ["weights.bin"], "weights": weights}]
-    content = {"modelTopology": MessageToDict(graph), "weightsManifest": manifest}
-    (tmp_path / "model.json").write_text(json.dumps(content))
-    report = poolkit.scan(tmp_path, against=model)
+    model = application(name)
+    report = poolkit.scan(export_to_tfjs(model, tmp_path), against=model)
     assert len(report["layers"]) == sum("Pooling" in type(x).__name__ for x in model.layers)
     assert report["differences"] == [], str(report)

@@ -1,12 +1,11 @@
 """Says whether two paired pools differ. `Layer.diff` decides, once both are put on one array."""
 
-import contextlib
 import math
 from typing import NamedTuple
 
 from poolkit._core import Error
 from poolkit._layer import Layer
-from poolkit._scan import shapes
+from poolkit._scan import replay, shapes
 from poolkit._scan.graph import Pad, Pool
 from poolkit._scan.neutral import Axis, Neutral
 
@@ -19,6 +18,13 @@ class Verdict(NamedTuple):
 
 def compare(original: Pool, port: Pool) -> Verdict:
     """Both pools must have an explanation."""
+    verdict = _compare_layers(original, port)
+    if (verdict.reasons or verdict.sizes) and replay.agree(original, port):
+        return Verdict([], None, ["the same together with the steps around it, on sample inputs"])
+    return verdict
+
+
+def _compare_layers(original: Pool, port: Pool) -> Verdict:
     assert original.layer and original.explanation and port.layer and port.explanation
     shape, port_shape = original.explanation["input_shape"], port.explanation["input_shape"]
     own, other = _sizes(original), _sizes(port)
@@ -101,17 +107,13 @@ def _allow_for_neighbours(*sides: tuple[Pool, Neutral]) -> list[str]:
         if "clamp" not in other.rules and rectified and "clamp" in own.rules:
             del own.rules["clamp"]
             notes.append("its fused activation is taken for the other model's ReLU")
-        if (own.reduction, other.reduction) == ("min", "max") and source.negated:
-            own.reduction = "max"
         order = own.rules.get("p") if (own.reduction, other.reduction) == ("lp", "avg") else None
-        if source.exponent and order and "inf" not in order and float(order) == source.exponent:
+        # PyTorch's exporters take the average's sign and magnitude apart, which hides the rest.
+        last = replay.after(other_pool)[-1]
+        is_hidden = last.producer is other_pool and last.uses > 1
+        if is_hidden and order and "inf" not in order and float(order) == source.exponent:
             own.reduction = "avg"
             for name in ("p", "signed", "mean", "times_window"):
                 own.rules.pop(name, None)
             notes.append("of the Lp norm, only the average of the powers is compared")
-        factor = other_pool.factor / pool.factor if pool.factor else 1
-        if own.reduction == other.reduction == "avg" and other_pool.factor != 1 and factor > 0:
-            with contextlib.suppress(ValueError):  # the divisor is a rule, and not a number
-                own.rules["divisor"] = repr(float(own.rules.get("divisor", "")) * factor)
-                notes.append("its fixed divisor is compared with the other's factor included")
     return notes

@@ -3,10 +3,14 @@
 A reader walks its format in running order, and tells the graph of each operation.
 """
 
+import functools
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from poolkit._core import Error
 from poolkit._layer import Layer
@@ -17,6 +21,34 @@ from poolkit._scan.shapes import Shape, Sizes
 
 # Nested calls let a small file stand for any number of operations.
 _MOST_OPERATIONS = 1_000_000
+_MOST_CONSTANT_OPERATIONS = 32
+
+# By each format's name for them, in lower case.
+ELEMENTWISE: dict[str, Any] = {"sqrt": np.sqrt, "square": np.square, "oneslike": np.ones_like}
+ELEMENTWISE |= dict.fromkeys(("mul", "multiply"), np.multiply)
+ELEMENTWISE |= dict.fromkeys(("div", "divide", "truedivide", "realdiv"), np.divide)
+ELEMENTWISE |= dict.fromkeys(("pow", "power"), np.power)
+ELEMENTWISE |= dict.fromkeys(("neg", "negative"), np.negative)
+ELEMENTWISE |= dict.fromkeys(("abs", "absolute"), np.abs)
+
+
+class Step(NamedTuple):
+    """How a tensor follows from one other. It is run only where two pools seem to differ."""
+
+    source: "Tensor"
+    function: Callable[[Any], Any]
+    is_pool: bool = False
+
+
+class Constant(NamedTuple):
+    """A tensor's values, which are read only if a step needs them."""
+
+    read: Callable[[], Any]
+    operations: int = 1
+
+    def array(self) -> Any:
+        values = np.asarray(self.read())
+        return values.astype(float) if values.dtype.kind == "f" else values
 
 
 class Pad(NamedTuple):
@@ -37,10 +69,20 @@ class Tensor:
     nonnegative: bool = False
     pad: Pad | None = None  # if it has just been padded
     exponent: float | None = None  # if it has just been raised to a power
-    negated: bool = False
+    constant: Constant | None = None
+    step: Step | None = None
+    follower: "Tensor | None" = None  # a step from this one
     producer: "Pool | None" = None
     rectified: "Tensor | None" = None
     uses: int = 0
+
+    @classmethod
+    def stored(cls, shape: Shape, read: Callable[[], Any]) -> "Tensor":
+        return cls(shape, constant=Constant(read) if shapes.is_small(shape) else None)
+
+    @classmethod
+    def ones(cls, shape: Shape) -> "Tensor":
+        return cls.stored(shape, lambda: np.ones(shapes.filled(shape or ())))
 
 
 @dataclass(eq=False)
@@ -58,9 +100,12 @@ class Pool:
     is_used: bool = True
     is_per_step: bool = False  # it runs on each step of a sequence, which converters unroll
     is_rectified: bool = False
-    factor: float = 1  # the constant that its result is multiplied by
     reduction: tuple[str, list[int], bool] | None = None
     result: Tensor = field(default_factory=Tensor)
+
+    @property
+    def is_constant(self) -> bool:
+        return self.source.constant is not None or not self.source.varies
 
     @property
     def changes_nothing(self) -> bool:
@@ -88,7 +133,6 @@ class Graph:
         self._given, self._like = list(given), list(like.inputs) if like else []
         self._declared: list[str] = []
         self._operations = 0
-        self._calls: dict[str, int] = {}
         self._continued: list[tuple[Pool, Pool]] = []
 
     def input(self, name: str, declared: Shape) -> Tensor:
@@ -176,17 +220,18 @@ class Graph:
         x.rectified = x.rectified or replace(self.operation([x], x.shape), nonnegative=True)
         return x.rectified
 
-    def power(self, x: Tensor, exponent: float) -> Tensor:
-        return replace(self.operation([x], x.shape), exponent=exponent)
-
-    def scaled(self, x: Tensor, factor: float) -> Tensor:
-        if x.producer:
-            x.producer.factor = factor
-        return replace(self.operation([x], x.shape), negated=factor == -1)
+    def apply(
+        self, function: Callable[..., Any], inputs: Sequence[Tensor], shape: Shape, name: str = ""
+    ) -> Tensor:
+        """A simple operation, which `function` does to an array for each input."""
+        if function is np.ones_like:
+            return Tensor.ones(inputs[0].shape)
+        return _link(self.operation(inputs, shape, name), function, inputs)
 
     def transpose(self, x: Tensor, order: Sequence[int]) -> Tensor:
         order = [axis % len(order) for axis in order]
         result = self._rearranged(x, x.shape and tuple(x.shape[axis] for axis in order))
+        _link(result, lambda array: array.transpose(order), [x])
         channel = None if x.channel_axis is None else order.index(x.channel_axis)
         result.channel_axis = channel if channel in (1, len(order) - 1) else None
         if x.pad and x.pad.pairs:
@@ -199,6 +244,7 @@ class Graph:
         if not (x.shape and shape):
             return result
         old, new = shapes.filled(x.shape), shapes.filled(shape)
+        _link(result, lambda array: array.reshape(-1, *new[1:]), [x])
         # An axis survives if it keeps its size and the number of cells before it.
         places = {(math.prod(new[:axis]), size): axis for axis, size in enumerate(new)}
         kept = [places.get((math.prod(old[:axis]), size)) for axis, size in enumerate(old)]
@@ -217,7 +263,6 @@ class Graph:
             self.operation([x], shape, name),
             nonnegative=x.nonnegative,
             exponent=x.exponent,
-            negated=x.negated,
             producer=x.producer,
         )
 
@@ -237,6 +282,7 @@ class Graph:
         result = self.operation([x], x.shape and shapes.padded(x.shape, pairs), name)
         added = [(int(before), int(after)) for before, after in pairs]
         result.pad = Pad(x, tuple(added), mode, float(value))
+        _link(result, functools.partial(_padded, added, mode, value), [x])
         earlier = x.pad
         if earlier and earlier.pairs and earlier[2:] == ("constant", value) == (mode, value):
             both = [(*a, *b) for a, b in zip(earlier.pairs, added, strict=True)]
@@ -246,18 +292,19 @@ class Graph:
 
     def pool(self, name: str, x: Tensor, text: Callable[[], str], shape: Shape = None) -> Tensor:
         """`text` gives the layer or raises Error. `shape` is the output's, if the model says."""
-        self._calls[name] = calls = self._calls.get(name, 0) + 1
-        name = name if calls == 1 else f"{name}#{calls}"
         pool = Pool(name, x, 1 << len(self.pools), x.shape)
         self.pools.append(pool)
+        bare = None
         try:
-            pool.layer = Layer(text())
+            pool.layer = bare = Layer(text())
             pool.output_shape = x.shape and shapes.pooled(pool.layer, x.shape)
             _settle(pool, pool.layer, x)
         except Error as refusal:
             pool.problem, pool.explanation = str(refusal), None
         pool.output_shape = shapes.merged(pool.output_shape, shape)
         result = pool.result = self.operation([x], pool.output_shape, repr(name))
+        if bare and pool.problem is None:
+            _link(result, functools.partial(_pooled, bare), [x], is_pool=True)
         result.upstream |= pool.bit
         result.depth += not pool.changes_nothing
         result.producer = pool
@@ -331,8 +378,42 @@ class Graph:
             if step.result.uses == 1:
                 self.pools.remove(step)
                 whole.name = step.name
+        calls: Counter[str] = Counter()
         for pool in self.pools:
-            pool.is_used = pool.source.varies and bool(used & pool.bit or not outputs)
+            pool.is_used = not pool.is_constant and bool(used & pool.bit or not outputs)
+            calls[pool.name] += 1
+            pool.name += f"#{calls[pool.name]}" if calls[pool.name] > 1 else ""
+
+
+def _link(
+    result: Tensor, function: Callable[..., Any], inputs: Sequence[Tensor], is_pool: bool = False
+) -> Tensor:
+    """Makes `result` a constant, or a step from the one input that is not constant."""
+    constants = [x.constant for x in inputs]
+    sources = [x for x in inputs if x.constant is None]
+
+    def run(array: Any = None) -> Any:
+        return function(*(each.array() if each else array for each in constants))
+
+    operations = 1 + sum(each.operations for each in constants if each)
+    if not sources and shapes.is_small(result.shape) and operations <= _MOST_CONSTANT_OPERATIONS:
+        result.constant = Constant(run, operations)
+    elif len(set(sources)) == 1 and result.shape and shapes.is_small(result.shape[1:]):
+        result.step = Step(sources[0], run, is_pool)
+        sources[0].follower = None if is_pool else result
+    return result
+
+
+def _padded(pairs: list[tuple[int, int]], mode: Any, value: float, array: Any) -> Any:
+    ends = zip(pairs, array.shape, strict=True)
+    kept = array[tuple(slice(max(-a, 0), size + min(b, 0)) for (a, b), size in ends)]
+    filling: Any = {"constant_values": value} if mode == "constant" else {}
+    return np.pad(kept, np.maximum(pairs, 0), mode, **filling)
+
+
+def _pooled(layer: Layer, array: Any) -> Any:
+    """In poolkit's dialect, which takes float64 even if the layer is quantized."""
+    return Layer(layer.translate("poolkit", array.shape)["layer"])(array)
 
 
 def _fits(shape: Sizes, declared: Shape) -> bool:

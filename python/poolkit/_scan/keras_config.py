@@ -12,24 +12,27 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from poolkit._core import Error
 from poolkit._objects import call_text, layer_text
 from poolkit._scan import keras_shapes, shapes
-from poolkit._scan.graph import Graph, Tensor
+from poolkit._scan.graph import ELEMENTWISE, Graph, Tensor
 from poolkit._scan.order import in_order
 from poolkit._scan.shapes import Shape
 
 Config = dict[str, Any]
-# Gives a custom layer's code as a model's config, from its path and its inputs' shapes.
-Opener = Callable[[tuple[str, ...], list[Shape]], Config | None]
+# Gives a custom layer's code as a model's config, from its path, its inputs' shapes and its call.
+Opener = Callable[[tuple[str, ...], list[Shape], Config], Config | None]
 
-_POOL = re.compile(r"(Global)?(Max|Average|Avg)Pool(?:ing)?([123])D")
+_POOL = re.compile(r"(Global|Adaptive)?(Max|Average|Avg)Pool(?:ing)?([123])D")
 _REDUCTIONS = {"Mean": "avg", "Max": "max", "Amax": "max", "Min": "min", "Amin": "min"}
 # Keras 2 wraps TensorFlow's functions in one layer, and Keras 3 has a class for each.
 _FUNCTIONS = {"reduce_mean": "Mean", "reduce_max": "Max", "reduce_min": "Min", "pad": "Pad"}
 _FUNCTIONS |= {"relu": "Relu", "relu6": "Relu6", "transpose": "Transpose", "add": "Add"}
 _FUNCTIONS |= {"multiply": "Multiply", "subtract": "Subtract", "truediv": "Divide"}
 _FUNCTIONS |= {"concat": "Concatenate", "sigmoid": "Sigmoid"}
+_WRAPPERS = {"Lambda", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer"}
 _RESHAPES = {"Reshape", "Flatten", "Squeeze", "ExpandDims"}
 
 
@@ -70,8 +73,8 @@ def _without_tuples(item: Any) -> Any:
 
 
 def _is_model(entry: Config) -> bool:
-    config = entry["config"]
-    return entry["class_name"] == "Sequential" or {"layers", "output_layers"} <= set(config)
+    config, is_chain = entry["config"], entry["class_name"] in ("Sequential", "Pipeline")
+    return is_chain or {"layers", "output_layers"} <= set(config)
 
 
 def _sources(item: Any) -> list[_Source]:
@@ -95,8 +98,41 @@ def _keywords(call: Any) -> Config:
         call = call[0] if isinstance(call[0], list) else {"kwargs": (call[3:] or [{}])[0]}
     if not isinstance(call, dict):
         return {}
-    rest = [arg for arg in call.get("args", [])[1:] if isinstance(arg, (int, float))]
-    return {**call.get("kwargs", {}), **({"y": rest[0]} if rest else {})}
+    return {**call.get("kwargs", {}), "args": call.get("args", [])}
+
+
+def _literal(item: Any) -> Any:
+    """An argument as Python has it. A tensor of the model gives None."""
+    if isinstance(item, list):
+        return [_literal(part) for part in item]
+    if not isinstance(item, dict):
+        return item
+    config = item.get("config") or {}
+    if item.get("class_name") == "__slice__":
+        return slice(config["start"], config["stop"], config["step"])
+    return ... if item.get("class_name") == "__ellipsis__" else config.get("value")
+
+
+def _function(kind: str, config: Config) -> Callable[..., Any] | None:
+    """What a simple layer or operation does to the arrays of its tensors."""
+    args = config.get("args") or [None]
+    rest = [*args[1:], *(config[k] for k in ("x2", "y", "indices", "key") if k in config)]
+    if kind == "Rescaling":
+        return lambda x: x * config["scale"] + config.get("offset", 0)
+    if kind == "Take":
+        return lambda x: np.take(x, _literal(rest[0]), config["axis"])
+    if kind == "GetItem":
+        return lambda x: x[tuple(_literal(rest[0]))]
+    function = ELEMENTWISE.get(kind.lower())
+    if function is None or not rest:
+        return function
+
+    def run(*arrays: Any) -> Any:
+        tensors = iter(arrays)
+        operands = map(_literal, [args[0], *rest])
+        return function(*(next(tensors) if each is None else each for each in operands))
+
+    return run
 
 
 def _declared_shape(entry: Config) -> Shape:
@@ -209,12 +245,12 @@ class _Reader:
             return [graph.reshape(y, shape)]
         if kind == "TFOpLambda":
             kind = _FUNCTIONS.get(config["function"].rpartition(".")[2], config["function"])
-        is_custom = kind == "Lambda" or not str(entry.get("module", "keras")).startswith(
+        is_custom = kind in _WRAPPERS or not str(entry.get("module", "keras")).startswith(
             ("keras", "tf_keras")
         )
         is_custom |= "module" not in entry and ">" in kind
         if is_custom and inputs:
-            opened = self.opener and self.opener(path, [x.shape for x in inputs])
+            opened = self.opener and self.opener(path, [x.shape for x in inputs], keywords)
             if opened:
                 return self.read_model(_without_tuples(opened), inputs, path)
             first = self._unread(entry, name, inputs, recorded[0])
@@ -241,7 +277,9 @@ class _Reader:
         self, kind: str, config: Config, name: str, inputs: list[Tensor], shape: Shape, own: Config
     ) -> Tensor:
         graph, x, blamed = self.graph, inputs[0], f"the {kind} layer {name!r:.80}"
-        if kind in ("MaxPool", "AveragePool") and x.shape:  # from keras.ops
+        if (
+            kind.removeprefix("Adaptive") in ("MaxPool", "AveragePool") and x.shape
+        ):  # from keras.ops
             kind += f"ing{len(x.shape) - 2}D"
         if _POOL.fullmatch(kind):
             return graph.pool(name, x, lambda: self._pool_text(kind, own), shape)
@@ -275,13 +313,11 @@ class _Reader:
             kind == "Activation" and rectifies
         ):
             return graph.rectifier(x)
-        number = -1 if kind == "Negative" else config.get("scale", config.get("y"))
-        scales = kind in ("Negative", "Multiply", "Rescaling") and not config.get("offset")
-        if scales and isinstance(number, (int, float)):
-            return graph.scaled(x, number)
         shape = shapes.merged(
             keras_shapes.output_shape(kind, config, [x.shape for x in inputs]), shape
         )
+        if function := _function(kind, config):
+            return graph.apply(function, inputs, shape, blamed)
         if kind in _RESHAPES:
             return graph.reshape(x, shape, blamed)
         if kind == "Concatenate":

@@ -9,7 +9,7 @@ from poolkit._scan.shapes import Shape, Sizes
 _KEEPS_SHAPE = re.compile(
     r".*(Normalization|Dropout([123]D)?|Noise|ReLU|Relu6?|Sigmoid|Silu|Gelu|Softmax|Tanh)|ELU"
     r"|Activation|ActivityRegularization|Identity|Masking|Rescaling|Cast|Negative|Abs(olute)?"
-    r"|Square|Sqrt|Clip|Random(Flip|Rotation|Zoom|Translation|Contrast|Brightness)"
+    r"|Square|Sqrt|Clip|OnesLike|Random(Flip|Rotation|Zoom|Translation|Contrast|Brightness)"
     r"|(MultiHead|Additive)?Attention"
 )
 _BROADCASTS = {"Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum", "Power"}

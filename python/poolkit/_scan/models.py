@@ -1,12 +1,15 @@
 """Chooses the reader for a model. A file is known by its content, and nothing in it is run."""
 
+import contextlib
 import importlib
 import json
 import operator
 import os
+import stat
 import struct
 import zipfile
 import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +29,12 @@ _OTHER_FORMATS = {
     (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): _PICKLED,
     (b"\x89HDF",): "is an HDF5 file; load it in Keras, and scan the model or save it as .keras",
     (b"version https://git-lfs",): "is a Git LFS pointer, and not the model; run git lfs pull",
+    (b"<!DOCTYPE", b"<!doctype", b"<html"): "is a web page, and not the model; download it again",
     (b"\x1f\x8b",): "is compressed with gzip; unpack it first",
 }
 # What reading the wrong structure raises.
-_DAMAGE = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
-_DAMAGE_IN_BYTES = (struct.error, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError)
+_DAMAGE = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RuntimeError)
+_DAMAGE_IN_BYTES = (struct.error, zipfile.BadZipFile, zlib.error, EOFError)
 
 
 def read(model: Any, input: object, like: Graph | None = None, example: object = None) -> Graph:
@@ -47,7 +51,8 @@ def read(model: Any, input: object, like: Graph | None = None, example: object =
 
         keras_model.read(model, graph)
     elif type(model).__name__ == "ModelProto":
-        _reader("onnx_graph", "onnx").read(model, graph)
+        with _naming_damage("the model", "ONNX model"):
+            _reader("onnx_graph", "onnx").read(model, graph)
     elif isinstance(model, (str, os.PathLike)):
         _read_file(Path(model), graph)
     else:
@@ -87,43 +92,52 @@ def _reader(name: str, package: str) -> Any:
         raise Error(f"this model's reader needs `pip install {package}` ({missing})") from None
 
 
-def _read_file(path: Path, graph: Graph) -> None:
-    if path.is_dir():
-        inside = [path / name for name in ("model.json", "config.json") if (path / name).is_file()]
-        if not inside:
-            raise Error(f"{path} is a folder without a model.json; {_FORMATS}")
-        path = inside[0]
-    kind = "file"
+@contextlib.contextmanager
+def _naming_damage(name: object, kind: str) -> Iterator[None]:
     try:
-        with path.open("rb") as file:
-            head = file.read(4096)
-        if not head:
-            raise Error("is empty")
-        if head[4:8] == b"TFL3":
-            kind = "TFLite model"
-            _reader("tflite", "ai-edge-litert").read(path, graph)
-        elif head.startswith(b"PK"):
-            kind = "zip archive"
-            keras_config.read(_keras_archive_config(path), graph)
-        elif head.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{"):
-            kind = "JSON model"
-            _read_json(path, graph)
-        elif problems := [why for starts, why in _OTHER_FORMATS.items() if head.startswith(starts)]:
-            raise Error(problems[0])
-        elif path.name == "saved_model.pb":
-            raise Error("is a TensorFlow SavedModel; convert it to TFLite or ONNX first")
-        elif head.startswith(b"\x08") or path.suffix.lower() == ".onnx":
-            kind = "ONNX model"
-            _reader("onnx_graph", "onnx").read_file(path, graph)
-        else:
-            raise Error(f"is damaged, or of an unknown format; {_FORMATS}")
+        yield
     except OSError as failure:
-        raise Error(f"{path} cannot be read: {failure.strerror or failure}") from None
+        raise Error(f"{name} cannot be read: {failure.strerror or failure}") from None
     except Error as refusal:
-        raise Error(f"{path}{' ' if str(refusal).startswith('is ') else ': '}{refusal}") from None
+        raise Error(f"{name}{' ' if str(refusal).startswith('is ') else ': '}{refusal}") from None
     except (*_DAMAGE, *_DAMAGE_IN_BYTES) as damage:
         cause = f"it lacks {damage}" if isinstance(damage, KeyError) else str(damage)
-        raise Error(f"{path} is a damaged {kind}: {cause:.200}") from damage
+        raise Error(f"{name} is a damaged {kind}: {cause:.200}") from damage
+
+
+def _read_file(path: Path, graph: Graph) -> None:
+    with _naming_damage(path, "file"):
+        if path.is_dir():
+            inside = [path / n for n in ("model.json", "config.json") if (path / n).is_file()]
+            if not inside:
+                raise Error(f"is a folder without a model.json; {_FORMATS}")
+            path = inside[0]
+        # A pipe could be read only once, and opening one may wait for ever.
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise Error("is a pipe or a device; save the model as a file first")
+        with path.open("rb") as file:
+            kind, reader = _format_of(path, file.read(4096))
+    with _naming_damage(path, kind):
+        reader(path, graph)
+
+
+def _format_of(path: Path, head: bytes) -> tuple[str, Callable[[Path, Graph], None]]:
+    if not head:
+        raise Error("is empty")
+    if head[4:8] == b"TFL3":
+        return "TFLite model", _reader("tflite", "ai-edge-litert").read
+    if head.startswith(b"PK"):
+        return "zip archive", _read_keras_archive
+    if head.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{"):
+        return "JSON model", _read_json
+    for starts, why in _OTHER_FORMATS.items():
+        if head.startswith(starts):
+            raise Error(why)
+    if path.name == "saved_model.pb":
+        raise Error("is a TensorFlow SavedModel; convert it to TFLite or ONNX first")
+    if head.startswith(b"\x08") or path.suffix.lower() == ".onnx":
+        return "ONNX model", _reader("onnx_graph", "onnx").read_file
+    raise Error(f"is damaged, or of an unknown format; {_FORMATS}")
 
 
 def _check_size(size: int) -> None:
@@ -131,7 +145,7 @@ def _check_size(size: int) -> None:
         raise Error(f"is described by {size} bytes of JSON, and at most {_LARGEST_JSON} are read")
 
 
-def _keras_archive_config(path: Path) -> Any:
+def _read_keras_archive(path: Path, graph: Graph) -> None:
     with zipfile.ZipFile(path) as archive:
         names = archive.namelist()
         if "config.json" not in names:
@@ -142,7 +156,7 @@ def _keras_archive_config(path: Path) -> Any:
         if entry.flag_bits & 1:
             raise Error("is encrypted")
         with archive.open(entry) as file:
-            return json.loads(file.read(entry.file_size))
+            keras_config.read(json.loads(file.read(entry.file_size)), graph)
 
 
 def _read_json(path: Path, graph: Graph) -> None:

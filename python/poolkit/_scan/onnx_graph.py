@@ -1,5 +1,7 @@
 """Reads ONNX models. ONNX infers each node's shapes; weights are never looked at."""
 
+import contextlib
+import functools
 import itertools
 import math
 from collections import ChainMap
@@ -16,7 +18,7 @@ from onnx import external_data_helper, helper, numpy_helper
 from poolkit._core import Error
 from poolkit._objects import layer_text
 from poolkit._scan import shapes
-from poolkit._scan.graph import Graph, Tensor
+from poolkit._scan.graph import Constant, Graph, Tensor
 from poolkit._scan.shapes import Shape
 
 _POOLS = {f"{scope}{kind}Pool" for scope in ("", "Global") for kind in ("Max", "Average", "Lp")}
@@ -28,6 +30,7 @@ _ARITHMETIC = {"Add", "Sub", "Mul", "Div", "Mod", "Neg", "Abs", "Ceil", "Floor",
 _ARITHMETIC |= {"Equal", "Less", "Greater", "Not", "Where", "Clip", "ReduceProd", "Range"}
 _ARITHMETIC |= {"Concat", "Gather", "Slice", "Split", "Transpose", "Expand", "ConstantOfShape"}
 _ARITHMETIC |= {"Identity", "Cast", "CastLike", *_RESHAPES}
+_STEPS = {"Mul", "Div", "Pow", "Neg", "Abs", "Sqrt", "Slice", "Gather", "Expand", "ConstantOfShape"}
 _LARGEST_CONSTANT = 64
 
 
@@ -107,12 +110,14 @@ class _Reader:
     def _stored(self, tensor: onnx.TensorProto) -> _Value:
         shape = tuple(tensor.dims)
         value = _Value(Tensor(shape), helper.make_tensor_type_proto(tensor.data_type, shape))
-        is_external = external_data_helper.uses_external_data(tensor)
-        if math.prod(shape) <= _LARGEST_CONSTANT and not (is_external and self.folder is None):
-            try:
-                value.constant = numpy_helper.to_array(tensor, str(self.folder))
-            except (onnx.checker.ValidationError, OSError):  # the weights' file is not there
-                return value
+        if self.folder is None and external_data_helper.uses_external_data(tensor):
+            return value
+        read = functools.partial(numpy_helper.to_array, tensor, str(self.folder))
+        value.tensor = Tensor.stored(shape, read)
+        if math.prod(shape) <= _LARGEST_CONSTANT:
+            # The weights' file may not be there.
+            with contextlib.suppress(onnx.checker.ValidationError, OSError):
+                value.constant = read()
         return value
 
     def _read_nodes(self, nodes: Iterable[Any], infos: Iterable[Any], scope: _Scope) -> None:
@@ -151,7 +156,12 @@ class _Reader:
             tensor = (
                 self._convert(node, kind, name, inputs, attributes, shape) if index == 0 else None
             )
-            if tensor is None:
+            if tensor is None and kind in _STEPS:
+                run = functools.partial(_run_step, node, scope.opsets)
+                tensors = [value.tensor for value in present]
+                tensor = self.graph.apply(run, tensors, shape, f"the {kind} node {name!r:.80}")
+                tensor.exponent = _scalar(inputs[-1]) if kind == "Pow" else None
+            elif tensor is None:
                 tensors = [value.tensor for value in present] + sources
                 tensor = self.graph.operation(tensors, shape, f"the {kind} node {name!r:.80}")
             results.append(_Value(tensor, _with_shape(inferred or stated, tensor.shape)))
@@ -160,6 +170,9 @@ class _Reader:
             results[0].constant = np.array(sizes[part], np.int64)
         elif kind in _ARITHMETIC:
             _evaluate(node, present, results, scope)
+        for value in results:
+            if value.constant is not None and kind not in _COPIES:
+                value.tensor.constant = Constant(value.constant.copy)
         return results
 
     def _call(self, function: Any, node: Any, inputs: list[Any], scope: _Scope) -> list[_Value]:
@@ -265,11 +278,6 @@ class _Reader:
             return graph.concatenation([value.tensor for value in inputs if value], shape, blamed)
         if kind == "Relu" or (kind == "Clip" and argument("min", 1, None) in (0, [0])):
             return graph.rectifier(x)
-        number = -1 if kind == "Neg" else _scalar(inputs[-1]) if len(inputs) == 2 else None
-        if number and kind == "Pow":
-            return graph.power(x, number)
-        if number and kind in ("Neg", "Mul", "Div"):
-            return graph.scaled(x, 1 / number if kind == "Div" else number)
         return None
 
 
@@ -311,6 +319,18 @@ def _infer(node: onnx.NodeProto, scope: _Scope) -> list[onnx.TypeProto | None]:
     return [found.get(name) for name in node.output]
 
 
+def _run(node: Any, opsets: dict[str, int], arrays: Iterable[Any]) -> Any:
+    from onnx.reference import ReferenceEvaluator  # here, because it takes a while to import
+
+    feeds = dict(zip(filter(None, node.input), arrays, strict=True))
+    with np.errstate(all="ignore"):
+        return ReferenceEvaluator(node, opsets=opsets).run(None, feeds)
+
+
+def _run_step(node: Any, opsets: dict[str, int], *arrays: Any) -> Any:
+    return _run(node, opsets, arrays)[0]
+
+
 def _evaluate(node: Any, inputs: list[_Value], results: list[_Value], scope: _Scope) -> None:
     """Gives the results their values, if they are a few numbers that depend on no data."""
     counts = [None if r.tensor.shape is None else shapes.count(r.tensor.shape) for r in results]
@@ -318,11 +338,6 @@ def _evaluate(node: Any, inputs: list[_Value], results: list[_Value], scope: _Sc
         count is None or count > _LARGEST_CONSTANT for count in counts
     ):
         return
-    from onnx.reference import ReferenceEvaluator  # here, because it takes a while to import
-
-    names = [name for name in node.input if name]
-    feeds = {name: value.constant for name, value in zip(names, inputs, strict=True)}
-    with np.errstate(all="ignore"):
-        found: Any = ReferenceEvaluator(node, opsets=scope.opsets).run(None, feeds)
+    found = _run(node, scope.opsets, [value.constant for value in inputs])
     for result, constant in zip(results, found, strict=False):
         result.constant = np.asarray(constant)

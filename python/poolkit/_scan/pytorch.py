@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 from torch.utils.weak import WeakIdKeyDictionary
 
 from poolkit._core import Error
@@ -36,6 +36,9 @@ _PADS = {"pad": None, "constant_pad_nd": "constant"}
 _PADS |= {f"reflection_pad{n}d": "reflect" for n in "123"}
 _PADS |= {f"replication_pad{n}d": "replicate" for n in "123"}
 _COPIES = {"contiguous", "clone", "detach", "to", "to_copy", "float", "half", "alias", "dropout"}
+_COPIES |= {"lift_fresh_copy"}
+_STEPS = {"mul", "div", "pow", "neg", "abs", "sqrt", "square", "getitem", "slice", "index"}
+_STEPS |= {"index_select"}
 # These may pool inside, so their operators are watched instead.
 _HOLD_POOLS = {"interpolate", "local_response_norm"}
 _RESHAPES = {"view", "unsafe_view", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze"}
@@ -71,6 +74,8 @@ def _shape(value: Any) -> Shape:
 
 def _function_name(function: Any) -> str:
     """Both `Tensor.relu_` and `aten.relu.default` are "relu"."""
+    if getattr(function, "__name__", "") == "__get__":  # a property, such as mT
+        function = function.__self__
     return str(getattr(function, "__name__", "")).partition(".")[0].strip("_")
 
 
@@ -84,8 +89,10 @@ def _convert(
 ) -> Tensor:
     """The first result of one call. `place` names it, given the function's name."""
     kind, (args, kwargs) = _function_name(function), call
-    if not inputs:
-        return graph.operation([], shape)
+    if kind in ("ones", "ones_like", "new_ones"):
+        return Tensor.ones(shape)
+    if not inputs or kind == "new_tensor":
+        return graph.operation(inputs[1:], shape)
     x = inputs[0]
 
     def argument(position: int, *names: str, default: Any = None) -> Any:
@@ -131,6 +138,8 @@ def _convert(
             is_move = kind.startswith("move")
             order = shapes.moved(axes, a, b) if is_move else shapes.replaced(axes, (a, b), (b, a))
             return graph.transpose(x, shapes.filled(order))
+    if kind == "mT" and x.shape:
+        return graph.transpose(x, [*range(len(x.shape) - 2), -1, -2])
     if kind in _RESHAPES:
         return graph.reshape(x, shape)
     if kind in _COPIES and shape == x.shape:
@@ -142,13 +151,30 @@ def _convert(
     low = argument(1, "min_val", "min") if kind in ("hardtanh", "clamp") else None
     if kind in ("relu", "relu6") or (isinstance(low, (int, float)) and low == 0):
         return graph.rectifier(x)
-    number = -1 if kind == "neg" else argument(1, "exponent", "other")
-    if isinstance(number, (int, float)) and number and len(inputs) == 1:
-        if kind == "pow":
-            return graph.power(x, number)
-        if kind in ("neg", "mul", "div"):
-            return graph.scaled(x, 1 / number if kind == "div" else number)
-    return graph.operation(inputs, shape, kind)
+    if kind not in _STEPS:
+        return graph.operation(inputs, shape, kind)
+    result = graph.apply(_on_arrays(function, call), inputs, shape, kind)
+    if kind == "pow" and isinstance(exponent := argument(1, "exponent"), (int, float)):
+        result.exponent = exponent
+    return result
+
+
+def _on_arrays(function: Any, call: Any) -> Callable[..., Any]:
+    """The same call, with arrays in place of its tensors, which are not kept."""
+    leaves, structure = tree_flatten(call)
+    places = [i for i, x in enumerate(leaves) if isinstance(x, (torch.Tensor, torch.fx.Node))]
+    others = [None if i in places else leaf for i, leaf in enumerate(leaves)]
+
+    def run(*arrays: Any) -> Any:
+        given = {i: torch.from_numpy(x.copy()) for i, x in zip(places, arrays, strict=True)}
+        args, kwargs = tree_unflatten([given.get(i, x) for i, x in enumerate(others)], structure)
+        return function(*args, **kwargs).numpy()
+
+    return run
+
+
+def _stored(value: Any) -> Tensor:
+    return Tensor.stored(_shape(value), lambda: value.numpy(force=True))
 
 
 def _name(path: str, class_name: str, function: str) -> str:
@@ -187,7 +213,10 @@ class _Watcher(TorchFunctionMode):
                 output = self.model(*args, **input if isinstance(input, dict) else {})
         except Exception as failure:
             given = ", ".join(shapes.text(x.shape) for x in self.graph.inputs)
-            raise Error(f"the model does not run on an input of {given}: {failure}") from failure
+            raise Error(
+                f"the model does not run on an input of {given}: {failure} (a shape stands for "
+                "zeros of the weights' type; for anything else, give example inputs)"
+            ) from failure
         finally:
             for module, training in modes:
                 module.training = training
@@ -204,6 +233,11 @@ class _Watcher(TorchFunctionMode):
         self.is_in_call = True
         try:
             inputs = self._known((args, kwargs))
+            if _function_name(function) in _STEPS:
+                tensors = [x for x in _flat((args, kwargs)) if isinstance(x, torch.Tensor)]
+                for known, value in zip(inputs, tensors, strict=True):
+                    if not (known.varies or known.constant):
+                        known.constant = _stored(value).constant
             result = function(*args, **kwargs)
             changed = args[0] if _function_name(function) == "setitem" else result
             outputs = [leaf for leaf in _flat(changed) if isinstance(leaf, torch.Tensor)]
@@ -212,6 +246,11 @@ class _Watcher(TorchFunctionMode):
                 first = _convert(self.graph, function, call, inputs, shape, self._place)
                 for output in outputs[1:]:
                     self.values[output] = self.graph.sibling(first, _shape(output))
+                base = outputs[0]._base
+                if base is not None and self.values.get(outputs[0], first) is not first:  # type: ignore[no-untyped-call]
+                    # A write to a view also changes the tensor that it is part of.
+                    sources = [*self._known(base), first]
+                    self.values[base] = self.graph.operation(sources, _shape(base))
                 self.values[outputs[0]] = first
             return result
         finally:
@@ -251,10 +290,13 @@ def _flat(tree: Any) -> list[Any]:
 
 def _read_program(program: Any, graph: Graph) -> None:
     names, values = program.graph_signature.user_inputs, {}
+    stored = program.state_dict | program.constants
+    targets = {spec.arg.name: spec.target for spec in program.graph_signature.input_specs}
     for node in program.graph.find_nodes(op="placeholder"):
         shape = _shape(node.meta.get("val"))
         is_input = node.name in names and shape is not None
         values[node] = graph.input(node.name, shape) if is_input else Tensor(shape)
+        values[node].constant = _stored(stored.get(targets.get(node.name))).constant
     # The given sizes settle the program's symbols, and through them every other size.
     symbols = {
         size.node.expr: known
@@ -265,6 +307,14 @@ def _read_program(program: Any, graph: Graph) -> None:
         if isinstance(size, torch.SymInt) and known is not None
     }
     graph.finish(_read_nodes(program.graph_module, graph, values, symbols))
+
+
+def _written_through_views(node: Any) -> Iterator[Any]:
+    if getattr(getattr(node.target, "_schema", None), "is_mutable", False):
+        node = node.args[0]
+        while isinstance(node, torch.fx.Node) and getattr(node.target, "is_view", False):
+            node = node.args[0]
+            yield node
 
 
 def _read_nodes(module: Any, graph: Graph, values: dict[Any, Tensor], symbols: Any) -> list[Tensor]:
@@ -311,4 +361,6 @@ def _read_nodes(module: Any, graph: Graph, values: dict[Any, Tensor], symbols: A
             call = torch.fx.node.map_arg((node.args, node.kwargs), plain)
             place = functools.partial(_name, path, str(class_name).rpartition(".")[2])
             values[node] = _convert(graph, node.target, call, inputs, shape, place)
+            for base in _written_through_views(node):
+                values[base] = graph.operation([values[base], values[node]], values[base].shape)
     return []

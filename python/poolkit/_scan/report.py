@@ -79,7 +79,11 @@ def _translation(pool: Pool, to: str) -> _Entry:
 
 
 def _differences(graph: Graph, port: Graph, notes: list[str]) -> list[_Entry]:
-    pairs = pairing.pair_up(graph.pools, port.pools)
+    compared = [graph.pools, port.pools]
+    # A pool of constants that only one model has is folded in the other, or counts cells.
+    if not all(any(pool.is_constant for pool in side) for side in compared):
+        compared = [[pool for pool in side if not pool.is_constant] for side in compared]
+    pairs = pairing.pair_up(*compared)
     place: dict[Pool, float] = {pool: index for index, pool in enumerate(graph.pools)}
     found: list[tuple[float, _Entry]] = []
 

@@ -12,6 +12,7 @@ Shape = Sizes | None
 
 # Stand-ins for an unknown size. An output size that is the same for both does not depend on it.
 _EXAMPLES = (5040, 10080)
+_MOST_SAMPLE_CELLS = 1 << 25
 
 
 def is_known(shape: Shape) -> bool:
@@ -24,6 +25,11 @@ def filled(shape: Sizes, size: int = _EXAMPLES[0]) -> tuple[int, ...]:
 
 def count(shape: Sizes) -> int | None:
     return math.prod(filled(shape)) if is_known(shape) else None
+
+
+def is_small(shape: Shape) -> bool:
+    """Whether an array of this shape may be read, or made as a sample."""
+    return shape is not None and 0 < (count(shape) or 0) <= _MOST_SAMPLE_CELLS
 
 
 def text(shape: Sequence[int | None] | None) -> str:
@@ -109,6 +115,14 @@ def concatenated(shapes: Sequence[Shape], axis: int) -> Shape:
         return None
     sizes = tuple(shape[axis] if shape else None for shape in shapes)
     return replaced(shapes[0], [axis], [sum(filled(sizes)) if is_known(sizes) else None])
+
+
+def slices(limits: Sequence[Sequence[int]], begin_mask: int, end_mask: int) -> tuple[slice, ...]:
+    """TensorFlow's strided slice, from its starts, stops and steps."""
+    return tuple(
+        slice(None if begin_mask >> a & 1 else start, None if end_mask >> a & 1 else stop, step)
+        for a, (start, stop, step) in enumerate(zip(*limits, strict=True))
+    )
 
 
 def reshaped(shape: Sizes, target: Sequence[int]) -> Sizes:

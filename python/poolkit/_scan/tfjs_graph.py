@@ -1,6 +1,7 @@
 """Reads TensorFlow.js's graph models. Of the weights, only pads, axes and shapes are read."""
 
 import base64
+import functools
 import math
 import re
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 
 from poolkit._objects import call_text
 from poolkit._scan import shapes
-from poolkit._scan.graph import Graph, Tensor
+from poolkit._scan.graph import ELEMENTWISE, Graph, Tensor
 from poolkit._scan.order import in_order
 from poolkit._scan.shapes import Shape, Sizes
 
@@ -20,7 +21,7 @@ _REDUCTIONS = {"Mean": "avg", "Max": "max", "Min": "min"}
 _COPIES = {"Identity", "Cast", "StopGradient", "Snapshot", "FakeQuantWithMinMaxVars"}
 _KEEPS_SHAPE = re.compile(
     r"BiasAdd|FusedBatchNorm.*|LRN|Prelu|LeakyRelu|Elu|Selu|Sigmoid|Tanh|Soft(max|plus)|Erfc?"
-    r"|Neg|Abs|Square|R?[sS]qrt|Exp|Log|ClipByValue"
+    r"|Neg|Abs|Square|R?[sS]qrt|Exp|Log|ClipByValue|OnesLike"
 )
 _BROADCASTS = re.compile(r"Add(V2|N)?|Sub|Mul|(Real)?Div|Maximum|Minimum|Pow|SquaredDifference")
 _CONVOLUTION = re.compile(r"_?(Fused)?(Conv[23]D|DepthwiseConv2dNative)")
@@ -59,6 +60,10 @@ class _Weights:
     def values(self, name: str) -> list[Any] | None:
         if name not in self._places or (shapes.count(self.shapes[name]) or 0) > _LARGEST_CONSTANT:
             return None
+        found = self.array(name)
+        return None if found is None else list(found.ravel().tolist())
+
+    def array(self, name: str) -> Any:
         files, offset, weight = self._places[name]
         quantization = weight.get("quantization") or {}
         stored = np.dtype((quantization or weight)["dtype"])
@@ -76,7 +81,8 @@ class _Weights:
             return None
         values = np.frombuffer(data, stored).astype(float)
         values = values * quantization.get("scale", 1) + quantization.get("min", 0)
-        return [round(v) if weight["dtype"] == "int32" else v for v in values.tolist()]
+        values = values.round().astype(int) if weight["dtype"] == "int32" else values
+        return values.reshape(weight["shape"])
 
 
 def _attribute(value: Any) -> Any:
@@ -126,7 +132,9 @@ class _Reader:
             if kind == "Placeholder":
                 values[name] = self.graph.input(name, attributes.get("shape"))
             elif not inputs:
-                values[name] = Tensor(self.weights.shapes.get(name))
+                values[name] = Tensor.stored(
+                    self.weights.shapes.get(name), functools.partial(self.weights.array, name)
+                )
             else:
                 values[name] = self._convert(kind, prefix + name, attributes, inputs, sources[name])
 
@@ -197,8 +205,16 @@ class _Reader:
             shape = shapes.with_batch(constant(0))
         elif kind.endswith("MatMul") and x.shape and inputs[1].shape:
             shape = (*x.shape[:-1], inputs[1].shape[-2 if attributes.get("transpose_b") else -1])
+        elif kind == "Fill" and constant(0) and constant(1) == [1]:
+            return Tensor.ones(tuple(constant(0)))
         elif kind == "StridedSlice" and x.shape:
-            shape = _sliced(x.shape, [constant(position) for position in (1, 2, 3)], attributes)
+            cuts = _slices([constant(position) for position in (1, 2, 3)], attributes)
+            if cuts is not None:
+                sliced = zip(x.shape, cuts, strict=False)
+                shape = (*(n and len(range(n)[cut]) for n, cut in sliced), *x.shape[len(cuts) :])
+                return graph.apply(lambda array, *_: array[cuts], inputs, shape, blamed)
+        if function := ELEMENTWISE.get(kind.lower()):
+            return graph.apply(function, inputs, shape, blamed)
         return graph.operation(inputs, shape, blamed)
 
 
@@ -231,15 +247,9 @@ def _reshaped(kind: str, shape: Sizes, numbers: list[int] | None) -> Shape:
     return shapes.reduced(shape, numbers or [a for a, n in enumerate(shape) if n == 1], False)
 
 
-def _sliced(shape: Sizes, limits: list[Any], attributes: Any) -> Shape:
+def _slices(limits: list[Any], attributes: Any) -> tuple[slice, ...] | None:
     """Only slices that keep every axis, such as those of Keras's Cropping."""
     masks = ("ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
     if None in limits or any(attributes.get(mask) for mask in masks):
         return None
-    sizes = list(shape)
-    for axis, (start, stop, step) in enumerate(zip(*limits, strict=True)):
-        start = None if attributes.get("begin_mask", 0) >> axis & 1 else start
-        stop = None if attributes.get("end_mask", 0) >> axis & 1 else stop
-        size = sizes[axis]
-        sizes[axis] = size and len(range(size)[start:stop:step])
-    return tuple(sizes)
+    return shapes.slices(limits, attributes.get("begin_mask", 0), attributes.get("end_mask", 0))

@@ -11,7 +11,7 @@ from ai_edge_litert import schema_py_generated as schema
 from poolkit._core import Error
 from poolkit._objects import call_text
 from poolkit._scan import shapes
-from poolkit._scan.graph import Graph, Tensor
+from poolkit._scan.graph import ELEMENTWISE, Graph, Tensor
 from poolkit._scan.shapes import Sizes
 
 
@@ -24,6 +24,7 @@ _ACTIVATIONS, _PADDINGS = _names(schema.ActivationFunctionType), _names(schema.P
 _POOLS = {"AVERAGE_POOL_2D": "AveragePool2D", "MAX_POOL_2D": "MaxPool2D", "L2_POOL_2D": "L2Pool2D"}
 _REDUCTIONS = {"MEAN": "avg", "REDUCE_MAX": "max", "REDUCE_MIN": "min"}
 _RECTIFIERS = ("RELU", "RELU6", "RELU_0_TO_1")
+_RANK_MASKS = ("ellipsisMask", "newAxisMask", "shrinkAxisMask", "offset")
 _LARGEST_CONSTANT = 64
 
 
@@ -91,17 +92,22 @@ class _Reader:
             return np.frombuffer(self.data, np.uint8, buffer.Size(), buffer.Offset())
         return buffer.DataAsNumpy() if buffer.DataLength() else None
 
+    def _array(self, tensor: Any) -> Any:
+        """A constant's real values. The least quantized one can win no max."""
+        type, quantized = _TYPES[tensor.Type()].lower(), _quantization(tensor)
+        values = np.frombuffer(self._bytes(tensor.Buffer()), type)
+        if quantized and values.dtype.kind != "f":
+            scale, zero, least = quantized["scale"], quantized["zero_point"], np.iinfo(type).min
+            is_least = (values == least) & (least != zero)
+            values = np.where(is_least, -math.inf, (values.astype(float) - zero) * scale)
+        return values.reshape(_numbers(tensor, "Shape"))
+
     def _constant(self, tensor: Any) -> list[Any] | None:
-        """The real values of a small constant. The least quantized one can win no max."""
-        data, type = self._bytes(tensor.Buffer()), _TYPES.get(tensor.Type(), "").lower()
         is_small = math.prod(_numbers(tensor, "Shape")) <= _LARGEST_CONSTANT
-        if data is None or not is_small or type not in np.sctypeDict:
+        is_plain = _TYPES.get(tensor.Type(), "").lower() in np.sctypeDict
+        if self._bytes(tensor.Buffer()) is None or not (is_small and is_plain):
             return None
-        values, quantized = np.frombuffer(data, type), _quantization(tensor)
-        if not quantized or values.dtype.kind == "f":
-            return list(values.tolist())
-        scale, zero, least = quantized["scale"], quantized["zero_point"], np.iinfo(type).min
-        return [-math.inf if q == least != zero else (q - zero) * scale for q in values.tolist()]
+        return list(self._array(tensor).ravel().tolist())
 
     def read_subgraph(self, index: int, inputs: list[Tensor]) -> list[Tensor]:
         if not 0 <= index < self.model.SubgraphsLength():
@@ -118,7 +124,10 @@ class _Reader:
 
         def value(number: int) -> Tensor:
             if number not in values:
-                values[number] = Tensor(self._shape_of(body, index, number))
+                shape, tensor = self._shape_of(body, index, number), body.Tensors(number)
+                values[number] = Tensor(shape)
+                if self._bytes(tensor.Buffer()) is not None:
+                    values[number] = Tensor.stored(shape, lambda: self._array(tensor))
             return values[number]
 
         for place in range(body.OperatorsLength()):
@@ -204,14 +213,24 @@ class _Reader:
             result = graph.rectifier(x)
         elif kind == "CONCATENATION":
             result = graph.concatenation(inputs, shape, blamed)
-        elif kind == "MUL" and len(constant(1) or ()) == 1:
-            result = graph.scaled(x, constant(1)[0])
+        elif activation == "NONE" and (function := _function(kind, fields)):
+            result = graph.apply(function, inputs, shape, blamed)
         else:
             result = graph.operation(inputs, shape, blamed)
             if "CONV_" in kind or kind == "TRANSPOSE_CONV":
                 result.channel_axis = len(shape) - 1
         result.nonnegative |= activation in _RECTIFIERS
         return result
+
+
+def _function(kind: str, fields: dict[str, Any]) -> Any:
+    """What a simple operator does to the arrays of its inputs, or None."""
+    if kind == "GATHER" and not fields.get("batchDims"):
+        return lambda x, indices: np.take(x, indices, fields.get("axis", 0))
+    if kind == "STRIDED_SLICE" and not any(map(fields.get, _RANK_MASKS)):
+        masks = fields.get("beginMask", 0), fields.get("endMask", 0)
+        return lambda x, *limits: x[shapes.slices(limits, *masks)]
+    return ELEMENTWISE.get(kind.lower())
 
 
 def _quantization(tensor: Any) -> dict[str, Any]:

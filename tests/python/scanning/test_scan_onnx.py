@@ -172,7 +172,8 @@ def test_files_of_other_kinds(tmp_path):
         ((tmp_path / "torch.zip").read_bytes()[:40], "damaged zip"),
         (b"\x89HDF\r\n", "HDF5"),
         (b"version https://git-lfs", "git lfs pull"),
-        (b"<html>", "unknown format"),
+        (b"<html>", "is a web page"),
+        (b"weights", "unknown format"),
         (b'{"modelTopology": ', "damaged JSON"),
         (b'{"a":' * 100_000, "damaged JSON"),
         (b'{"hidden_size": 3}', "without a modelTopology"),
@@ -235,6 +236,25 @@ def test_the_commands_exit_status(tmp_path):
         assert (failed.returncode, failed.stdout) == (2, "")
         assert message in failed.stderr
         assert "Traceback" not in failed.stderr
+
+
+def test_an_unexpected_failure_is_not_a_difference(monkeypatch, capsys):
+    monkeypatch.setattr(poolkit, "scan", lambda *_: {}["bug"])
+    assert main(["scan", "a.onnx"]) == 2
+    assert capsys.readouterr().err == "poolkit: scan failed: KeyError('bug')\n"
+
+
+def test_what_is_no_model_is_named(tmp_path):
+    os.mkfifo(tmp_path / "pipe.onnx")
+    cut = model(POOL)
+    cut.graph.output[0].name = "z"
+    for source, cause in [
+        (tmp_path / "pipe.onnx", "is a pipe"),
+        (tmp_path / ("x" * 300), "name too long"),
+        (cut, "damaged ONNX model: it lacks 'z'"),
+    ]:
+        with pytest.raises(poolkit.Error, match=cause):
+            poolkit.scan(source)
 
 
 def test_a_missing_reader_is_named(tmp_path, monkeypatch):

@@ -119,6 +119,18 @@ def test_against_pytorch(tmp_path):
     assert "0 to inf" in difference["reason"]
 
 
+@pytest.mark.parametrize("edge", [1.5, 1.4])
+def test_a_recipes_factors(edge, tmp_path):
+    factors = np.float32([edge, 1, 1, 1])
+    steps = [
+        ("MUL", [1, 4, 4, 3], [factors.reshape(shape)], options("Mul"))
+        for shape in ((4, 1, 1), (4, 1))
+    ]
+    port = write(tmp_path / "m.tflite", pad(10), pool("AVERAGE", 4, 3, 2), *steps)
+    original = nn.AvgPool2d(3, 2, 1, count_include_pad=False)
+    assert poolkit.scan(original, against=port)["same"] == (edge == 1.5)
+
+
 def test_a_flex_pool_is_listed(tmp_path):
     path = write(tmp_path / "m.tflite", ("FlexMaxPool3D", [1, 4, 4, 3], [], (0, None)), MEAN)
     first, second = poolkit.scan(path)["layers"]

@@ -109,6 +109,7 @@ def test_padding_is_taken_with_its_pool_or_reported_beside_it():
         (lambda x: torch.max(x, x + 1) * torch.ones(4, 6, 3, 3).mean((2, 3)).sum(), 0),
         (lambda x: x.permute(0, 2, 3, 1).mean((1, 2)), 1),
         (lambda x: x.view(1, 6, -1).mean(-1), 1),
+        (lambda x: x.flatten(2).mT.mean(1), 1),
         (lambda x: x.flatten(2).transpose(1, 2).mean(1), 1),
     ],
 )
@@ -117,10 +118,29 @@ def test_only_reductions_over_spatial_axes_are_pools(function, count):
         assert len(poolkit.scan(model, SHAPE)["layers"]) == count
 
 
+def test_a_write_to_a_view_changes_the_whole_tensor():
+    def copied(x):
+        y = torch.zeros(SHAPE)
+        y[:, :3].copy_(x[:, 3:])
+        return y.mean((2, 3))
+
+    def lowered(x):
+        y = x.relu()
+        y[:, :3].sub_(1)
+        return F.max_pool2d(F.pad(y, [1] * 4), 3, 2)
+
+    for model in forms(Code(copied)):
+        assert len(poolkit.scan(model, SHAPE)["layers"]) == 1
+    for model in forms(Code(lowered)):
+        assert not poolkit.scan(model, SHAPE, against=nn.MaxPool2d(3, 2, 1))["same"]
+
+
 def test_names_order_and_shared_modules():
     shared = nn.MaxPool2d(2)
     model = nn.Sequential(shared, Code(lambda x: F.avg_pool2d(x, 2, 1)), nn.Sequential(shared))
     assert names(poolkit.scan(model, SHAPE)["layers"]) == ["0", "1.avg_pool2d", "0#2"]
+    model = Code(lambda x: x.mean(3).mean(2) + x.mean((2, 3)))
+    assert names(poolkit.scan(model, SHAPE)["layers"]) == ["mean", "mean#2"]
 
 
 def test_the_model_is_left_as_it_was():
