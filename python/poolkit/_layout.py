@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from poolkit import _core
 from poolkit._core import Error
 from poolkit._inputs import Array
 from poolkit._pooling import Pooling
@@ -57,7 +56,20 @@ def _is_fast(x: Array, pooling: Pooling) -> bool:
     strides = long_axes(x.shape, strides_of(x))
     pooled = [abs(strides[axis]) for axis in pooling.pooled_axes(x.ndim) if axis in strides]
     in_order = all(slow > fast > 0 for slow, fast in itertools.pairwise(pooled))
-    return (in_order or pooling.reduction == _core.MODE) and 1 in strides.values()
+    return in_order and 1 in strides.values()
+
+
+def memory_order(x: Array) -> list[int]:
+    """The axes, slowest first."""
+    return sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis]))
+
+
+def faster_order(x: Array, pooling: Pooling) -> list[int] | None:
+    """The transposition that spares `x` a reordering copy, if it needs one, as in Fortran order."""
+    if _is_fast(x, pooling):
+        return None
+    order = memory_order(x)
+    return order if _is_fast(x.transpose(order), pooling.transposed(order)) else None
 
 
 def for_reading(x: Array, pooling: Pooling) -> Array:

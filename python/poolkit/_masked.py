@@ -73,11 +73,6 @@ def narrow(values: Array, dtype: np.dtype[Any], saturate: bool) -> Array:
         return values.astype(dtype)
 
 
-def _output_of(pooling: Pooling, x: Array) -> tuple[tuple[int, ...], np.dtype[Any]]:
-    name, shape = _core.pooling_output(pooling, x.dtype.name, x.shape)
-    return shape, np.dtype(name)
-
-
 def _output_mask(pooling: Pooling, data: Array, mask: Array | None, threads: int) -> Array:
     """The windows that hold only gaps and ignored padding, or too few real cells."""
     empty = _core.EMPTY_ZERO if pooling.empty == _core.EMPTY_ZERO else _core.EMPTY_NATURAL
@@ -113,7 +108,7 @@ def _masked_like(x: Array, data: Array, mask: Array) -> Array:
 def forward(pooling: Pooling, x: Array, threads: int, out: Array | None = None) -> Array:
     """For calls in which `x` or `out` is masked."""
     if out is not None:
-        _layout.check_out(out, x, *_output_of(pooling, x))
+        _layout.check_out(out, x, *_run.output_of(pooling, x))
         if not isinstance(out, np.ma.MaskedArray):
             raise Error("the input is a masked array, so out must be one too")
     pooling, data, mask = _split(pooling, x)

@@ -1,5 +1,6 @@
 """The neutral description of a pooling, with the fields and defaults of the C structs."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -69,6 +70,22 @@ class Pooling(NamedTuple):
         count = len(self.axes)
         first = rank - self.trailing_axes - count - sum(self.skipped_axes)
         return [first + place + sum(self.skipped_axes[:place]) for place in range(count)]
+
+    def dropped_axes(self, rank: int) -> tuple[int, ...]:
+        """The input's axes that the result lacks."""
+        pooled = zip(self.pooled_axes(rank), self.axes, strict=True)
+        return tuple(number for number, axis in pooled if axis.sizing == _core.SIZE_WHOLE_DROPPED)
+
+    def transposed(self, order: Sequence[int]) -> "Pooling":
+        """The same windows on `x.transpose(order)`. Indices would be numbered differently."""
+        pooled = dict(zip(self.pooled_axes(len(order)), self.axes, strict=True))
+        places = [place for place, axis in enumerate(order) if axis in pooled]
+        skipped = [after - before - 1 for before, after in itertools.pairwise(places)] + [0, 0]
+        return self._replace(
+            axes=tuple(pooled[order[place]] for place in places),
+            trailing_axes=len(order) - 1 - places[-1],
+            skipped_axes=(skipped[0], skipped[1]),
+        )
 
     def with_only(self, reduction: int) -> "Pooling":
         """The same windows, with none of the rules on values."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from poolkit import _layout
-from poolkit._core import Error, Plan, address
+from poolkit._core import Error, Plan, address, pooling_output
 from poolkit._inputs import Array
 from poolkit._pooling import Pooling
 
@@ -27,6 +27,11 @@ def _with_mask(pooling: Pooling, mask: Array | None) -> tuple[Pooling, int]:
     if mask is None:
         return pooling, 0
     return pooling._replace(where_strides=mask.strides), address(mask)
+
+
+def output_of(pooling: Pooling, x: Array) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    name, shape = pooling_output(pooling, x.dtype.name, x.shape)
+    return shape, np.dtype(name)
 
 
 def _allocate_output(plan: Plan, dtype: np.dtype[Any] | None = None) -> Array:
@@ -53,6 +58,8 @@ class Result(NamedTuple):
 def forward(
     pooling: Pooling, x: Array, threads: int, out: Array | None = None, mask: Array | None = None
 ) -> Result:
+    if (order := _layout.faster_order(x, pooling)) is not None:
+        return Result(_forward_transposed(order, pooling, x, threads, out, mask), None)
     pooling, where = _with_mask(pooling, mask)
     source = _layout.for_reading(x, pooling)
     plan = _plan(pooling, source)
@@ -69,6 +76,25 @@ def forward(
         return Result(target, plan if source is x and mask is None else None)
     out[...] = target
     return Result(out, None)
+
+
+def _forward_transposed(
+    order: list[int],
+    pooling: Pooling,
+    x: Array,
+    threads: int,
+    out: Array | None,
+    mask: Array | None,
+) -> Array:
+    dropped = pooling.dropped_axes(x.ndim)
+    back = np.argsort([axis for axis in order if axis not in dropped])
+    target = None
+    if out is not None:
+        _layout.check_out(out, x, *output_of(pooling, x))
+        target = out.transpose(np.argsort(back))
+    mask = None if mask is None else mask.transpose(order)
+    y = forward(pooling.transposed(order), x.transpose(order), threads, target, mask).y
+    return y.transpose(back) if out is None else out
 
 
 def forward_indices(

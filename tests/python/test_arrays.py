@@ -1,5 +1,6 @@
 """Every kind of array that a call takes, and `out=`."""
 
+import itertools
 import tracemalloc
 
 import ml_dtypes
@@ -96,7 +97,7 @@ def test_out_layouts(layout, x_layout):
         assert_array_equal(out, block_max(x))
 
 
-@pytest.mark.parametrize("layout", ["dense", "channels last", "cropped", "read-only"])
+@pytest.mark.parametrize("layout", ["dense", "channels last", "cropped", "read-only", "Fortran"])
 def test_common_layouts_are_not_copied(layout):
     layer, x = Layer("torch.MaxPool2d(16)"), LAYOUTS[layout](sample((1, 4, 256, 256)))
     tracemalloc.start()
@@ -104,6 +105,36 @@ def test_common_layouts_are_not_copied(layout):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < x.nbytes / 4
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "avg((2, 3), (1, 2), [(1, 0), (0, 2)], nodata=7)",
+        "sum((2, 3, 4), axes=(0, 1, 3), rounding='ceil', dilation=(1, 1, 2))",
+        "mode((2, 1, 3, 2))",
+        "min(output_size=(2, 5), axes=(0, 2))",
+        "max(axes=(1, 3), keepdims=False)",
+    ],
+)
+def test_axes_in_any_memory_order(text):
+    layer, x = Layer(f"poolkit.{text}"), sample(dtype="i2")
+    where = sample((3, 1, 8)) > 30
+    expected, masked = layer(x, where=where), layer(np.ma.masked_less(x, 60))
+    for order in itertools.permutations(range(4)):
+        moved = x.transpose(order).copy().transpose(np.argsort(order))
+        assert_array_equal(layer(moved, where=where), expected, strict=True)
+        assert layer(np.ma.masked_less(moved, 60)).tolist() == masked.tolist()
+        out = np.empty_like(expected)
+        assert layer(moved.astype(">i2"), out=out, where=where) is out
+        assert_array_equal(out, expected)
+
+
+def test_fortran_order_stays_fortran_order():
+    x = np.asfortranarray(sample())
+    assert poolkit.avg_pool(x, (2, 2, 2)).flags.f_contiguous
+    with pytest.raises(poolkit.Error, match=r"the result has shape \(2, 3, 3, 4\)"):
+        poolkit.avg_pool(x, 2, out=np.empty((4, 3, 3, 2), "f4"))
 
 
 def test_channels_last_stays_channels_last():

@@ -71,11 +71,7 @@ class _Graph:
         else:
             axes = halos.adapt(axes)
             self.tasks = halos.build_tasks(self.name, source, pooling, axes, with_indices)
-        self.dropped = tuple(
-            number
-            for number, axis in zip(pooling.pooled_axes(x.ndim), pooling.axes, strict=True)
-            if axis.sizing == _core.SIZE_WHOLE_DROPPED
-        )
+        self.dropped = pooling.dropped_axes(x.ndim)
         self.chunks = [axis.output_chunks for n, axis in enumerate(axes) if n not in self.dropped]
         self.blocks = [(self.name, *i) for i in np.ndindex(*[len(axis.blocks) for axis in axes])]
 

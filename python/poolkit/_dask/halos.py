@@ -65,7 +65,8 @@ def _join(parts: Sequence[Array], grid: tuple[int, ...]) -> Array:
         for axis, count in enumerate(grid)
     ]
     shape = [axis_edges[-1] for axis_edges in edges]
-    whole: Array = np.empty(shape, parts[0].dtype)
+    # In the chunks' own memory order, since a copy that transposes is many times slower.
+    whole: Array = np.empty_like(max(parts, key=np.size), subok=False, shape=shape)
     if any(map(is_masked, parts)):
         whole = _fill_values.masked(whole, False, _fill_values.first_fill_value(parts))
     places = [list(itertools.starmap(slice, itertools.pairwise(axis))) for axis in edges]
