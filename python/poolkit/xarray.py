@@ -98,13 +98,14 @@ def coarsen(
     # xarray coarsens stand-ins that have no cells, which settles all but the values.
     if isinstance(obj, xr.Dataset):
         ours = {name: a.variable for name, a in obj.data_vars.items() if is_pooled(a.variable)}
-        forms: xr.Dataset = by_xarray(obj.assign({name: _stand_in(v) for name, v in ours.items()}))
-        return forms.assign({name: filled(v, forms.variables[name]) for name, v in ours.items()})
-    if obj.name in obj.coords or not is_pooled(obj.variable):
-        whole: xr.DataArray = by_xarray(obj)
-        return whole
-    form = by_xarray(xr.DataArray(_stand_in(obj.variable), obj.coords))
-    return xr.DataArray(filled(obj.variable, form.variable), form.coords, name=obj.name)
+        forms = by_xarray(obj.assign({name: _stand_in(v) for name, v in ours.items()}))
+        coarse = forms.assign({name: filled(v, forms.variables[name]) for name, v in ours.items()})
+    elif obj.name in obj.coords or not is_pooled(obj.variable):
+        coarse = by_xarray(obj)
+    else:
+        form = by_xarray(xr.DataArray(_stand_in(obj.variable), obj.coords))
+        coarse = xr.DataArray(filled(obj.variable, form.variable), form.coords, name=obj.name)
+    return _match_chunks(coarse, obj, windows)
 
 
 def rolling(
@@ -151,9 +152,33 @@ def rolling(
         return xr.DataArray(data, array.coords, array.dims, array.name, attrs)
 
     if isinstance(obj, xr.DataArray):
-        return roll(obj)
+        return _match_chunks(roll(obj), obj, {})
     rolled = {name: roll(array).variable for name, array in obj.data_vars.items()}
-    return xr.Dataset(rolled, obj.coords, obj.attrs if keep_attrs else None)
+    return _match_chunks(xr.Dataset(rolled, obj.coords, obj.attrs if keep_attrs else None), obj, {})
+
+
+def _variables(obj: xr.DataArray | xr.Dataset) -> Mapping[Hashable, xr.Variable]:
+    if isinstance(obj, xr.Dataset):
+        return obj.variables
+    return {**obj.coords.variables, None: obj.variable}
+
+
+def _match_chunks(result: Any, source: _Labelled, factors: Mapping[Hashable, int]) -> _Labelled:
+    """Gives each lazy variable its source's chunks, or even ones along a coarsened dimension.
+
+    xarray wants variables to agree on their chunks, and Zarr takes only even ones.
+    """
+    matched: _Labelled = result.copy(deep=False)
+    sources = _variables(source)
+    for name, variable in _variables(matched).items():
+        lazy, sizes = as_dask_array(variable), sources.get(name, variable).chunksizes
+        if lazy is not None and sizes and variable.size:
+            chunks = [
+                math.ceil(max(sizes[dim]) / factors[dim]) if dim in factors else sizes[dim]
+                for dim in variable.dims
+            ]
+            variable.data = lazy.rechunk(tuple(chunks), method="tasks")
+    return matched
 
 
 def _positive(role: str, value: Any) -> int:
@@ -204,6 +229,10 @@ def _stand_in(variable: xr.Variable) -> xr.Variable:
     return xr.Variable((_NO_CELLS, *variable.dims), no_cells, variable.attrs, variable.encoding)
 
 
+def _zero_gaps(sums: Any, most: Any) -> Any:
+    return np.where(np.isnan(most), sums.dtype.type(0), sums)
+
+
 def _coarsen(
     x: Any,
     reduction: str,
@@ -220,7 +249,11 @@ def _coarsen(
     elif x.dtype.kind == "f" and (skipna or skipna is None):
         y = pool(x, **geometry, nan="gap")
         if reduction == "sum":  # a block of only NaN has no max, but in xarray its sum is 0
-            y = np.where(np.isnan(max_pool(x, **geometry, nan="gap")), y.dtype.type(0), y)
+            most = max_pool(x, **geometry, nan="gap")
+            if isinstance(y, np.ndarray):
+                y = _zero_gaps(y, most)
+            else:  # under query planning, Dask's arrays do not take np.where
+                y = y.map_blocks(_zero_gaps, most, dtype=y.dtype)
     elif reduction == "mean" and x.dtype.itemsize < 4 and dtype == np.float64:
         # The engine would average such narrow cells in float32, but not so their sums.
         y = avg_pool(sum_pool(x, **geometry), 1, axes=-1, divisor=math.prod(window))
@@ -243,5 +276,4 @@ def _roll(
         is_narrow = reduction in ("max", "min") and x.dtype.itemsize < 4
         x = x.astype(np.float32 if is_narrow else np.float64)
     least = min_periods or math.prod(window)
-    y = _POOLS[reduction](x, window, 1, pad, axes, nan="gap", min_count=least)
-    return y if isinstance(y, np.ndarray) else y.rechunk(x.chunks, method="tasks")
+    return _POOLS[reduction](x, window, 1, pad, axes, nan="gap", min_count=least)

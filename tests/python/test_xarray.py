@@ -1,5 +1,9 @@
 """poolkit.xarray, against xarray's own methods."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import poolkit
 import pytest
@@ -153,9 +157,32 @@ def test_a_stacked_dimension_and_the_global_option():
         assert_same(poolkit.xarray.rolling(field, {"t": 2}), field.rolling(t=2).mean())
 
 
-def test_rolling_keeps_the_chunks():
-    field = xr.DataArray(np.ones((20, 6)), dims=("t", "x")).chunk(t=6, x=4)
-    assert poolkit.xarray.rolling(field, {"t": 9}).chunks == field.chunks
+def test_variables_and_coordinates_agree_on_even_chunks():
+    cells = (("t", "x"), np.arange(240.0).reshape(40, 6))
+    obj = xr.Dataset({"a": cells, "wave": (cells[0], cells[1] * 1j)}, {"lon": cells})
+    obj = obj.chunk(t=10, x=4)
+    for source in (obj, obj.a, obj.wave):
+        coarse = poolkit.xarray.coarsen(source, {"t": 3}, boundary="trim")
+        assert coarse.chunksizes == {"t": (4, 4, 4, 1), "x": (4, 2)}
+        assert_same(coarse, source.compute().coarsen(t=3, boundary="trim").mean())
+        assert poolkit.xarray.rolling(source, {"t": 9}).chunksizes == source.chunksizes
+        assert source.chunksizes == {"t": (10,) * 4, "x": (4, 2)}
+
+
+def test_query_planning():
+    """Dask reads the setting once, at import. xarray's own methods do not all work under it."""
+    script = """
+import numpy as np, poolkit, xarray as xr
+cells = np.arange(48.0).reshape(12, 4)
+field = xr.Dataset({"i": (("t", "x"), cells.astype("i2"))})
+field["f"] = field.i.where(field.i > 20)
+for reduction in ("mean", "sum", "max"):
+    for pool, option in [(poolkit.xarray.coarsen, "pad"), (poolkit.xarray.rolling, 2)]:
+        lazy = pool(field.chunk(t=7), {"t": 5}, reduction, option)
+        xr.testing.assert_allclose(lazy.compute(), pool(field, {"t": 5}, reduction, option))
+"""
+    environment = os.environ | {"DASK_ARRAY__QUERY_PLANNING": "True"}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
 
 
 @pytest.mark.parametrize(
