@@ -226,9 +226,10 @@ def test_levels_and_memory_order():
     ("arguments", "message"),
     [
         ({"factor": 1}, "factor is 1"),
-        ({"factor": None}, "window"),
-        ({"factor": 0}, "window"),
-        ({"factor": 1.5}, "window"),
+        ({"factor": None}, "factor is None"),
+        ({"factor": (2, 0)}, "factor is .2, 0.; it must be a positive integer"),
+        ({"factor": 1.5}, "factor is 1.5"),
+        ({"factor": {0: 2}}, "factor is .0: 2."),
         ({"levels": -1}, "levels is -1"),
         ({"levels": 2.0}, "levels is 2.0"),
         ({"levels": 10**12}, "from 0 to 64"),

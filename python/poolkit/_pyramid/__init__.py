@@ -6,10 +6,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Literal, SupportsIndex
 
+import numpy as np
+
 from poolkit import _core
 from poolkit._core import Error
 from poolkit._inputs import as_array, as_dask_array
 from poolkit._layer import _pooling
+from poolkit._layout import memory_order
 from poolkit._options import Sizes, neutral_layer
 from poolkit._pyramid import tiles, totals
 from poolkit._pyramid.rule import Rule, Window
@@ -71,11 +74,17 @@ def pyramid(
     array = as_array(x, "the input")
     factors = _factors(array.dtype.name, array.shape, reduction, factor, axes, options)
     # Tiles are cut, and levels laid out, in the order in which the axes lie in memory.
-    order = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
+    order = memory_order(array)
     base, rule = array.transpose(order), Rule(reduction, tuple(factors[a] for a in order), options)
     run = partial(tiles.run, threads=_core.get_threads())
     found = _build(run, base, rule, _windows(base.shape, rule.factors, levels))
     return [level.transpose([order.index(axis) for axis in range(array.ndim)]) for level in found]
+
+
+def _is_factor(size: object) -> bool:
+    if isinstance(size, SupportsIndex):
+        return operator.index(size) >= 1
+    return isinstance(size, float | np.floating) and bool(size >= 1) and float(size).is_integer()
 
 
 def _factors(
@@ -89,6 +98,8 @@ def _factors(
     """One for every axis. The first level's layer checks the arguments, and chooses the axes."""
     if dtype == "bool" and reduction == "avg":
         raise Error("the input is bool, which has no average of its type; use 'mode' or 'max'")
+    if not all(map(_is_factor, np.asarray(factor, object).flat)):
+        raise Error(f"factor is {factor!r}; it must be a positive integer, or a list of them")
     first = neutral_layer(reduction, {"window": factor, "axes": axes, **options})
     pooling = _pooling(first, dtype, shape)
     pooled = dict(zip(pooling.pooled_axes(len(shape)), pooling.axes, strict=True))
