@@ -24,6 +24,8 @@ def _wrapped_dask_array(x: object) -> Any | None:
     dask_array = sys.modules.get("dask.array")
     if dask_array is None or not hasattr(x, "__dask_graph__"):
         return None
+    if not isinstance(x, dask_array.Array) and x.__dask_graph__() is None:
+        return None  # asking xarray for the data would read its file
     array = getattr(x, "data", x)
     return array if isinstance(array, dask_array.Array) else None
 
@@ -97,7 +99,10 @@ def as_where(where: object, shape: tuple[int, ...], may_be_lazy: bool = False) -
     if math.isnan(array.size):
         raise Error("the chunk sizes of where are unknown; call its compute_chunk_sizes() first")
     check_broadcast(array.shape, shape)
-    return array
+    if lazy is not None:
+        return array
+    # Without the repeats of a broadcast view, which any copy would store.
+    return array[(*[slice(None if stride else 1) for stride in array.strides], ...)]
 
 
 def _may_hold_masks(items: Any) -> bool:

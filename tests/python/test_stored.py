@@ -83,6 +83,15 @@ def test_a_stored_where_serves_an_array_in_memory(store):
     assert_array_equal(poolkit.min_pool(X, 2, where=store(X > 0)), poolkit.min_pool(X, 2, nodata=0))
 
 
+def test_an_xarray_object_without_chunks_is_read_once(tmp_path, reads):
+    xr, zarr = pytest.importorskip("xarray"), pytest.importorskip("zarr")
+    xr.Dataset({"a": (("t", "y", "x"), X)}).to_zarr(tmp_path, consolidated=False)
+    field = xr.open_dataset(tmp_path, engine="zarr", cache=False, consolidated=False).a
+    sizes = reads(zarr.open_array(tmp_path / "a"))
+    assert_array_equal(poolkit.max_pool(field, 2), poolkit.max_pool(X, 2), strict=True)
+    assert sum(sizes) == X.size
+
+
 def test_chunks_are_whole_stored_chunks_of_a_modest_size():
     x = pytest.importorskip("zarr").zeros((9, 2, 500, 500, 500), chunks=(1, 1, 50, 50, 50))
     assert as_dask_array(x).chunksize == (1, 1, 100, 200, 200)

@@ -59,6 +59,14 @@ def test_a_bad_where_is_refused(where, message):
         poolkit.max_pool(X, 2, where=where)
 
 
+def test_the_repeats_of_a_broadcast_where_are_not_stored():
+    da = pytest.importorskip("dask.array")
+    x = da.ones((64, 256, 256), dtype="u1", chunks=128)
+    where = np.broadcast_to(np.arange(256) > 0, x.shape)
+    assert poolkit.sum_pool(x, 32, where=where)[0, 0, 0].compute() == 31 * 32
+    assert peak_bytes(lambda: poolkit.max_pool(x, 32, where=where)) < x.size / 4
+
+
 def test_out():
     assert_array_equal(poolkit.max_pool(X, 2, out=np.empty(2, "f4"), where=REAL), [1, np.nan])
     assert poolkit.max_pool(X, 2, out=np.ma.empty(2, "f4"), where=REAL).tolist() == [1, None]

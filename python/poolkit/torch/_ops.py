@@ -14,7 +14,7 @@ from torch import Tensor
 from poolkit import Error, _core
 from poolkit._inputs import check_broadcast
 from poolkit.torch import _decompose, _gpus, _onnx, _private, _second_order
-from poolkit.torch._calls import TorchError
+from poolkit.torch._calls import TorchError, is_recording
 from poolkit.torch._geometry import DTYPE_NAMES, Geometry, output_order
 from poolkit.torch._kernel import kernel_for
 
@@ -77,6 +77,9 @@ def _as_mask(where: Tensor | None, x: Tensor) -> Tensor | None:
         check_broadcast(tuple(where.shape), tuple(x.shape))
     except Error as refusal:
         raise TorchError(*refusal.args) from None
+    # Converting an expanded mask would store its repeats. A graph must not rely on its strides.
+    if where.dtype != torch.bool and type(where) is Tensor and not is_recording():
+        where = where[tuple(slice(None if stride else 1) for stride in where.stride())]
     return where.bool()
 
 

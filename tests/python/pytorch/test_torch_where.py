@@ -127,6 +127,14 @@ def test_the_mode_runs_only_on_the_kernels():
         P.pool(x.long().to("meta"), "poolkit.mode([6])")
 
 
+def test_an_expanded_attention_mask_is_kept_without_its_repeats():
+    x, kept = torch.rand(3, 6, 40, requires_grad=True), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(t) or t, lambda t: t):
+        y = our_mean(x, VALID.long().expand(x.shape))
+    assert_close(y, idiom_mean(x, VALID))
+    assert [t.shape for t in kept if t.dtype == torch.bool] == [VALID.shape]
+
+
 def test_a_bad_where_is_refused():
     x = torch.rand(3, 6, 4)
     for where, message in [
