@@ -168,7 +168,7 @@ def extreme_problems(draw):
 def counted_modes():
     """Makes small arrays take the way of large ones."""
     return mock.patch.multiple(
-        "poolkit._dask.partials", _MOST_GATHERED_CELLS=0, _SMALLEST_COUNTED_WINDOW=0
+        "poolkit._dask.partials", MOST_GATHERED_CELLS=0, _SMALLEST_COUNTED_WINDOW=0
     )
 
 

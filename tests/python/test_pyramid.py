@@ -11,6 +11,7 @@ import ml_dtypes
 import numpy as np
 import poolkit
 import pytest
+from allocations import peak_bytes
 from numpy.testing import assert_allclose, assert_array_equal
 from poolkit import _pyramid
 from poolkit._pyramid import tiles
@@ -154,6 +155,7 @@ def test_dask_equals_memory(seed, monkeypatch, da):
     expected = poolkit.pyramid(x, factors, **options)
     shrink(monkeypatch, rng)
     monkeypatch.setattr("poolkit._pyramid.chunks._LEAST_BLOCK_BYTES", int(rng.choice([1, 300])))
+    monkeypatch.setattr("poolkit._dask.partials.MOST_GATHERED_CELLS", int(rng.choice([1, 9999])))
     lazy = da.from_array(x, [rng.integers(size // 4, size) + 1 for size in x.shape], asarray=False)
     if seed % 3 == 0:  # as from_delayed does, hide from Dask that the chunks are masked
         lazy = lazy.map_blocks(lambda chunk: chunk, meta=np.empty((0,) * x.ndim, x.dtype))
@@ -256,6 +258,14 @@ def test_extra_memory_is_a_small_part_of_the_base(masked, monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak - sum(level.size for level in levels) * (2 + masked) < x.nbytes / 10
+
+
+def test_a_lazy_mode_holds_a_small_part_of_the_base(da, monkeypatch):
+    monkeypatch.setattr("poolkit._pyramid.chunks._LEAST_BLOCK_BYTES", 1)
+    monkeypatch.setattr("poolkit._dask.partials.MOST_GATHERED_CELLS", 64**3)
+    base = da.ones((64, 256, 256), dtype="u8", chunks=(8, 64, 64)) * 3
+    tops = [level.max() for level in poolkit.pyramid(base, (2, 2, 2), reduction="mode")]
+    assert peak_bytes(lambda: da.compute(*tops, scheduler="synchronous")) < base.nbytes / 2
 
 
 def test_memory_needs_no_dask():

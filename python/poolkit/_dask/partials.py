@@ -21,7 +21,7 @@ from poolkit._pooling import Pooling
 
 _FAN_IN = 4
 # Counting values is far slower than the engine's mode, so it starts where gathering would not fit.
-_MOST_GATHERED_CELLS = 1 << 24
+MOST_GATHERED_CELLS = 1 << 24
 _SMALLEST_COUNTED_WINDOW = 128
 
 
@@ -58,7 +58,7 @@ def _is_worth_counting(axes: Sequence[ChunkedAxis]) -> bool:
     windows = [axis.window if axis.bins is None else axis.size for axis in axes]
     chunks = [max(axis.chunks) for axis in axes]
     gathered = math.prod(map(max, windows, chunks))
-    return gathered > _MOST_GATHERED_CELLS and math.prod(windows) >= _SMALLEST_COUNTED_WINDOW
+    return gathered > MOST_GATHERED_CELLS and math.prod(windows) >= _SMALLEST_COUNTED_WINDOW
 
 
 def are_needed(pooling: Pooling, axes: Sequence[ChunkedAxis]) -> bool:

@@ -68,7 +68,12 @@ def pyramid(
 
         factors = _factors(lazy.dtype.name, shape_of(lazy), reduction, factor, axes, options)
         rule = Rule(reduction, factors, options)
-        found = _build(chunks.run, lazy, rule, _windows(lazy.shape, factors, levels))
+        windows = _windows(lazy.shape, factors, levels)
+        if reduction == "mode":
+            # Were each level to gather chunks on its own, Dask would hold them for the others.
+            found = _modes(chunks.run, lazy, rule, windows, chunks.count_gathered(lazy, windows))
+        else:
+            found = _build(chunks.run, lazy, rule, windows)
         return [chunks.regroup(level, chunks.shape_of_chunks(lazy)) for level in found]
 
     array = as_array(x, "the input")
@@ -124,6 +129,16 @@ def _windows(shape: tuple[int, ...], factors: Window, levels: Any) -> list[Windo
     return windows[1 : operator.index(levels) + 1]
 
 
+def _modes(run: _Run, base: Any, rule: Rule, windows: list[Window], near: int) -> list[Any]:
+    """A majority cannot be worked out from its parts' majorities, so each level pools the base.
+
+    The first `near` levels share one pass.
+    """
+    outputs = [Output(window, partial(rule.pool, window)) for window in windows[:near]]
+    levels = run(base, outputs) if near else []
+    return levels + [rule.layer(window)(base) for window in windows[near:]]
+
+
 def _build(run: _Run, base: Any, rule: Rule, windows: list[Window]) -> list[Any]:
     if not windows:
         return []
@@ -137,9 +152,8 @@ def _build(run: _Run, base: Any, rule: Rule, windows: list[Window]) -> list[Any]
     near = sum(math.prod(window) < _CELLS_WORTH_A_TOTAL for window in windows)
     if near + 1 >= len(windows) or tiles.is_small(base):
         return run(base, outputs)
-    if rule.reduction == "mode":  # a majority cannot be worked out from its parts' majorities
-        levels = run(base, outputs[:near]) if near else []
-        return levels + [rule.layer(window)(base) for window in windows[near:]]
+    if rule.reduction == "mode":
+        return _modes(run, base, rule, windows, near)
 
     window = windows[near]
     *levels, sums = run(base, [*outputs[:near], Output(window, partial(totals.of, rule, window))])

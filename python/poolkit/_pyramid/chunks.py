@@ -1,5 +1,6 @@
 """Makes several Dask arrays from one, with a single task that reads each block."""
 
+import itertools
 import math
 import operator
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from poolkit import _fill_values
+from poolkit._dask import partials
 from poolkit._inputs import Array, as_array, is_masked
 from poolkit._pyramid import tiles
 from poolkit._pyramid.rule import Window
@@ -36,6 +38,13 @@ def _block_shape(source: Any, window: Window) -> list[int]:
             break
         shape[min(divided, key=lambda axis: (window[axis] == 1, shape[axis]))] *= 2
     return shape
+
+
+def count_gathered(source: Any, windows: Sequence[Window]) -> int:
+    """How many of these growing windows fit in a block that one task can hold."""
+    most = max(partials.MOST_GATHERED_CELLS, 2 * math.prod(shape_of_chunks(source)))
+    blocks = (map(min, _block_shape(source, window), source.shape) for window in windows)
+    return sum(1 for _ in itertools.takewhile(lambda block: math.prod(block) <= most, blocks))
 
 
 def _run_block(outputs: Sequence[Output], block: object) -> list[Array]:
