@@ -6,6 +6,9 @@
 // POOLKIT_KERNEL names kernels that take every job that they support.
 poolkit_status pk_read_forced_kernels(uint32_t *forced, poolkit_error *error);
 
+// The kernel that the rules pick from a set, or NULL.
+const pk_kernel *pk_fastest_kernel(const pk_kernel_set *set, const pk_tile *shape);
+
 // The plan's instruction set, or its narrower one if the job would leave many lanes idle.
 const pk_isa *pk_select_isa(const pk_cpu_plan *plan, poolkit_dtype type, const pk_tile *shape);
 
