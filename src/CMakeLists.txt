@@ -144,7 +144,7 @@ foreach(isa ${POOLKIT_ISAS})
                       PK_FLOAT32_PASS=pk_${isa}_float32_pass PK_FLOAT32_ACROSS=pk_${isa}_float32_across)
       if(NOT element IN_LIST tuned)
         target_compile_definitions(poolkit_${name} PRIVATE PK_UNSPECIALISED)
-      elseif(NOT element STREQUAL int64)
+      else()
         target_compile_definitions(poolkit_${name} PRIVATE PK_TUNED)
       endif()
       # The loops are vectorised by hand; the compiler's own attempts only add code and build time.

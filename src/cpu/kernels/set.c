@@ -17,7 +17,8 @@
 #endif
 
 // The 64-bit integers get only the kernels for small windows.
-#if defined(PK_ELEMENT_int64) && !defined(PK_UNSPECIALISED)
+#if defined(PK_ELEMENT_int64) && defined(PK_TUNED)
+#undef PK_TUNED
 #define IS_TUNED_LONG
 #include "cpu/kernels/channels/taps.h"
 #include "cpu/kernels/fused/mode.h"
