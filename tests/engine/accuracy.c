@@ -201,9 +201,32 @@ static void expect_close_norms(double order) {
   poolkit_plan_free(plan);
 }
 
+// The same in float64, where powers have longer series.
+static void expect_close_double_norms(double order) {
+  const poolkit_tensor input = {.dtype = POOLKIT_FLOAT64, .rank = 2, .shape = {2, NORMS}};
+  const poolkit_pooling pooling = {
+      .reduction = POOLKIT_LP, .lp_order = order, .trailing_axes = 1, .axes = {{.window = 2}}};
+  poolkit_plan *plan = plan_pooling(&pooling, &input);
+  static double x[2][NORMS], y[NORMS];
+  const double ranges[] = {2, 500 / order, 1000};
+  for (int r = 0; r < 3; r++) {
+    for (int c = 0; c < 2 * NORMS; c++)
+      x[c % 2][c / 2] = exp2(ranges[r] * ((double)c / NORMS - 1)) * (1 + fmod(c * 0.618034, 1));
+    assert_int_equal(poolkit_forward(plan, x, y, NULL, NULL), 0);
+    for (int c = 0; c < NORMS; c++) {
+      const double norm = x[0][c] * pow(1 + pow(x[1][c] / x[0][c], order), 1 / order);
+      if (!(fabs(y[c] / norm - 1) < 2e-13)) fail_msg("order %g: %a, not %a", order, y[c], norm);
+    }
+  }
+  poolkit_plan_free(plan);
+}
+
 TEST(norms_of_any_order_and_magnitude_are_close) {
   const double orders[] = {1, 1.01, 1.5, 2, 2.5, 3, 4, 5, 7, 7.3, 8, 11, 15.9, 16, 17};
-  for (size_t i = 0; i < sizeof orders / sizeof *orders; i++) expect_close_norms(orders[i]);
+  for (size_t i = 0; i < sizeof orders / sizeof *orders; i++) {
+    expect_close_norms(orders[i]);
+    expect_close_double_norms(orders[i]);
+  }
 }
 
 int main(void) {
