@@ -183,6 +183,15 @@ if(EMSCRIPTEN)  # It has no shared libraries.
   return()
 endif()
 add_poolkit_library(shared SHARED poolkit)
+# The dialects' tables are mostly pointers. Packing their relocations needs a recent loader.
+if(left_out AND CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT CMAKE_CROSSCOMPILING)
+  include(CheckCSourceRuns)
+  set(CMAKE_REQUIRED_LINK_OPTIONS -Wl,-z,pack-relative-relocs)
+  check_c_source_runs("int main(void) { return 0; }" POOLKIT_PACKS_RELOCATIONS)
+  if(POOLKIT_PACKS_RELOCATIONS)
+    target_link_options(poolkit_shared PRIVATE ${CMAKE_REQUIRED_LINK_OPTIONS})
+  endif()
+endif()
 set_target_properties(poolkit_shared PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
