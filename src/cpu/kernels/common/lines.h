@@ -34,5 +34,6 @@ INLINE line_place line_source(const pk_tile *tile, line_place line) {
 }
 
 INLINE lane line_divisor(const pk_tile *tile, line_place line) {
+  if (!IS_FLOAT) return 1;  // integer lanes never divide, and cannot hold the divisors
   return divisors_of(&tile->axes[0])[line.depth] * divisors_of(&tile->axes[1])[line.row];
 }
