@@ -290,9 +290,23 @@ TEST(what_scratch_held_changes_no_bit) {
   }
 }
 
+// The average of 1 and the next bfloat16 is past the clamp, though it would round to 1.
+TEST(a_clamp_sees_the_average_before_it_is_rounded) {
+  enum { CELLS = 1024, ONE = 0x3f80 };
+  static uint16_t x[CELLS], dy[CELLS / 2], dx[CELLS];
+  for (int i = 0; i < CELLS; i++) x[i] = (uint16_t)(ONE + i % 2), dy[i / 2] = ONE;
+  poolkit_plan *plan =
+      plan_layer("poolkit.avg(2, axes=(0, 1), clamp=(0, 1))",
+                 (poolkit_tensor){.dtype = POOLKIT_BFLOAT16, .rank = 2, .shape = {2, CELLS / 2}});
+  assert_int_equal(poolkit_backward(plan, x, NULL, dy, dx, NULL, NULL), 0);
+  for (int i = 0; i < CELLS; i++) assert_int_equal(dx[i], 0);
+  poolkit_plan_free(plan);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(what_scratch_held_changes_no_bit),
+      cmocka_unit_test(a_clamp_sees_the_average_before_it_is_rounded),
       cmocka_unit_test(wide_rows_of_int32_with_few_channels),
       cmocka_unit_test(int64_nodata_and_clamps_keep_every_bit),
       cmocka_unit_test(unsigned_integers_are_exact_at_their_limits),

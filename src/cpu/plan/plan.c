@@ -60,6 +60,8 @@ static poolkit_dtype forward_type(const pk_cpu_plan *plan, pk_op op) {
   if (pk_has_gaps(&problem->rules) || pk_is_norm(&problem->rules)) return POOLKIT_FLOAT64;
   if (op == PK_ARGMAX && problem->offsets.bytes == 8) return POOLKIT_FLOAT64;
   if (op == PK_SUM && pk_greatest_divisor(problem) > 0x1p100) return POOLKIT_FLOAT64;
+  // A clamp's gradient depends on the sum before a half type rounds it.
+  if (op == PK_SUM && problem->rules.clamp && pk_is_float(input)) return pk_widened(input);
   if (plan->isa->sets[input] && (pk_is_float(input) || op == PK_EXTREME)) return input;
   // Below 2^22, a float32 quotient is still on the right side of every half.
   if (op == PK_SUM && !pk_is_float(input) && problem->output.dtype != POOLKIT_FLOAT32)
