@@ -85,6 +85,10 @@ test-torch-versions: build-tests
 test-keras: build-tests
 	PYTHONPATH=$(SITE) $(call environment,keras)/python -m pytest -q tests/keras
 
+.PHONY: test-litert
+test-litert: build-tests
+	PYTHONPATH=$(SITE):tests/python/scanning $(call environment,litert-torch)/python -m pytest -q tests/litert
+
 test-install: build-tests
 	$(require) g++ git
 	tests/install/check $(RELEASE)
@@ -224,8 +228,8 @@ record:
 check: test lint test-sanitized test-threads fuzz test-arm test-old-x86 test-cuda test-integrations test-install \
        lint-js test-wasm test-js
 
-check-all: check test-torch-versions test-keras test-clang test-slow test-wheel test-windows \
-           build-macos coverage
+check-all: check test-torch-versions test-keras test-litert test-clang test-slow test-wheel \
+           test-windows build-macos coverage
 
 clean:
 	rm -rf build
