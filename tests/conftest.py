@@ -18,7 +18,7 @@ ALWAYS = [
 ]
 # Reasons that are expected only without --integrations.
 INTEGRATIONS = [
-    "could not import '(dask|distributed|h5py|ome_zarr_models|rasterio|xarray|zarr)'.*",
+    "could not import '(dask|distributed|h5py|ome_zarr_models|rasterio|xarray|zarr)[.'].*",
     "could not import '(scipy|skimage)[.'].*",
     "could not import '(ai_edge_litert|onnx|onnxruntime|onnxscript|torch)[.'].*",
     "needs the library and the command in build/release",

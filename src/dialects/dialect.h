@@ -140,10 +140,11 @@ struct pk_dialect {
 
 // The one list of dialects. Each has a pk_NAME here and a pk_NAME_framework in porting/frameworks.
 // Where a bare name fits none, the message is that of the earliest likely one.
-#define PK_EACH_DIALECT(X)                                                                     \
-  X(torch)                                                                                     \
-  X(keras) X(onnx) X(tflite) X(tfjs) X(megengine) X(bigdl) X(tinytensor) X(loco) X(tensorflow) \
-      X(paddle) X(flax) X(neutral)
+// clang-format off
+#define PK_EACH_DIALECT(X) \
+  X(torch) X(keras) X(onnx) X(tflite) X(tfjs) X(megengine) X(bigdl) X(tinytensor) X(loco) \
+  X(tensorflow) X(paddle) X(flax) X(neutral)
+// clang-format on
 
 #define PK_DECLARE_DIALECT(name) extern const pk_dialect pk_##name;
 PK_EACH_DIALECT(PK_DECLARE_DIALECT)
