@@ -7,6 +7,7 @@ project(poolkit VERSION ${version} DESCRIPTION "Exact, fast pooling" LANGUAGES C
 # Under add_subdirectory, only the library is built.
 string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)
 option(POOLKIT_CLI "Build the poolkit command" ${top_level})
+option(POOLKIT_INSTALL "Have the install step take the library and its header" ${top_level})
 option(POOLKIT_TESTS "Build the tests and examples" OFF)
 option(POOLKIT_PYTHON "Build the Python extension" OFF)
 option(POOLKIT_CUDA "Build the CUDA back end" OFF)

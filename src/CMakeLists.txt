@@ -195,6 +195,6 @@ endif()
 set_target_properties(poolkit_shared PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
-if(top_level AND NOT SKBUILD)
+if(POOLKIT_INSTALL AND NOT SKBUILD)
   include(${PROJECT_SOURCE_DIR}/cmake/install.cmake)
 endif()

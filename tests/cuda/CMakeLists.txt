@@ -10,6 +10,7 @@ enable_testing()
 
 if(POOLKIT_CUDA)
   enable_language(CUDA)
+  set(POOLKIT_INSTALL ON)  # check-build links programs to the installed library
 else()
   set(POOLKIT_EMULATED_FLAGS "-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all"
       CACHE STRING "Compiler and linker flags for the kernels and tests on the host")
