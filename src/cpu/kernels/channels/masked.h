@@ -44,8 +44,10 @@ static void masked_store(accumulator *p, const pk_tile *tile, line_place line, i
                                                                   axes[2].spans[w].count;
   const bool is_gap = real < pk_max(1, tile->problem->rules.min_count);
   const double divisor =
-      axes[0].divisors[line.depth] * axes[1].divisors[line.row] * axes[2].divisors[w] -
-      (double)(tile->problem->rules.divisor == POOLKIT_DIVISOR_FIXED ? 0 : cells - real);
+      !IS_FLOAT
+          ? 1
+          : axes[0].divisors[line.depth] * axes[1].divisors[line.row] * axes[2].divisors[w] -
+                (double)(tile->problem->rules.divisor == POOLKIT_DIVISOR_FIXED ? 0 : cells - real);
   if (IS_FLOAT && tile->gives_slopes) {
     lane *to = (lane *)line_in(&tile->target, LANE_BYTES, line) + place;
     const vec slope = splat(is_gap ? 0 : (lane)(1 / divisor));
@@ -56,7 +58,7 @@ static void masked_store(accumulator *p, const pk_tile *tile, line_place line, i
   const vec gap = IS_FLOAT ? splat((lane)NAN) : flipped(splat(0), p->state.flip);
   for (int64_t v = 0; is_gap && v * LANES < p->run; v++) p->totals[v] = gap;
   accumulate_store(p, (element *)line_in(&tile->target, ELEMENT_BYTES, line) + place,
-                   IS_FLOAT ? (lane)divisor : 1);
+                   (lane)divisor);
 }
 
 static bool masked_attempt(fold_op op, const pk_tile *tile) {
