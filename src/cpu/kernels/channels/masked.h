@@ -36,18 +36,19 @@ static int64_t masked_window(accumulator *p, const pk_tile *tile, line_place lin
   return real;
 }
 
+INLINE double masked_divisor(const pk_tile *tile, line_place line, int64_t w, int64_t real) {
+  const pk_tile_axis *axes = tile->axes;
+  const int64_t cells =
+      axes[0].spans[line.depth].count * axes[1].spans[line.row].count * axes[2].spans[w].count;
+  return axes[0].divisors[line.depth] * axes[1].divisors[line.row] * axes[2].divisors[w] -
+         (double)(tile->problem->rules.divisor == POOLKIT_DIVISOR_FIXED ? 0 : cells - real);
+}
+
 static void masked_store(accumulator *p, const pk_tile *tile, line_place line, int64_t w,
                          int64_t real) {
-  const pk_tile_axis *axes = tile->axes;
-  const int64_t place = w * tile->target.pitch[PK_WIDTH], cells = axes[0].spans[line.depth].count *
-                                                                  axes[1].spans[line.row].count *
-                                                                  axes[2].spans[w].count;
+  const int64_t place = w * tile->target.pitch[PK_WIDTH];
   const bool is_gap = real < pk_max(1, tile->problem->rules.min_count);
-  const double divisor =
-      !IS_FLOAT
-          ? 1
-          : axes[0].divisors[line.depth] * axes[1].divisors[line.row] * axes[2].divisors[w] -
-                (double)(tile->problem->rules.divisor == POOLKIT_DIVISOR_FIXED ? 0 : cells - real);
+  const double divisor = IS_FLOAT ? masked_divisor(tile, line, w, real) : 1;
   if (IS_FLOAT && tile->gives_slopes) {
     lane *to = (lane *)line_in(&tile->target, LANE_BYTES, line) + place;
     const vec slope = splat(is_gap ? 0 : (lane)(1 / divisor));
