@@ -217,8 +217,9 @@ def _can_pool(variable: xr.Variable, dims: list[Hashable]) -> bool:
         return False
     if not (0 < len(dims) <= _MOST_AXES and variable.ndim <= _MOST_DIMS and variable.size):
         return False
-    # Arrays with units, and sparse or GPU arrays, have rules of their own.
-    data = variable.data
+    # Arrays with units, and sparse or GPU arrays, have rules of their own. One cell tells, and
+    # spares a file that is opened without a cache from being read twice.
+    data = variable[(slice(1),) * variable.ndim].data
     lazy = as_dask_array(data)
     chunk = lazy._meta if lazy is not None and lazy is data else data
     return type(chunk) in (np.ndarray, np.memmap)

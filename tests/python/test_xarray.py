@@ -137,6 +137,25 @@ def test_the_engine_does_the_pooling(function, reduction, monkeypatch):
             getattr(poolkit.xarray, function)(obj, {"x": 2}, reduction)
 
 
+@pytest.mark.parametrize("function", ["coarsen", "rolling"])
+def test_a_file_without_a_cache_is_read_once(function):
+    cells, sizes = np.arange(48.0).reshape(6, 8), []
+
+    class Counted(xr.backends.BackendArray):
+        shape, dtype = cells.shape, cells.dtype
+
+        def __getitem__(self, key):
+            sizes.append(cells[key.tuple].size)
+            return cells[key.tuple]
+
+    stored = xr.Dataset({"a": (("y", "x"), xr.core.indexing.LazilyIndexedArray(Counted()))})
+    expected = getattr(xr.Dataset({"a": (("y", "x"), cells)}), function)(x=2).mean()
+    for obj, wanted in ((stored, expected), (stored.a, expected.a)):
+        sizes.clear()
+        assert_same(getattr(poolkit.xarray, function)(obj, {"x": 2}), wanted)
+        assert cells.size <= sum(sizes) < 2 * cells.size
+
+
 def test_variables_that_are_left_to_xarray():
     days = np.arange("2020-01-01", "2020-01-07", dtype="M8[D]").astype("M8[ns]")
     variables = {"start": ("t", days), "wave": ("t", np.arange(6) * 1j), "note": ("n", ["a", "b"])}
