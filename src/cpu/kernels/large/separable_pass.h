@@ -146,7 +146,9 @@ INLINE void pass_load(pass_form form, pass_rules *rules, const axis_pass *p, int
                  : form.op >= PASS_SUM  ? (partial){taps[v], isplat(0)}
                                         : (partial){flipped(taps[v], rules->flip), isplat(0)};
     }
-    if (form.op == PASS_ARGMAX) cells[v].tag += isplat(tap * p->axis->weight);
+    // Unsigned, since idle lanes of scratch may hold anything.
+    if (form.op == PASS_ARGMAX)
+      cells[v].tag = (ivec)((uvec)cells[v].tag + (uvec)isplat(tap * p->axis->weight));
   }
   if (form.from_input && form.op == PASS_MAX) {
     fold_state watcher = {.alarm = rules->alarm};
