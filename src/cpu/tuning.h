@@ -127,7 +127,7 @@ enum {
 // ---- Inside large_argmax ----
 enum {
   SLIDE_VECTORS = 2,          // taken at once; more run out of registers
-  ARGMAX_BLOCK_VECTORS = 2,   // of channels
+  ARGMAX_BLOCK_BYTES = 64,    // of channels; more would leave L2
   ARGMAX_BLOCK_HALOS = 4,     // a block's width
   ARGMAX_LEAST_COLUMNS = 32,  // unless that is less than this, with channels
   ARGMAX_LEAST_TRANSPOSED_COLUMNS = 128,

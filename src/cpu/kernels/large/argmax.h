@@ -50,7 +50,7 @@ static argmax_layout argmax_lay_out(const pk_tile *tile) {
   argmax_layout at = {
       .planes = lines / plane_lines,
       .columns = pk_min(width->target, pk_max(least_columns, ARGMAX_BLOCK_HALOS * halo)),
-      .channels = pk_min(tile->channels, ARGMAX_BLOCK_VECTORS * LANES)};
+      .channels = pk_min(tile->channels, ARGMAX_BLOCK_BYTES / LANE_BYTES)};
   at.pitch = argmax_pitch(at.columns * at.channels);
   at.after_height = pk_round_up(lines, LANES) * at.pitch;
   at.transposed_results = at.after_height;
