@@ -1,4 +1,7 @@
 // The library's allocations, seen through the linker's --wrap=malloc.
+#define _DEFAULT_SOURCE
+#include <math.h>
+
 #include "support.h"
 
 static int allocations, failing = -1;
@@ -70,7 +73,7 @@ TEST(every_count_of_small_planes_fits_its_scratch) {
 }
 
 // The inputs have over 50 MB, and the figure covers the backward pass too.
-TEST(scratch_stays_far_below_the_tensor) {
+static void expect_scratch_far_below_the_tensor(void) {
   const char *layers[] = {"torch.MaxPool2d(3, 2, 1)",
                           "torch.MaxPool2d(3, 1, 1)",
                           "torch.MaxPool2d(13, 1, 6)",
@@ -86,10 +89,19 @@ TEST(scratch_stays_far_below_the_tensor) {
       poolkit_plan *plan = plan_layer(layers[i], inputs[j]);
       const size_t bytes = poolkit_plan_describe(plan)->scratch_bytes;
       if (bytes > (j == 0 ? 400 : 2048) * 1024)
-        fail_msg("%s needs %zu bytes on input %zu", layers[i], bytes, j);
+        fail_msg("%s needs %zu bytes on input %zu with %s", layers[i], bytes, j, poolkit_isa());
       poolkit_plan_free(plan);
     }
   }
+}
+
+// Wider vectors need more.
+TEST(scratch_stays_far_below_the_tensor) {
+  for (size_t i = 0; poolkit_available_isa(i); i++) {
+    setenv("POOLKIT_ISA", poolkit_available_isa(i), 1);
+    expect_scratch_far_below_the_tensor();
+  }
+  unsetenv("POOLKIT_ISA");
 }
 
 static void assert_bounded(const poolkit_pooling *pooling, const poolkit_tensor *input) {
@@ -202,12 +214,51 @@ TEST(little_scratch_does_not_mean_many_reads) {
   expect_few_reads("poolkit.max([3000001], 1, 'same', min_count=9)", 2, 1500001, 1500001);
 }
 
+// The backward job and the fallbacks of such a plan pass the limit long before the fused job does.
+TEST(long_rolling_windows_keep_their_vector_kernel) {
+  enum { CELLS = 400000, WINDOW = 86400 };
+  const poolkit_tensor input = {.rank = 1, .shape = {CELLS}};
+  float *cells = malloc(2 * CELLS * sizeof *cells), *results = cells + CELLS;
+  for (int i = 0; i < CELLS; i++) cells[i] = i % 2 ? NAN : (float)i;
+  const char *layers[] = {"poolkit.avg([86400], 1, nan='gap')",
+                          "poolkit.max([86400], 1, nan='gap')"};
+  for (int is_max = 0; is_max < 2; is_max++) {
+    poolkit_plan *plan = plan_layer(layers[is_max], input);
+    assert_non_null(strstr(poolkit_plan_describe(plan)->kernel, "fused_lines"));
+    assert_in_range(poolkit_plan_describe(plan)->scratch_bytes, 1, 16 << 20);
+    assert_int_equal(poolkit_forward(plan, cells, results, NULL, NULL), POOLKIT_OK);
+    for (int i = 0; i <= CELLS - WINDOW; i++) {
+      const int first = i + i % 2, last = first + WINDOW - 2;
+      assert_int_equal((int)results[i], is_max ? last : (first + last) / 2);
+    }
+    poolkit_plan_free(plan);
+  }
+  free(cells);
+}
+
+// Its sums overflow, so the wide job must have stayed too.
+TEST(a_long_rolling_mean_of_huge_cells_is_finite) {
+  enum { CELLS = 300000, WINDOW = 86400 };
+  double *cells = malloc(2 * CELLS * sizeof *cells), *results = cells + CELLS;
+  for (int i = 0; i < CELLS; i++) cells[i] = i % 2 ? NAN : 0x1p1023;
+  poolkit_plan *plan =
+      plan_layer("poolkit.avg([86400], 1, nan='gap')",
+                 (poolkit_tensor){.dtype = POOLKIT_FLOAT64, .rank = 1, .shape = {CELLS}});
+  assert_int_equal(poolkit_forward(plan, cells, results, NULL, NULL), POOLKIT_OK);
+  for (int i = 0; i <= CELLS - WINDOW; i++) assert_true(results[i] == 0x1p1023);
+  poolkit_plan_free(plan);
+  free(cells);
+}
+
 int main(void) {
-  const struct CMUnitTest tests[] = {cmocka_unit_test(each_allocation_can_fail),
-                                     cmocka_unit_test(given_scratch_a_run_allocates_nothing),
-                                     cmocka_unit_test(every_count_of_small_planes_fits_its_scratch),
-                                     cmocka_unit_test(scratch_has_a_limit_whatever_the_window),
-                                     cmocka_unit_test(little_scratch_does_not_mean_many_reads),
-                                     cmocka_unit_test(scratch_stays_far_below_the_tensor)};
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(each_allocation_can_fail),
+      cmocka_unit_test(given_scratch_a_run_allocates_nothing),
+      cmocka_unit_test(every_count_of_small_planes_fits_its_scratch),
+      cmocka_unit_test(scratch_has_a_limit_whatever_the_window),
+      cmocka_unit_test(little_scratch_does_not_mean_many_reads),
+      cmocka_unit_test(long_rolling_windows_keep_their_vector_kernel),
+      cmocka_unit_test(a_long_rolling_mean_of_huge_cells_is_finite),
+      cmocka_unit_test(scratch_stays_far_below_the_tensor)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -11,7 +11,7 @@
 
 // Each job's share of the scratch. The backward job has what the others leave, unless it scans.
 static const double SHARES[PK_JOB_COUNT] = {
-    [PK_FUSED_JOB] = 0.25, [PK_VALUES_JOB] = 0.75,         [PK_WIDE_VALUES_JOB] = 0.5,
+    [PK_FUSED_JOB] = 1,    [PK_VALUES_JOB] = 0.75,         [PK_WIDE_VALUES_JOB] = 0.5,
     [PK_ARGMAX_JOB] = 0.7, [PK_GENERAL_ARGMAX_JOB] = 0.25, [PK_BACKWARD_JOB] = 0.45,
     [PK_READERS_JOB] = 0.5};
 
@@ -118,6 +118,11 @@ static bool shrink_cheaply(pk_cpu_plan *plan, pk_job *job) {
 
 static double budget_of(const pk_cpu_plan *plan, const pk_job *job) {
   return SHARES[job - plan->jobs] * PK_MOST_SCRATCH_BYTES;
+}
+
+static bool shrink_to_budget(pk_cpu_plan *plan, pk_job *job) {
+  while (job->scratch_bytes > budget_of(plan, job) && shrink_cheaply(plan, job)) continue;
+  return job->scratch_bytes <= budget_of(plan, job);
 }
 
 // ---- Jobs that scan ----
@@ -271,18 +276,16 @@ static void fit_jobs(pk_cpu_plan *plan) {
   pk_reserve_scratch(plan);
   // The job for a mode sees to its own size.
   if ((double)plan->scratch <= PK_MOST_SCRATCH_BYTES || plan->jobs[PK_VALUES_JOB].mode.room) return;
-  // The fused jobs keep their tiles or go. Sums of floats need the wide job, which may go too.
+  // Once no backward job calls it, the fused job may take all the scratch.
   pk_job *fused = &plan->jobs[PK_FUSED_JOB];
-  if (fused->scratch_bytes > budget_of(plan, fused) ||
-      pk_main_kernel(&plan->jobs[PK_WIDE_VALUES_JOB]))
-    *fused = (pk_job){0};
   plan->jobs[PK_FUSED_BACKWARD_JOB] = (pk_job){0};
+  if (!shrink_to_budget(plan, fused)) *fused = (pk_job){0};
   pk_reserve_scratch(plan);
   for (pk_job *job = &plan->jobs[PK_VALUES_JOB]; job < backward; job++) {
-    while (job->scratch_bytes > budget_of(plan, job) && shrink_cheaply(plan, job)) continue;
-    if (job->scratch_bytes <= budget_of(plan, job)) continue;
-    // A scan never falls back on the next job.
-    if (!job->is_fallback) job[1] = (pk_job){0};
+    if (shrink_to_budget(plan, job)) continue;
+    // A scan never falls back on the next job, but fused sums do.
+    const bool fused_falls_back = job == &plan->jobs[PK_VALUES_JOB] && pk_main_kernel(fused);
+    if (!job->is_fallback && !fused_falls_back) job[1] = (pk_job){0};
     make_scan(plan, job, job);
     plan_scan(plan, job);
   }

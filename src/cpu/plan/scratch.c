@@ -30,7 +30,8 @@ static void reserve_for_kernels(pk_cpu_plan *plan, pk_job *job, double *shared_b
     bytes = fmax(bytes, (double)pk_scratch_bytes(step->kernel, &shape));
   }
   job->own_prepared = reserve(plan, (double)job->prepared_bytes, 1);
-  if (shared_bytes && !pk_counts_gaps(job) && pk_has_trait(job, PK_IS_GENERAL | PK_TRANSPOSES)) {
+  if (shared_bytes && !pk_counts_gaps(job) &&
+      pk_has_trait(job, PK_IS_GENERAL | PK_TRANSPOSES | PK_BUFFERS_ROWS)) {
     *shared_bytes = fmax(*shared_bytes, bytes);
     job->scratch_bytes += bytes;
   } else {
@@ -185,11 +186,13 @@ static size_t larger(size_t a, size_t b) { return a > b ? a : b; }
 
 void pk_reserve_scratch(pk_cpu_plan *plan) {
   const pk_job *backward = &plan->jobs[PK_BACKWARD_JOB];
-  plan->forward_scratch = 0;
+  size_t redone = plan->forward_scratch = 0;  // by the forward jobs that a backward one may call
   for (pk_job_id id = PK_FUSED_JOB; id <= PK_WIDE_VALUES_JOB; id++) {
     plan->scratch = 0;
     reserve_job(plan, id, NULL);
     plan->forward_scratch = larger(plan->forward_scratch, plan->scratch);
+    if (id != PK_FUSED_JOB || pk_main_kernel(&plan->jobs[PK_FUSED_BACKWARD_JOB]))
+      redone = larger(redone, plan->scratch);
   }
   // A backward job that scans calls on no job but its readers.
   plan->scratch = 0;
@@ -197,7 +200,7 @@ void pk_reserve_scratch(pk_cpu_plan *plan) {
     reserve_job(plan, id, NULL);
   reserve_job(plan, PK_WIDE_BACKWARD_JOB, NULL);
   const size_t least = larger(plan->scratch, plan->forward_scratch);
-  plan->scratch = pk_redoes_values(plan) ? plan->forward_scratch : 0;
+  plan->scratch = pk_redoes_values(plan) ? redone : 0;
   double shared_bytes = 0;
   reserve_job(plan, PK_ARGMAX_JOB, &shared_bytes);
   reserve_job(plan, PK_GENERAL_ARGMAX_JOB, &shared_bytes);

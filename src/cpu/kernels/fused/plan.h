@@ -4,7 +4,7 @@
 #include "cpu/kernels/fused/store.h"
 #include "cpu/kernels/fused/width.h"
 
-enum { FUSED_MOST_ROWS = 256, FUSED_MOST_CELLS = 1 << 16, FUSED_SLACK = (GROUP + 1) * LANES };
+enum { FUSED_MOST_ROWS = 256, FUSED_MOST_CELLS = 1 << 18, FUSED_SLACK = (GROUP + 1) * LANES };
 
 // What the plan holds.
 typedef struct {
