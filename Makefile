@@ -12,6 +12,8 @@ WERROR ?= OFF
 FUZZ_SECONDS ?= 10
 
 require = @scripts/require
+# Node's own packages hold npm, and conflict with Debian's.
+require_node = $(if $(shell command -v npm),,$(require) nodejs npm)
 environment = $$(scripts/environment $(1))/bin
 BUILD_PACKAGES := cmake ninja-build libpng-dev libjpeg-dev
 TEST_PACKAGES := $(BUILD_PACKAGES) pkg-config libcmocka-dev libcjson-dev locales python3-dev python3-venv
@@ -186,7 +188,7 @@ else
 endif
 
 test-slow: build-tests
-	$(require) nodejs npm
+	$(require_node)
 	POOLKIT_SLOW_TESTS=1 $(CTEST) $(RELEASE) -R 'giant|cli_large'
 	PYTHONPATH=$(SITE) $(call environment,torch)/python -m pytest -q --integrations -m slow
 

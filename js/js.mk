@@ -5,10 +5,9 @@ WASM := build/wasm
 PORT ?= 8000
 NPM := npm --prefix js --silent
 TSC := js/node_modules/.bin/tsc
-HAS_NODE := $(shell command -v npm)
 
 js/node_modules/.package-lock.json: js/package-lock.json
-	$(if $(HAS_NODE),,$(require) nodejs npm)
+	$(require_node)
 	$(NPM) ci --ignore-scripts
 
 wasm: js/node_modules/.package-lock.json
