@@ -200,7 +200,8 @@ coverage:
 	find build/coverage -name '*.gcda' -delete
 	@# cli_output limits the size of files, which the counters' own would exceed.
 	OMP_NUM_THREADS=1 $(CTEST) build/coverage -LE 'slow|heavy' -E cli_output
-	gcovr --root . --filter src/ --fail-under-line 95 build/coverage/src
+	@# Tests with threads of their own race on the counters, and gcov then prints negative ones.
+	gcovr --gcov-ignore-parse-errors --root . --filter src/ --fail-under-line 95 build/coverage/src
 
 lint: build-tests configure-emulated
 	$(require) clang-format clang-tidy libclang-rt-dev libomp-dev git

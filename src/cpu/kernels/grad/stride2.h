@@ -32,7 +32,7 @@ typedef struct {
 } block_windows;
 
 INLINE block_windows block_windows_from(const pk_tile_axis *axis, int64_t first, int count) {
-  block_windows found;
+  block_windows found = {{0}, {0}};
   UNROLLED
   for (int i = 0; i < count; i++) {
     const int64_t source = found.sources[i] = pk_max(0, pk_min(first + i, axis->source - 1));
