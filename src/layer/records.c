@@ -37,7 +37,7 @@ static poolkit_status check_domain(const pk_scanner *scanner, const pk_node *dom
 static poolkit_status read_node(const pk_scanner *scanner, pk_node *fields, pk_call *call) {
   static const char *const in_order[] = {"op_type",    "inputs", "outputs", "name",
                                          "doc_string", "domain", NULL};
-  enum { OP_TYPE = 0, DOMAIN = 5 };
+  enum { OP_TYPE = 0, OP_DOMAIN = 5 };  // macOS has a macro DOMAIN
   const pk_node *op_type = NULL;
   pk_node **link = &fields->first;
   for (int position = 0; *link; position++) {
@@ -45,8 +45,8 @@ static poolkit_status read_node(const pk_scanner *scanner, pk_node *fields, pk_c
     const int number =
         field->keyword.length ? pk_find_word(field->keyword, in_order, PK_EXACTLY) : position;
     if (number == OP_TYPE) op_type = field;
-    if (number == DOMAIN) PK_TRY(check_domain(scanner, field));
-    if (number >= 0 && number <= DOMAIN) {
+    if (number == OP_DOMAIN) PK_TRY(check_domain(scanner, field));
+    if (number >= 0 && number <= OP_DOMAIN) {
       *link = field->next;
     } else {
       link = &(*link)->next;
